@@ -1,0 +1,1 @@
+"""Phases, levels, statistics, figures and reports, rebuilt from the store alone."""

@@ -1,0 +1,41 @@
+"""Alembic's entry point, for `nmph_db.connect` and for the `alembic` command alike."""
+
+from contextlib import closing
+
+import sqlalchemy as sa
+from alembic import context
+
+from nmph_db.errors import NmphError
+from nmph_db.store import models, queue_models  # noqa: F401  (they fill the metadata)
+from nmph_db.store.columns import Base
+from nmph_db.store.connection import Store
+from nmph_db.store.location import Location
+from nmph_db.store.schema import VERSION_TABLE, migrating
+
+
+def is_ours(name: str | None, kind: str, parents: object) -> bool:
+    return kind != "table" or name in Base.metadata.tables
+
+
+def run_migrations(connection: sa.Connection) -> None:
+    context.configure(
+        connection=connection,
+        target_metadata=Base.metadata,
+        version_table=VERSION_TABLE,
+        include_name=is_ours,
+        render_as_batch=True,
+    )
+    context.run_migrations()
+
+
+if "connection" in context.config.attributes:
+    run_migrations(context.config.attributes["connection"])
+elif context.is_offline_mode():
+    raise SystemExit("These migrations need a database; --sql is not supported.")
+else:
+    try:
+        location = Location.parse(context.get_x_argument(as_dictionary=True).get("db"))
+        with closing(Store(location)) as store, migrating(store) as connection:
+            run_migrations(connection)
+    except NmphError as error:
+        raise SystemExit(str(error)) from None

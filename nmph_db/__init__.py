@@ -1,0 +1,1 @@
+"""An experiment tracker for associative learning in language models."""

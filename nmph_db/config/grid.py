@@ -1,0 +1,68 @@
+"""Repetition grids, and the prompt lengths that they need."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from numbers import Integral
+
+from nmph_db.config.limits import MAX_GRID_POINTS, MAX_REPETITION
+from nmph_db.errors import InputError
+
+DEFAULT_GRID = (*range(1, 11), 15, 20, 30, 40, 50, 75, 100)
+LONG_GRID = (
+    *DEFAULT_GRID,
+    *(150, 200, 300, 400, 600, 800, 1000, 1500, 2000, 3000, 4000, 6000, 8000, 10000, 15000, 20000),
+)
+_SPAN = re.compile(r"([0-9]{1,30})(?:\s*[-–]\s*([0-9]{1,30}))?")
+
+
+def parse_grid(value: object) -> tuple[int, ...]:
+    """Sorted repetitions from `"1-10,20"`, a number or a list. Every grid includes 1."""
+    if isinstance(value, str):
+        items: Iterable[object] = [item for item in value.split(",") if item.strip()] or [value]
+    else:
+        items = value if isinstance(value, Iterable) else [value]
+    points = {1}
+    for item in items:
+        first, last = _span(item)
+        points.update(range(first, min(last, first + MAX_GRID_POINTS) + 1))
+        if len(points) > MAX_GRID_POINTS:
+            raise InputError(f"the grid has more than the limit of {MAX_GRID_POINTS:,} points")
+    return tuple(sorted(points))
+
+
+def _span(item: object) -> tuple[int, int]:
+    if isinstance(item, Integral) and not isinstance(item, bool):
+        first = last = int(item)
+    elif isinstance(item, str) and (match := _SPAN.fullmatch(item.strip())):
+        first, last = int(match[1]), int(match[2] or match[1])
+    else:
+        raise InputError(f"{item!r} is not a whole number or a range, as in 1-10,20,50")
+    if first > last:
+        raise InputError(f"the range {item!r} runs backwards")
+    if first < 1 or last > MAX_REPETITION:
+        raise InputError(f"{item!r} is outside the limits of 1 to {MAX_REPETITION:,} repetitions")
+    return first, last
+
+
+def format_grid(points: Iterable[int]) -> str:
+    """The short form that `parse_grid` reads, such as `1-10,20`."""
+    parts: list[str] = []
+    for _, members in groupby(enumerate(sorted(points)), lambda item: item[1] - item[0]):
+        span = [point for _, point in members]
+        parts += [f"{span[0]}-{span[-1]}"] if len(span) > 2 else map(str, span)
+    return ",".join(parts)
+
+
+def prompt_length(repetition: int, condition: str = "paired") -> int:
+    """Tokens in a trial's prompt, with its BOS."""
+    return (4 if condition == "unpaired" else 2) * (repetition - 1) + 3
+
+
+def fitting(
+    points: Iterable[int], max_positions: int | None, condition: str = "paired"
+) -> tuple[int, ...]:
+    """The repetitions whose prompts fit a model's context."""
+    return tuple(
+        r for r in points if max_positions is None or prompt_length(r, condition) <= max_positions
+    )

@@ -1,0 +1,10 @@
+"""Upper limits on input. They are far above real use and exist to refuse slips at once."""
+
+MAX_FILE_BYTES = 100 * 1024 * 1024
+MAX_PAIRS = 1_000_000
+MAX_GROUPS = 1_000
+MAX_REPETITION = 1_000_000
+MAX_GRID_POINTS = 10_000
+MAX_INTERFERENCE_SAMPLE = 10_000
+MAX_STUDY_RUNS = 10_000
+MAX_LABEL_LENGTH = 200

@@ -1,0 +1,261 @@
+"""`RunConfig`: the one definition of a run's options for Python, TOML and the command line."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from nmph_db.config.grid import DEFAULT_GRID, format_grid, parse_grid
+from nmph_db.config.groups import Groups
+from nmph_db.config.labels import check_label
+from nmph_db.config.limits import MAX_INTERFERENCE_SAMPLE, MAX_PAIRS
+from nmph_db.display import html_table
+from nmph_db.errors import InputError, did_you_mean
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"needs a number, not {value}")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Grid = tuple[int, ...]
+
+
+class RunConfig(BaseModel):
+    """The options of a run. A stored run's config is resolved: no negative layer, no `"long"`.
+
+    >>> config = RunConfig.create(model="gpt2", repetitions="2-4,10")
+    >>> config.repetitions
+    (1, 2, 3, 4, 10)
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: str = Field(min_length=1, description="Hugging Face model name or local folder.")
+    revision: str | None = Field(default=None, description="Branch, tag or commit of the model.")
+    dtype: Literal["float32", "bfloat16", "float16"] = Field(
+        default="float32", description="Precision of the model: float32, bfloat16 or float16."
+    )
+    pairs: str | None = Field(
+        default=None, description="CSV, TSV or xlsx file of pairs to use in place of a search."
+    )
+    strategy: Literal["gcg", "backtracking", "screen"] = Field(
+        default="gcg", description="How to search for pairs: gcg, backtracking or screen."
+    )
+    layer: int | Literal["mid", "mid+1"] = Field(
+        default=-1, description="Layer whose similarity defines the groups; also mid or mid+1."
+    )
+    groups: str = Field(
+        default="0.1:0.95:0.05", description="Similarity groups, as start:stop:width."
+    )
+    per_group: Whole = Field(default=12, ge=1, description="Pairs to find in each group.")
+    repetitions: Grid | Literal["long"] = Field(
+        default=DEFAULT_GRID, description="Repetition grid, such as 1-10,20,50, or long."
+    )
+    vocabulary: str = Field(
+        default="words", min_length=1, description="Tokens to search: words, wordnet or a file."
+    )
+    distinct: bool = Field(default=False, description="Forbid pairs of a token with itself.")
+    patience: Whole = Field(
+        default=25, ge=1, description="Failed attempts in a row before a group is given up."
+    )
+    candidates: Whole = Field(
+        default=256, ge=1, le=65_536, description="Tokens scored in a gradient search step."
+    )
+    max_steps: Whole = Field(default=100, ge=1, description="Steps in one search attempt.")
+    screen_batch: Whole = Field(
+        default=128, ge=1, le=65_536, description="Random tokens that screen scores for a cue."
+    )
+    armijo: float = Field(
+        default=0.3, gt=0, lt=1, description="Share of the predicted gain that backtracking needs."
+    )
+    shrink: float = Field(
+        default=0.2, gt=0, lt=1, description="Factor on backtracking's bound after a rejection."
+    )
+    min_bound: float = Field(
+        default=1e-8, gt=0, lt=1, description="Bound below which a backtracking attempt ends."
+    )
+    interference_sample: Whole = Field(
+        default=1000,
+        ge=0,
+        le=MAX_INTERFERENCE_SAMPLE,
+        description="Tokens in the interference sample; 0 skips interference.",
+    )
+    interference_repetitions: Grid = Field(
+        default=(1,), description="Repetitions at which to measure interference."
+    )
+    survey: bool = Field(
+        default=False, description="Survey all sampled pairs, and draw the balanced set."
+    )
+    balanced_per_cell: Whole = Field(
+        default=10, ge=0, description="Pairs in each similarity × interference cell."
+    )
+    interference_bin: float = Field(default=0.05, description="Width of an interference bin.")
+    control: bool = Field(default=False, description="Add the novel and unpaired controls.")
+    control_repetitions: Grid | None = Field(
+        default=None, description="Repetitions of the controls; the whole grid if left out."
+    )
+    metric: Literal["cosine", "standardized"] = Field(
+        default="cosine", description="Similarity: cosine, or standardized (z-scored first)."
+    )
+    seed: Whole = Field(default=0, ge=0, lt=2**31, description="Seed of every random draw.")
+    tags: tuple[str, ...] = Field(default=(), description="Labels, separated by commas.")
+
+    @classmethod
+    def create(cls, **options: Any) -> Self:
+        """Validate options, and raise one `InputError` that lists every fault."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+    def replace(self, **options: Any) -> Self:
+        """A validated copy with some options changed."""
+        return self.create(**{**self.model_dump(), **options})
+
+    @field_validator("model", "pairs", "vocabulary", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: object) -> object:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("layer", mode="before")
+    @classmethod
+    def _layer(cls, value: object) -> object:
+        if value in ("mid", "mid+1"):
+            return value
+        if not re.fullmatch(r"[-+]?[0-9]{1,9}", str(value).strip()):
+            raise ValueError(f"{value!r} is not a whole number, 'mid' or 'mid+1'")
+        return int(str(value))
+
+    @field_validator("groups")
+    @classmethod
+    def _groups(cls, value: str) -> str:
+        return str(Groups.parse(value))
+
+    @field_validator("repetitions", mode="before")
+    @classmethod
+    def _repetitions(cls, value: object) -> object:
+        return value if isinstance(value, str) and value == "long" else parse_grid(value)
+
+    @field_validator("interference_repetitions", mode="before")
+    @classmethod
+    def _interference_repetitions(cls, value: object) -> Grid:
+        return parse_grid(value)
+
+    @field_validator("control_repetitions", mode="before")
+    @classmethod
+    def _control_repetitions(cls, value: object) -> Grid | None:
+        return None if value is None else parse_grid(value)
+
+    @field_validator("interference_bin")
+    @classmethod
+    def _interference_bin(cls, value: float) -> float:
+        Groups.parse(f"-1:1:{value}")
+        return value
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _tags(cls, value: object) -> tuple[str, ...]:
+        if isinstance(value, str):
+            value = [tag.strip() for tag in value.split(",") if tag.strip()]
+        if not isinstance(value, Iterable):
+            raise ValueError(f"{value!r} is not a list of tags")
+        return tuple(sorted({check_label(tag, "tag") for tag in value}))
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if self.interference_sample == 1:
+            raise ValueError("interference_sample must be 0, or 2 or more")
+        if not self.interference_sample and (self.survey or self.interference_repetitions != (1,)):
+            raise ValueError("survey and interference_repetitions need an interference_sample")
+        if self.per_group * len(self.similarity_groups) > MAX_PAIRS:
+            raise ValueError(f"per_group × groups is over the limit of {MAX_PAIRS:,} pairs")
+        if self.control_repetitions and not self.control:
+            raise ValueError("control_repetitions needs control to be on")
+        if self.control_repetitions and not isinstance(self.repetitions, str):
+            outside = set(self.control_repetitions) - set(self.repetitions)
+            if outside:
+                raise ValueError(f"control_repetitions {format_grid(outside)} are not on the grid")
+        return self
+
+    @property
+    def similarity_groups(self) -> Groups:
+        return Groups.parse(self.groups)
+
+    @property
+    def interference_bins(self) -> Groups:
+        return Groups.parse(f"-1:1:{self.interference_bin}")
+
+    @property
+    def grid(self) -> Grid:
+        """`repetitions` of a resolved config."""
+        if isinstance(self.repetitions, str):
+            raise InputError("The 'long' grid depends on the model; read it from a stored run.")
+        return self.repetitions
+
+    @property
+    def control_grid(self) -> Grid:
+        """The repetitions that get control trials, as far as their prompts fit."""
+        return (self.control_repetitions or self.grid) if self.control else ()
+
+    @property
+    def layer_index(self) -> int:
+        """`layer` of a resolved config."""
+        if isinstance(self.layer, str) or self.layer < 0:
+            raise InputError(f"Layer {self.layer} depends on the model; read it from a stored run.")
+        return self.layer
+
+    def differences(self, other: RunConfig) -> dict[str, tuple[str, str]]:
+        """The options that differ, tags aside, each with its text here and in `other`."""
+        mine, theirs = self.as_text(), other.as_text()
+        return {
+            name: (mine[name], theirs[name])
+            for name in mine
+            if name != "tags" and getattr(self, name) != getattr(other, name)
+        }
+
+    def as_text(self) -> dict[str, str]:
+        """Each option as it would be typed."""
+        return {name: option_text(name, value) for name, value in self}
+
+    def _repr_html_(self) -> str:
+        return html_table(self.as_text().items(), header=("option", "value"))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text("\n".join(f"{name:<25} {text}" for name, text in self.as_text().items()))
+
+
+def option_text(name: str, value: object) -> str:
+    """An option's value as it would be typed."""
+    if isinstance(value, tuple):
+        return ",".join(value) if name == "tags" else format_grid(value)
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    name = str(error["loc"][0]) if error["loc"] else ""
+    if error["type"] == "extra_forbidden":
+        if name == "device":
+            return "'device' belongs to a runner, not to a run: pass it as --device."
+        return f"Unknown option {name!r}.{did_you_mean(name, RunConfig.model_fields)}"
+    if error["type"] == "missing":
+        return f"The option {name!r} is required."
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"]).rstrip(".")
+    else:
+        cause = f"{error['msg']}, not {error['input']!r}"
+    return f"Option {name!r}: {cause}." if name else f"{cause}."

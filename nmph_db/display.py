@@ -1,0 +1,21 @@
+"""Small text and HTML helpers that need no heavy import."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+
+def html_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
+    """A table for a notebook. Cells are escaped, and `$` does not start mathematics."""
+
+    def line(cells: Iterable[object], tag: str) -> str:
+        opening = f'<{tag} style="text-align:left">'
+        return "<tr>" + "".join(f"{opening}{escape(str(c))}</{tag}>" for c in cells) + "</tr>"
+
+    body = (line(header, "th") if header else "") + "".join(line(row, "td") for row in rows)
+    return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
+
+
+def duration(seconds: float) -> str:
+    """A length of time such as `1:02:03`."""
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"

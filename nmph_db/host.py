@@ -1,0 +1,61 @@
+"""Facts about this process and machine, for provenance and for spotting dead lease holders."""
+
+import getpass
+import os
+import platform
+import socket
+from functools import cache
+from pathlib import Path
+
+from nmph_db.version import __version__
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid{os.getuid()}"
+
+
+@cache
+def process_space() -> str:
+    """A name shared by exactly the processes whose ids mean the same thing."""
+    parts = [socket.gethostname()]
+    try:
+        parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+        parts.append(str(Path("/proc/self/ns/pid").readlink()))
+    except OSError:
+        pass
+    return "/".join(parts)
+
+
+def process_start(pid: int) -> float | None:
+    """When a live process started, in seconds since boot; None if it is gone."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return process.create_time() - psutil.boot_time()
+    except psutil.NoSuchProcess:
+        return None
+
+
+def process_has_ended(pid: int, started: float) -> bool:
+    """Whether a local process is gone, even if its id has been reused."""
+    import psutil
+
+    try:
+        start = process_start(pid)
+    except psutil.AccessDenied:
+        return False
+    return start is None or abs(start - started) > 2
+
+
+@cache
+def versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    libraries = {name: version(name) for name in ("torch", "transformers", "numpy")}
+    return {"nmph_db": __version__, "python": platform.python_version(), **libraries}

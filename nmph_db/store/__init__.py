@@ -1,0 +1,1 @@
+"""The database: schema, connections, writes, queries and the work queue."""

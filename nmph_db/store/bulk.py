@@ -1,0 +1,61 @@
+"""Insert many rows quickly, column by column."""
+
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import sqlalchemy as sa
+
+from nmph_db.store.connection import is_sqlite
+
+_NUMERIC = (sa.Integer, sa.Float, sa.Boolean)
+_ROWS_PER_STATEMENT = 50_000
+_SLOW_ROWS_PER_STATEMENT = 1_000
+
+
+def insert_columns(
+    connection: sa.Connection,
+    table: sa.Table,
+    shared: Mapping[str, int],
+    columns: Mapping[str, Sequence[Any]],
+) -> None:
+    """Insert rows given as equally long lists of Python values, plus keys that all rows share."""
+    names = [*shared, *columns]
+    count = len(next(iter(columns.values())))
+    if any(len(values) != count for values in columns.values()):
+        raise ValueError(f"The columns for {table.name} differ in length.")
+    if not all(isinstance(table.c[name].type, (*_NUMERIC, sa.Text)) for name in names):
+        every = zip(*map(repeat, shared.values()), *columns.values(), strict=False)
+        insert_rows(connection, table, [dict(zip(names, row, strict=True)) for row in every])
+        return
+    insert = f"INSERT INTO {table.name} ({', '.join(names)})"
+    constants = "".join(f"{int(value)}, " for value in shared.values())
+    cursor = connection.connection.cursor()
+    if is_sqlite(connection):
+        marks = ", ".join("?" * len(columns))
+        rows: Any = zip(*columns.values(), strict=True)
+        cursor.executemany(f"{insert} VALUES ({constants}{marks})", rows)
+    else:
+        # Not COPY: a client that freezes inside COPY holds its locks beyond every timeout.
+        types = [table.c[name].type for name in columns]
+        arrays = ", ".join(f"unnest(%s::{kind.compile(connection.dialect)}[])" for kind in types)
+        for start in range(0, count, _ROWS_PER_STATEMENT):
+            parts = [values[start : start + _ROWS_PER_STATEMENT] for values in columns.values()]
+            cursor.execute(f"{insert} SELECT {constants}{arrays}", list(map(_array, types, parts)))
+    cursor.close()
+
+
+def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Insert rows of any column types, through SQLAlchemy's conversions."""
+    for start in range(0, len(rows), _SLOW_ROWS_PER_STATEMENT):
+        part = rows[start : start + _SLOW_ROWS_PER_STATEMENT]
+        if is_sqlite(connection):
+            connection.execute(table.insert(), part)
+        else:  # one statement; a pipeline of them escapes the idle timeout as COPY does
+            connection.execute(table.insert().values(part))
+
+
+def _array(kind: object, values: Sequence[Any]) -> object:
+    if isinstance(kind, _NUMERIC):
+        return "{" + repr(list(values))[1:-1].replace("None", "NULL") + "}"
+    return list(values)

@@ -1,0 +1,184 @@
+"""Find and list runs. Nothing here imports pandas, so `nmph ls` starts quickly."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+import sqlalchemy as sa
+
+from nmph_db.config import RunConfig
+from nmph_db.config.layers import resolve_layer
+from nmph_db.errors import InputError, RunNotFoundError, did_you_mean
+from nmph_db.store import presence
+from nmph_db.store.connection import Store
+from nmph_db.store.engines import to_json
+from nmph_db.store.models import ConfigRevision, Model, Pair, Run, Tag
+from nmph_db.store.status import STATUSES, current_stage, status_column
+
+SHOWN_OPTIONS = ("strategy", "layer", "metric", "per_group", "seed")
+RUN_COLUMNS = ("name", "model", "status", "pairs", *SHOWN_OPTIONS, "tags", "owner", "created_at")
+CURRENT_CONFIG = (ConfigRevision.run_id == Run.id) & (
+    ConfigRevision.revision == Run.config_revision
+)
+
+Texts = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    """Conditions on runs. Several values mean any of them, except that every tag must be there."""
+
+    model: Texts = None
+    tag: Texts = None
+    owner: Texts = None
+    status: Texts = None
+    since: str | date | None = None
+    until: str | date | None = None
+    options: Mapping[str, object] = field(default_factory=dict)
+
+
+def run_names(store: Store) -> list[str]:
+    with store.read() as connection:
+        return list(connection.scalars(sa.select(Run.name).order_by(Run.id)))
+
+
+def run_id_of(store: Store, name: str) -> int | None:
+    if not isinstance(name, str) or "\0" in name or name != name.encode(errors="ignore").decode():
+        return None
+    with store.read() as connection:
+        return connection.scalar(sa.select(Run.id).filter_by(name=name))
+
+
+def find_run(store: Store, name: str) -> int:
+    run_id = run_id_of(store, name)
+    if run_id is None:
+        hint = did_you_mean(str(name), run_names(store)) or " `nmph ls` lists its runs."
+        raise RunNotFoundError(f"There is no run named {name!r} in {store.location}.{hint}")
+    return run_id
+
+
+def model_matches(names: Iterable[str]) -> sa.ColumnElement[bool]:
+    """A model's full name, or its last part, without regard to case."""
+    return sa.or_(
+        sa.false(),
+        *(
+            (sa.func.lower(Model.name) == sa.func.lower(name))
+            | Model.name.iendswith(f"/{name}", autoescape=True)
+            for name in names
+        ),
+    )
+
+
+def model_ids(store: Store, names: Iterable[str]) -> set[int]:
+    with store.read() as connection:
+        return set(connection.scalars(sa.select(Model.id).where(model_matches(names))))
+
+
+def list_runs(store: Store, where: RunFilter) -> list[dict[str, Any]]:
+    """The chosen runs, oldest first, with the fields in `RUN_COLUMNS`."""
+    with store.read() as connection:
+        status = status_column(connection)
+        pairs = sa.select(sa.func.count()).where(Pair.run_id == Run.id).scalar_subquery()
+        chosen = (
+            sa.select(Run.id)
+            .join(Model)
+            .join(ConfigRevision, CURRENT_CONFIG)
+            .where(*_conditions(connection, where, status))
+        )
+        tags = defaultdict(list)
+        for run_id, tag in connection.execute(chosen.add_columns(Tag.tag).join(Tag)):
+            tags[run_id].append(tag)
+        rows = connection.execute(
+            chosen.add_columns(
+                Run.name, Model.name, status, pairs, ConfigRevision.config, Run.owner
+            )
+            .add_columns(Run.created_at)
+            .order_by(Run.id)
+        ).all()
+    listed = []
+    for run_id, name, model, state, count, config, owner, created_at in rows:
+        options = [config[option] for option in SHOWN_OPTIONS]
+        if config["pairs"]:
+            options[0] = "supplied"
+        values = (name, model, state, count, *options, tuple(sorted(tags[run_id])), owner)
+        listed.append(dict(zip(RUN_COLUMNS, (*values, created_at), strict=True)))
+    return listed
+
+
+def activity(store: Store) -> dict[str, list[dict[str, Any]]]:
+    """Each run's stage and progress, and each worker's last heartbeat."""
+    with store.read() as connection:
+        busy = Counter(presence.busy_run_ids(connection))
+        runs = []
+        listing = sa.select(Run.id, Run.name, Run.owner, status_column(connection))
+        for run_id, name, owner, status in connection.execute(listing.order_by(Run.id)).all():
+            stage = status != "complete" and current_stage(connection, run_id, busy[run_id])
+            progress = (
+                asdict(stage) if stage else dict.fromkeys(("stage", "done", "total", "eta_seconds"))
+            )
+            runs.append(
+                {"name": name, "owner": owner, "status": status, **progress}
+                | {"workers": busy[run_id]}
+            )
+        return {"runs": runs, "workers": list(map(asdict, presence.list_workers(connection)))}
+
+
+def _conditions(
+    connection: sa.Connection, where: RunFilter, status: sa.ColumnElement[str]
+) -> list[sa.ColumnElement[bool]]:
+    conditions = [_option_is(connection, name, value) for name, value in where.options.items()]
+    if where.model is not None:
+        conditions.append(model_matches(_texts(where.model)))
+    if where.owner is not None:
+        conditions.append(Run.owner.in_(_texts(where.owner)))
+    if where.status is not None:
+        wanted = _texts(where.status)
+        if unknown := set(wanted) - set(STATUSES):
+            raise InputError(f"Unknown status {unknown.pop()!r}: use {', '.join(STATUSES)}.")
+        conditions.append(status.in_(wanted))
+    for tag in _texts(where.tag or ()):
+        conditions.append(Run.id.in_(sa.select(Tag.run_id).filter_by(tag=tag)))
+    if where.since is not None:
+        conditions.append(Run.created_at >= _moment(where.since, time.min))
+    if where.until is not None:
+        conditions.append(Run.created_at <= _moment(where.until, time.max))
+    return conditions
+
+
+def _texts(value: str | Iterable[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _moment(value: str | date, time_of_day: time) -> datetime:
+    """A time in UTC unless it names a zone. A bare date counts as its whole day."""
+    if isinstance(value, str):
+        try:
+            value = (date if len(value) <= len("2026-01-31") else datetime).fromisoformat(value)
+        except ValueError:
+            raise InputError(f"{value!r} is not a date such as 2026-01-31.") from None
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time_of_day)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _option_is(connection: sa.Connection, name: str, value: object) -> sa.ColumnElement[bool]:
+    # Validation spells the value as it is stored; `control` is on so that its grid is accepted.
+    wanted = getattr(RunConfig.create(**{"model": "any", "control": True, name: value}), name)
+    stored = ConfigRevision.config[name]
+    if name == "tags":
+        raise InputError("Filter by tags with tag=.")
+    if name == "layer":
+        matches = [sa.false()]
+        for depth in connection.scalars(sa.select(Model.layers).distinct()).all():
+            if isinstance(wanted, str) or -depth - 1 <= wanted <= depth:
+                same = stored.as_integer() == resolve_layer(wanted, depth)
+                matches.append((Model.layers == depth) & same)
+        return sa.or_(*matches)
+    if wanted == "long" and name == "repetitions":
+        raise InputError("The 'long' grid depends on the model. Filter by its points instead.")
+    reader = {bool: stored.as_boolean, int: stored.as_integer, float: stored.as_float}
+    column: sa.ColumnElement[Any] = reader.get(type(wanted), stored.as_string)()
+    return column == (to_json(wanted) if isinstance(wanted, tuple) else wanted)

@@ -1,0 +1,132 @@
+"""What a run was asked for and did not get, worked out from its rows."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from itertools import takewhile
+
+import pandas as pd
+
+from nmph_db.config import Groups, RunConfig
+from nmph_db.config.grid import fitting, format_grid
+from nmph_db.records import ModelInfo
+
+STILL_SEARCHING = "not searched to the end yet"
+# A gradient search gets somewhat beyond what random pairs reach.
+REACH_IN_DEVIATIONS = 0.5
+
+
+def failures_in_a_row(outcomes: list[str]) -> int:
+    """The failed attempts since the last success."""
+    ended = [outcome for outcome in outcomes if outcome != "unfinished"]
+    return len(list(takewhile("found".__ne__, reversed(ended))))
+
+
+def groups(
+    config: RunConfig, pairs: pd.DataFrame, searches: pd.DataFrame, cue_count: int
+) -> pd.DataFrame:
+    edges = config.similarity_groups.lower_edges
+    own = pairs[pairs["source"] != "balanced"]
+    rows = []
+    for index, edge in enumerate(edges):
+        found = own[own["similarity_group"] == edge]
+        attempts = searches[searches["similarity_group"] == edge]
+        wanted = len(found) if config.pairs else config.per_group
+        if config.strategy == "screen":  # its groups share one line of cues
+            outcomes, cues = searches["outcome"].tolist(), cue_count
+        else:
+            outcomes, cues = attempts["outcome"].tolist(), len(range(index, cue_count, len(edges)))
+        if len(found) >= wanted:
+            reason = ""
+        elif len(outcomes) >= cues and "unfinished" not in outcomes:
+            reason = "ran out of cues"
+        elif failures_in_a_row(outcomes) >= config.patience:
+            reason = f"given up after {config.patience} failed attempts in a row"
+        else:
+            reason = STILL_SEARCHING
+        rows.append(
+            {
+                "similarity_group": edge,
+                "wanted": wanted,
+                "pairs": len(found),
+                "identical": int((found["x_id"] == found["y_id"]).sum()),
+                "attempts": len(attempts),
+                "shortfall": max(0, wanted - len(found)),
+                "reason": reason,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def shortfalls(config: RunConfig, table: pd.DataFrame) -> list[str]:
+    label = config.similarity_groups.label
+    short = table[(table["shortfall"] > 0) & (table["reason"] != STILL_SEARCHING)]
+    return [
+        f"Groups short of {config.per_group} pairs ({reason}): "
+        + ", ".join(f"{label(i)} has {n}" for i, n in zip(part.index, part["pairs"], strict=True))
+        + "."
+        for reason, part in short.groupby("reason")
+    ]
+
+
+def unreachable(config: RunConfig, sample: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    """A warning about the unfilled groups that lie outside the sampled range."""
+    random = sample.loc[sample["x_id"] != sample["y_id"], "similarity"]
+    if len(random) < 2:
+        return []
+    margin = 0.0 if config.strategy == "screen" else REACH_IN_DEVIATIONS * random.std()
+    low, high = sample["similarity"].min(), sample["similarity"].max()
+    asked = config.similarity_groups
+    beyond = [
+        asked.label(index)
+        for index in table.index[table["shortfall"] > 0]
+        if asked.edges[index + 1] <= low - margin or asked.edges[index] > high + margin
+    ]
+    if not beyond:
+        return []
+    advice = f"--groups={_fitting_groups(random.quantile(0.002), random.quantile(0.998))}"
+    if config.metric == "cosine":
+        advice += ", or --metric standardized, which spreads a narrow range"
+        advice += " (start with --groups=-0.1:0.55:0.05)"
+    return [
+        f"Sampled pairs at layer {config.layer} have similarities from {low:.3f} to {high:.3f}, so "
+        f"{len(beyond)} of {len(asked)} groups look out of reach: {', '.join(beyond)}. Try {advice}."
+    ]
+
+
+def _fitting_groups(low: float, high: float) -> Groups:
+    """At least about eight groups of a round width that cover a range."""
+    thousandths = next((w for w in (50, 20, 10, 5, 2) if (high - low) * 1000 >= 8 * w), 1)
+    first = min(math.floor(low * 1000 / thousandths), 1000 // thousandths - 1)
+    last = max(first + 1, math.ceil(high * 1000 / thousandths))
+    return Groups.parse(":".join(str(n * thousandths / 1000) for n in (first, last, 1)))
+
+
+def pair_gaps(
+    config: RunConfig, model: ModelInfo, pairs: pd.DataFrame, contexts: int | None
+) -> list[str]:
+    """Pairs outside every group, and control trials that cannot be had."""
+    gaps = []
+    if outside := int(pairs["similarity_group"].isna().sum()):
+        gaps.append(
+            f"{outside} of {len(pairs)} pairs lie outside every group ({config.groups}), and are "
+            "left out of analyses by group."
+        )
+    grid = config.control_grid
+    if too_long := set(grid) - set(fitting(grid, model.max_positions, "unpaired")):
+        gaps.append(
+            f"The unpaired control does not fit the model's {model.max_positions:,} positions at "
+            f"repetitions {format_grid(too_long)}."
+        )
+    if config.control and contexts is not None and contexts < len(pairs):
+        gaps.append(
+            f"{len(pairs) - contexts} of {len(pairs)} pairs have no control trials, because no "
+            "other pair is free of their tokens."
+        )
+    return gaps
+
+
+def failed_work(failures: list[tuple[str, str]]) -> list[str]:
+    causes = Counter((stage, error.strip().rpartition("\n")[2]) for stage, error in failures)
+    return [f"{count} {stage} task(s) failed: {cause}" for (stage, cause), count in causes.items()]

@@ -1,0 +1,214 @@
+"""A run's rows as tidy DataFrames, in a fixed number of queries each."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+from numpy.typing import NDArray
+from sqlalchemy.orm import aliased
+
+from nmph_db.errors import StoreError
+from nmph_db.records import CONDITIONS
+from nmph_db.store import models
+from nmph_db.store.filters import Clauses, Numbers, PairFilter, among
+from nmph_db.store.models import Pair, SearchAttempt, SearchStep, Similarity, Trial
+
+_LAYER_SLOTS = 2**16
+
+
+def frame(connection: sa.Connection, query: sa.Select[Any], **dtypes: str) -> pd.DataFrame:
+    """Any query's rows, with the same dtypes on both databases and when there are none."""
+    result = connection.execute(query)
+    table = pd.DataFrame(result.all(), columns=list(result.keys()))
+    usual = {name: _dtype(column.type) for name, column in query.selected_columns.items()}
+    return table.astype({name: dtype for name, dtype in (usual | dtypes).items() if dtype})
+
+
+def _dtype(kind: object) -> str:
+    for base, dtype in ((sa.Boolean, "bool"), (sa.Integer, "int64"), (sa.Float, "float64")):
+        if isinstance(kind, base):
+            return dtype
+    return ""
+
+
+def numbers(connection: sa.Connection, query: sa.Select[Any]) -> dict[str, NDArray[Any]]:
+    """The columns of a numeric query without NULLs, taken straight from the driver."""
+    layout = [(name, _dtype(column.type)) for name, column in query.selected_columns.items()]
+    with connection.execute(query) as result:
+        cursor: Any = result.cursor
+        blocks = [np.empty(0, layout)]
+        while rows := cursor.fetchmany(512):
+            blocks.append(np.fromiter(rows, layout, len(rows)))
+    table = np.concatenate(blocks)
+    return {name: np.ascontiguousarray(table[name]) for name, _ in layout}
+
+
+def _text_of(model_id: int, token_id: Any, name: str) -> sa.Label[str]:
+    token = aliased(models.Token)
+    text = sa.select(token.text).where(token.model_id == model_id, token.token_id == token_id)
+    return text.scalar_subquery().label(name)
+
+
+def pairs(
+    connection: sa.Connection, model_id: int, chosen: PairFilter, extra_columns: list[str]
+) -> pd.DataFrame:
+    table = frame(
+        connection,
+        sa.select(
+            Pair.pair_id,
+            Pair.x_id,
+            Pair.y_id,
+            _text_of(model_id, Pair.x_id, "x"),
+            _text_of(model_id, Pair.y_id, "y"),
+            Pair.similarity_group,
+            Pair.initial_similarity,
+            Pair.source,
+        )
+        .where(*chosen.on(Pair))
+        .order_by(Pair.pair_id),
+    )
+    if not extra_columns:
+        return table
+    supplied = models.SuppliedPair
+    rows = connection.execute(
+        sa.select(supplied.pair_id, supplied.extras).where(*chosen.on(supplied))
+    )
+    extras = {row.pair_id: row.extras for row in rows}
+    for name in extra_columns:
+        table[name] = [extras.get(pair_id, {}).get(name) for pair_id in table["pair_id"]]
+    return table
+
+
+def _same_search(table: Any) -> sa.ColumnElement[bool]:
+    return sa.and_(table.run_id == SearchAttempt.run_id, table.search_id == SearchAttempt.search_id)
+
+
+def searches(connection: sa.Connection, model_id: int, where: Clauses) -> pd.DataFrame:
+    moves = sa.select(sa.func.count()).where(_same_search(SearchStep), SearchStep.step > 0)
+    query = (
+        sa.select(
+            SearchAttempt.search_id,
+            SearchAttempt.similarity_group,
+            SearchAttempt.x_id,
+            _text_of(model_id, SearchAttempt.x_id, "x"),
+            moves.scalar_subquery().label("steps"),
+            sa.func.coalesce(models.SearchOutcome.outcome, "unfinished").label("outcome"),
+            Pair.pair_id,
+        )
+        .select_from(SearchAttempt)
+        .outerjoin(models.SearchOutcome, _same_search(models.SearchOutcome))
+        .outerjoin(Pair, _same_search(Pair))
+        .where(*where)
+        .order_by(SearchAttempt.search_id)
+    )
+    return frame(connection, query, pair_id="Int64")
+
+
+def trajectory(connection: sa.Connection, model_id: int, where: Clauses) -> pd.DataFrame:
+    query = (
+        sa.select(
+            SearchStep.search_id,
+            SearchStep.step,
+            SearchStep.y_id,
+            _text_of(model_id, SearchStep.y_id, "y"),
+            SearchStep.similarity,
+            SearchStep.loss,
+            SearchStep.accepted,
+            SearchStep.bound,
+        )
+        .join(SearchAttempt, _same_search(SearchStep))
+        .where(*where)
+        .order_by(SearchStep.search_id, SearchStep.step)
+    )
+    return frame(connection, query)
+
+
+def trials(
+    connection: sa.Connection, chosen: PairFilter, conditions: list[int], repetition: Numbers
+) -> pd.DataFrame:
+    query = (
+        sa.select(Trial.pair_id, Trial.repetition, Trial.correct, Trial.predicted_id)
+        .add_columns(Trial.target_logprob, Trial.target_rank)
+        .where(*chosen.on(Trial), *among(Trial.repetition, repetition))
+        .order_by(Trial.pair_id, Trial.condition_id, Trial.repetition)
+    )
+    return _by_condition(connection, query, Trial, chosen, conditions)
+
+
+def similarities(
+    connection: sa.Connection,
+    chosen: PairFilter,
+    conditions: list[int],
+    repetition: Numbers,
+    layers: list[int] | None,
+) -> pd.DataFrame:
+    row = Similarity
+    query = (
+        sa.select(row.pair_id, row.repetition, row.layer, row.similarity)
+        .where(*chosen.on(row), *among(row.layer, layers))
+        .order_by(row.pair_id, row.condition_id, row.repetition, row.layer)
+    )
+    wanted = query.where(*among(row.repetition, repetition))
+    table = _by_condition(connection, wanted, row, chosen, conditions)
+    start: Any
+    if repetition is None and 0 in conditions:
+        start = table[(table["repetition"] == 1) & (table["condition"] == "paired")]
+    else:
+        start = numbers(connection, query.where(row.condition_id == 0, row.repetition == 1))
+    found = pd.Index(start["pair_id"] * _LAYER_SLOTS + start["layer"]).get_indexer(
+        pd.Index(table["pair_id"] * _LAYER_SLOTS + table["layer"])
+    )
+    # A control trial can be committed before its pair's first trial; its change is then missing.
+    initial = np.append(start["similarity"], np.nan)[found]
+    table.insert(4, "delta", table["similarity"].to_numpy() - initial)
+    return table
+
+
+def _by_condition(
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    row: type[Trial | Similarity],
+    chosen: PairFilter,
+    conditions: list[int],
+) -> pd.DataFrame:
+    if len(conditions) == 1:
+        columns = numbers(connection, query.where(row.condition_id == conditions[0]))
+        codes = np.full(len(columns["pair_id"]), conditions[0])
+    else:
+        query = query.add_columns(row.condition_id).where(row.condition_id.in_(conditions))
+        columns = numbers(connection, query)
+        codes = columns.pop("condition_id")
+    table = pd.DataFrame(columns, copy=False)
+    table["condition"] = pd.Categorical.from_codes(codes, pd.Index(CONDITIONS))
+    if conditions != [0]:
+        context = models.ControlContext
+        contexts = numbers(
+            connection,
+            sa.select(context.pair_id, context.context_pair_id).where(*chosen.on(context)),
+        )
+        by_pair = pd.Series(contexts["context_pair_id"], contexts["pair_id"], dtype="Int64")
+        table["context_pair_id"] = table["pair_id"].map(by_pair).astype("Int64").where(codes != 0)
+        if table["context_pair_id"][codes != 0].isna().any():
+            raise StoreError("A control trial has no context pair. Run `nmph db check`.")
+    return table
+
+
+def interference(
+    connection: sa.Connection, chosen: PairFilter, repetition: Numbers, layers: list[int] | None
+) -> pd.DataFrame:
+    row = models.Interference
+    query = (
+        sa.select(row.pair_id, row.repetition, row.layer, row.interference)
+        .where(*chosen.on(row), *among(row.repetition, repetition), *among(row.layer, layers))
+        .order_by(row.pair_id, row.repetition, row.layer)
+    )
+    return pd.DataFrame(numbers(connection, query), copy=False)
+
+
+def survey(connection: sa.Connection, where: Clauses) -> pd.DataFrame:
+    row = models.SurveyPair
+    query = sa.select(row.x_id, row.y_id, row.similarity, row.interference).where(*where)
+    return pd.DataFrame(numbers(connection, query.order_by(row.x_id, row.y_id)), copy=False)

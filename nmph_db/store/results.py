@@ -1,0 +1,79 @@
+"""Write the experiment's records as rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from nmph_db import records
+from nmph_db.store import models
+from nmph_db.store.bulk import insert_columns
+from nmph_db.store.columns import Base, table_of
+
+# Parents before children. A record's fields are its table's columns.
+_TABLES: dict[Any, type[Base]] = {
+    records.SuppliedPair: models.SuppliedPair,
+    records.LayerScale: models.LayerScale,
+    records.RangeSample: models.RangeSample,
+    records.SampledToken: models.SampledToken,
+    records.Attempt: models.SearchAttempt,
+    records.Step: models.SearchStep,
+    records.Outcome: models.SearchOutcome,
+    records.Pair: models.Pair,
+    records.ControlContext: models.ControlContext,
+}
+
+
+def write_records(connection: sa.Connection, run_id: int, items: Iterable[records.Record]) -> None:
+    by_kind: dict[Any, list[Any]] = defaultdict(list)
+    for item in items:
+        by_kind[type(item)].append(item)
+    for kind, model in _TABLES.items():
+        if rows := by_kind[kind]:
+            columns = dict(zip(kind._fields, zip(*rows, strict=True), strict=True))
+            insert_columns(connection, table_of(model), {"run_id": run_id}, columns)
+
+    def write(model: type[Base], keys: dict[str, int], **arrays: Any) -> None:
+        full = np.broadcast_arrays(*arrays.values())
+        columns = {name: array.ravel().tolist() for name, array in zip(arrays, full, strict=True)}
+        insert_columns(connection, table_of(model), {"run_id": run_id, **keys}, columns)
+
+    for trials in by_kind[records.TrialBatch]:
+        condition = {"condition_id": records.CONDITIONS.index(trials.condition)}
+        pair_id, repetition = np.ix_(trials.pair_ids, trials.repetitions)
+        write(
+            models.Trial,
+            condition,
+            pair_id=pair_id,
+            repetition=repetition,
+            correct=trials.correct,
+            predicted_id=trials.predicted_id,
+            target_logprob=trials.target_logprob,
+            target_rank=trials.target_rank,
+        )
+        write(
+            models.Similarity,
+            condition,
+            pair_id=pair_id[..., None],
+            repetition=repetition[..., None],
+            layer=np.arange(trials.similarity.shape[-1]),
+            similarity=trials.similarity,
+        )
+    for batch in by_kind[records.InterferenceBatch]:
+        write(
+            models.Interference,
+            {"repetition": batch.repetition},
+            pair_id=np.array(batch.pair_ids)[:, None],
+            layer=np.arange(batch.interference.shape[-1]),
+            interference=batch.interference,
+        )
+    for cue in by_kind[records.SurveyBatch]:
+        write(
+            models.SurveyPair,
+            {"x_id": cue.x_id},
+            y_id=cue.y_ids,
+            similarity=cue.similarity,
+            interference=cue.interference,
+        )
