@@ -1,0 +1,96 @@
+"""The names and values of the extra columns that come with pairs."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from nmph_db.inputs.cells import Cell
+from nmph_db.inputs.messages import quoted
+from nmph_db.inputs.tokens import NUL_MARK
+
+PREFIX = "supplied_"
+# The columns of a run's frames and of the analyses, which an extra column is joined with.
+RESERVED = frozenset(
+    {"pair_id", "x_id", "y_id", "x", "y", "similarity_group", "initial_similarity", "source"}
+    | {"search_id", "repetition", "layer", "condition", "context_pair_id", "similarity", "delta"}
+    | {"correct", "predicted_id", "target_logprob", "target_rank", "interference", "accuracy"}
+    | {"run", "model", "phase", "level", "band", "partial", "n", "mean", "sem", "t", "p", "q"}
+    | {"effect"}
+)
+_MISSING = re.compile(r"#?n/?a|nan|null|none|<na>|[-–.]", re.IGNORECASE)
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    # A leading zero, as in 007, marks a code and not a number.
+    whole = rf"(?:0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
+    return re.compile(
+        rf"[-+]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    )
+
+
+# Each way of writing numbers, with the translation to Python's.
+_POINT = (_number_pattern(".", " "), str.maketrans("", "", " "))
+_POINT_AND_COMMAS = (_number_pattern(".", ","), str.maketrans("", "", ","))
+_COMMA = (_number_pattern(",", ". "), str.maketrans(",", ".", ". "))
+
+
+def clean_text(text: str) -> str:
+    """Trimmed text that both databases can hold, with accents in one form."""
+    valid = text.replace("\0", NUL_MARK).encode(errors="replace").decode()
+    return unicodedata.normalize("NFC", valid).strip()
+
+
+def free_names(names: Sequence[str]) -> list[str]:
+    """The names, changed where they are reserved or repeated. Those that need no change win."""
+    chosen: list[str] = []
+    for name in names:
+        base = PREFIX + name if name in RESERVED else name
+        free, copy = base, 1
+        while free in chosen or (free != name and free in names):
+            copy += 1
+            free = f"{base}_{copy}"
+        chosen.append(free)
+    return chosen
+
+
+def typed_column(cells: Sequence[Cell], rows: Sequence[int]) -> tuple[list[Cell], str | None]:
+    """A column as numbers, booleans or text; and why, if it only just failed to be numbers."""
+    texts = ["" if cell is None else clean_text(str(cell)) for cell in cells]
+    # NA is a missing value among numbers, but among words it is a word.
+    present = {text for text in texts if text and not _MISSING.fullmatch(text)}
+    if present and all(text.lower() in ("true", "false") for text in present):
+        return [text.lower() == "true" if text in present else None for text in texts], None
+    plain, *others = (_numbers(present, *form) for form in (_POINT, _POINT_AND_COMMAS, _COMMA))
+    whole = [plain] if len(plain) == len(present) else [n for n in others if len(n) == len(present)]
+    if present and len(whole) == 1:
+        numbers = whole[0]
+        kind = int if all(isinstance(number, int) for number in numbers.values()) else float
+        return [kind(numbers[text]) if text in numbers else None for text in texts], None
+    values: list[Cell] = [text or None for text in texts]
+    best = max(plain, *others, key=len)
+    if not present or 2 * len(best) < len(present):
+        return values, None
+    odd = present - set(plain if whole else best)
+    row, text = next((row, text) for row, text in zip(rows, texts, strict=True) if text in odd)
+    cause = "could have a decimal or a thousands comma" if whole else "is not a plain number"
+    return values, f"{quoted(text)} in row {row} {cause}"
+
+
+def _numbers(
+    texts: set[str], pattern: re.Pattern[str], to_python: dict[int, int | None]
+) -> dict[str, float]:
+    numbers: dict[str, float] = {}
+    for text in texts:
+        ascii_text = re.sub("[\u00a0\u202f]", " ", text).replace("−", "-")
+        if not pattern.fullmatch(ascii_text):
+            continue
+        literal = ascii_text.translate(to_python)
+        number = float(literal)
+        if not literal.lstrip("+-").isdigit():
+            if math.isfinite(number):
+                numbers[text] = number
+        elif abs(number) < _LARGEST_EXACT_INTEGER:
+            numbers[text] = int(number)
+    return numbers

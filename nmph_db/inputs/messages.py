@@ -1,0 +1,41 @@
+"""Lists of rows and faults, for errors and notices."""
+
+from collections.abc import Iterable, Sequence
+
+from nmph_db.errors import InputError
+
+MAX_LISTED_FAULTS = 1_000
+MAX_QUOTED_LENGTH = 60
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= MAX_QUOTED_LENGTH else f"{text[:MAX_QUOTED_LENGTH]}…")
+
+
+def some(items: Sequence[object], most: int = 20) -> str:
+    """The first few items, and how many more there are."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+def rows_named(numbers: Sequence[int]) -> str:
+    return f"{'row' if len(numbers) == 1 else 'rows'} {some(numbers)}"
+
+
+def fault_list(cause: str, faults: Sequence[str], remedy: str) -> InputError:
+    """One error for many rows, so that a file can be mended in one go."""
+    lines = [f"  {fault}" for fault in faults[:MAX_LISTED_FAULTS]]
+    if len(faults) > MAX_LISTED_FAULTS:
+        lines.append(f"  and {len(faults) - MAX_LISTED_FAULTS:,} more")
+    return InputError("\n".join([f"{cause}:", *lines, remedy]))
+
+
+def boolean_remarks(cells: Iterable[tuple[int, object]]) -> list[str]:
+    """A spreadsheet stores `true`, `True` and `TRUE` alike, but they are three tokens."""
+    numbers = sorted({number for number, cell in cells if isinstance(cell, bool)})
+    if not numbers:
+        return []
+    return [
+        f"TRUE or FALSE in {rows_named(numbers)} was read as the token True or False. "
+        "For another spelling, format the cell as text and type it again."
+    ]

@@ -1,0 +1,167 @@
+"""TOML files: a config for one run, or a study that expands into many."""
+
+import itertools
+import math
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from nmph_db.config import RunConfig
+from nmph_db.config.labels import check_label
+from nmph_db.config.limits import MAX_STUDY_RUNS
+from nmph_db.errors import InputError, did_you_mean
+from nmph_db.inputs.delimited import split_lines
+from nmph_db.inputs.files import decode, read_bytes
+from nmph_db.inputs.run_names import name_runs
+
+Options: TypeAlias = dict[str, Any]
+Choices: TypeAlias = dict[str, list[Any]]
+
+BUILT_IN_VOCABULARIES = ("words", "wordnet")
+_LIST_OPTIONS = ("repetitions", "interference_repetitions", "control_repetitions", "tags")
+_COMMAND_OPTIONS = ("device", "db")
+
+
+def read_study(path: str | os.PathLike[str]) -> list[Options]:
+    """The validated options of each run, with `name` if the file gives one or is a study.
+
+    Only options that the file sets are present, and their paths are absolute.
+    """
+    path = Path(path)
+    text = decode(read_bytes(path), path)
+    try:
+        return _runs(_parse(text), path.expanduser().absolute())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _parse(text: str) -> Options:
+    lines = [line.rstrip("\r\n") for line in split_lines(text)]
+    # Web pages put no-break spaces around keys. Those inside values are left alone.
+    lines = [
+        re.sub(r"^[\s\w-]*=\s*|^\s+", lambda start: start[0].replace("\u00a0", " "), line)
+        for line in lines
+    ]
+    try:
+        document = tomllib.loads("\n".join([*lines, ""]))
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = lines[int(place[1]) - 1].strip() if place else ""
+        raise InputError(
+            f"Not valid TOML: {error}{f': {line}' if line else '.'}\n"
+            "Put text in straight quotes, write true and false in lower case, and use / in paths."
+        ) from None
+    if not document:
+        raise InputError('The file has no options. Add some, such as model = "gpt2".')
+    return document
+
+
+def _runs(document: Options, path: Path) -> list[Options]:
+    is_study = "matrix" in document or "runs" in document
+    blocks = document.pop("runs", [{}])
+    if not isinstance(blocks, list) or not blocks or not all(isinstance(b, dict) for b in blocks):
+        raise InputError("Start each run's options with a line [[runs]], in double brackets.")
+    defaults = _choices(document)
+    plans = [defaults | _choices(block) for block in blocks]
+    count = sum(math.prod(map(len, plan.values())) for plan in plans)
+    if count > MAX_STUDY_RUNS:
+        raise InputError(
+            f"The study has {count:,} runs, over the limit of {MAX_STUDY_RUNS:,}. "
+            "Shorten its lists, or split it."
+        )
+    runs, templates, configs = [], [], []
+    for number, plan in enumerate(plans, 1):
+        for values in itertools.product(*plan.values()):
+            options = dict(zip(plan, values, strict=True))
+            template = options.pop("name", path.stem if is_study else None)
+            try:
+                config = _config(options, template, path.parent)
+            except InputError as error:
+                place = f"In [[runs]] block {number}: " if len(plans) > 1 else ""
+                raise InputError(f"{place}{error}") from None
+            runs.append({option: getattr(config, option) for option in options})
+            templates.append(template)
+            configs.append(config)
+    if templates == [None]:
+        return runs
+    names = name_runs(templates, configs)
+    return [{"name": name, **run} for name, run in zip(names, runs, strict=True)]
+
+
+def _choices(table: Options) -> Choices:
+    """Each option of a table or of its matrix, with the values that it takes."""
+    matrix = table.pop("matrix", {})
+    if not isinstance(matrix, dict):
+        raise InputError("Start the matrix with a line [matrix], in single brackets.")
+    fixed, varied = _by_option(table), _by_option(matrix)
+    for option, value in fixed.items():
+        if isinstance(value, list) and option not in _LIST_OPTIONS:
+            raise InputError(
+                f"{option!r} takes one value. For a run with each of several, list them under "
+                "[matrix] or [runs.matrix]."
+            )
+    for option, values in varied.items():
+        if option == "name":
+            raise InputError("'name' cannot vary in a matrix. Move it above the matrix.")
+        if not isinstance(values, list) or not values:
+            raise InputError(
+                f"{option!r} in a matrix needs a list of one or more values, not {values!r}. "
+                "Options with one value go above the matrix."
+            )
+    # The matrix comes last, so that runs are ordered as its lines are.
+    return {option: [value] for option, value in fixed.items() if option not in varied} | varied
+
+
+def _by_option(table: Options) -> Options:
+    known = [*RunConfig.model_fields, "name"]
+    options, faults = {}, []
+    for key, value in table.items():
+        option = key.replace("-", "_")
+        if option in options:
+            faults.append(f"The option {option!r} is given twice.")
+        elif option in _COMMAND_OPTIONS:
+            faults.append(f"{option!r} is not an option of a run: pass it as --{option}.")
+        elif option not in known:
+            hint = did_you_mean(option, [*known, "matrix", "runs"])
+            faults.append(
+                f"Unknown {'table' if isinstance(value, dict) else 'option'} {key!r}.{hint}"
+            )
+        options[option] = value
+    if faults:
+        raise InputError("\n".join(faults))
+    return options
+
+
+def _config(options: Options, template: object, folder: Path) -> RunConfig:
+    name = "" if template is None else check_label(template, "run name")
+    if "{model}" in name and "model" not in options:
+        raise InputError("The name uses {model}, so the file must give a model.")
+    # The command line may give the model; any name will do to check the other options.
+    config = RunConfig.create(**{"model": "model", **options})
+    try:
+        return config.model_copy(update=_paths(config, "model" in options, folder))
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:  # too long, a NUL, or an unknown ~user
+        raise InputError(f"A path cannot be used: {error}") from None
+
+
+def _paths(config: RunConfig, has_model: bool, folder: Path) -> dict[str, str]:
+    paths = {}
+    model = folder / Path(config.model).expanduser()
+    if has_model and (model.is_dir() or config.model.startswith(".")):
+        paths["model"] = str(model.resolve())
+    for option, built_in in (("pairs", ()), ("vocabulary", BUILT_IN_VOCABULARIES)):
+        name = getattr(config, option)
+        if name is None or name in built_in:
+            continue
+        file = folder / Path(name).expanduser()
+        if not file.is_file():
+            raise InputError(
+                f"Option {option!r}: there is no file {file}. Relative paths start at the TOML "
+                f"file's folder.{did_you_mean(name, built_in)}"
+            )
+        paths[option] = str(file.resolve())
+    return paths
