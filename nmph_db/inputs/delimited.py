@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -21,6 +22,8 @@ def split_lines(text: str) -> list[str]:
         lines.pop()
     if len(lines) > 1 and lines[0].startswith("```") and lines[-1].strip() == "```":
         return ["\n", *lines[1:-1]]  # pasted with its code fence
+    if lines and re.fullmatch(r'"?sep=."?\s*', lines[0]):
+        return ["\n", *lines[1:]]  # a hint to Excel
     return lines
 
 

@@ -20,6 +20,8 @@ RESERVED = frozenset(
 )
 _MISSING = re.compile(r"#?n/?a|nan|null|none|<na>|[-–.]", re.IGNORECASE)
 _LARGEST_EXACT_INTEGER = 2**53
+# No-break spaces, the minus sign and full-width forms. NFKC would also turn 10² into 102.
+_TO_ASCII = str.maketrans("\u00a0\u202f−", "  -") | {0xFEE0 + code: code for code in range(33, 127)}
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -83,7 +85,7 @@ def _numbers(
 ) -> dict[str, float]:
     numbers: dict[str, float] = {}
     for text in texts:
-        ascii_text = re.sub("[\u00a0\u202f]", " ", text).replace("−", "-")
+        ascii_text = text.translate(_TO_ASCII)
         if not pattern.fullmatch(ascii_text):
             continue
         literal = ascii_text.translate(to_python)

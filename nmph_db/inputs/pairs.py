@@ -121,7 +121,10 @@ def _given_tokens(
 
     def given(row: Row, side: str) -> GivenToken:
         cell, id_cell = row.at(columns.get(side)), row.at(columns.get(f"{side}_id"))
-        text = trim(text_of(cell) if is_file else mark_spaces(text_of(cell)))
+        if is_file:
+            text = "" if is_blank(cell) else trim(text_of(cell))
+        else:
+            text = trim(mark_spaces(text_of(cell)))
         if not is_blank(id_cell):
             # A column of ids with a blank in it is written as 17.0 by pandas.
             if match := re.fullmatch(r"([0-9]{1,18})(?:[.,]0*)?", text_of(id_cell).strip()):

@@ -158,10 +158,13 @@ def _paths(config: RunConfig, has_model: bool, folder: Path) -> dict[str, str]:
         if name is None or name in built_in:
             continue
         file = folder / Path(name).expanduser()
-        if not file.is_file():
+        if file.is_file():
+            paths[option] = str(file.resolve())
+        elif name.lower() in built_in:
+            paths[option] = name.lower()
+        else:
             raise InputError(
                 f"Option {option!r}: there is no file {file}. Relative paths start at the TOML "
                 f"file's folder.{did_you_mean(name, built_in)}"
             )
-        paths[option] = str(file.resolve())
     return paths

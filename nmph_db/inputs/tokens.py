@@ -17,9 +17,9 @@ _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|ERROR!|VALUE!)|Err:\d+")
 
 def trim(text: str) -> str:
     """Text without the space around it, unless it is a token such as a line break or `;\\n`."""
-    if re.search(r"[\t\r\n]", text) and not any(map(str.isalnum, text)):
-        return text
-    return text.strip()
+    if any(map(str.isalnum, text)):
+        return text.strip()
+    return text if re.search(r"[\t\r\n]", text) else text.strip(" ")
 
 
 def mark_spaces(text: str) -> str:

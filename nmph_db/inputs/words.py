@@ -48,7 +48,7 @@ def read_words(path: str | os.PathLike[str]) -> WordList:
     if table.header is None and column_key(words[0][1]) in HEADERS:
         row, word = words[0]
         remarks.append(f"{word!r} in row {row} was read as a word. If it is a header, remove it.")
-    if stray := [row.number for row in table.above if _is_one_word(row)]:
+    if stray := [row.number for row in table.above if len(text_of(row.at(column)).split()) == 1]:
         remarks.append(f"skipped {rows_named(stray)}, above the header.")
     return WordList(str(path), words, table.notices + [f"{path.name}: {r}" for r in remarks])
 

@@ -82,7 +82,8 @@ def _sheets(book: Any, content: bytes) -> dict[str, Iterator[Row]]:
 
 def _choose_sheet(sheets: dict[str, Iterator[Row]], path: Path, is_header: HeaderTest) -> Table:
     starts = {
-        title: filled_rows(islice(rows, HEADER_WITHIN_ROWS), path) for title, rows in sheets.items()
+        title: [row for row in islice(rows, HEADER_WITHIN_ROWS) if row.filled()]
+        for title, rows in sheets.items()
     }
     headers = {
         title: next((i for i, row in enumerate(start) if is_header(row, start[:i])), None)
