@@ -15,6 +15,18 @@ def html_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> 
     return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
+def text_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
+    """Aligned columns that are never cut short, so that they can be piped."""
+    from rich.cells import cell_len
+
+    lines = [list(map(str, row)) for row in ([header, *rows] if header else rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(line, widths, strict=True)).rstrip()
+        for line in lines
+    )
+
+
 def duration(seconds: float) -> str:
     """A length of time such as `1:02:03`."""
     minutes, rest = divmod(round(seconds), 60)

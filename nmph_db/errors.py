@@ -43,6 +43,10 @@ class StoreUnavailableError(StoreError):
     """The database cannot be reached now; the same call may work later."""
 
 
+class StoreFullError(StoreError):
+    """The database's disk is full or failing."""
+
+
 class PermissionDeniedError(StoreError):
     """The store is read-only, or the role lacks the right."""
 

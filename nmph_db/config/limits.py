@@ -8,3 +8,6 @@ MAX_GRID_POINTS = 10_000
 MAX_INTERFERENCE_SAMPLE = 10_000
 MAX_STUDY_RUNS = 10_000
 MAX_LABEL_LENGTH = 200
+
+# How long a silent worker keeps its task, unless it is started with another lease.
+LEASE_SECONDS = 60.0

@@ -21,6 +21,7 @@ from nmph_db.store.status import STATUSES, current_stage, status_column
 
 SHOWN_OPTIONS = ("strategy", "layer", "metric", "per_group", "seed")
 RUN_COLUMNS = ("name", "model", "status", "pairs", *SHOWN_OPTIONS, "tags", "owner", "created_at")
+OVERVIEW_COLUMNS = ("name", "model", "status", "pairs", "strategy", "owner", "created", "tags")
 CURRENT_CONFIG = (ConfigRevision.run_id == Run.id) & (
     ConfigRevision.revision == Run.config_revision
 )
@@ -109,6 +110,18 @@ def list_runs(store: Store, where: RunFilter) -> list[dict[str, Any]]:
     return listed
 
 
+def overview(listed: Iterable[Mapping[str, Any]]) -> list[list[str]]:
+    """Rows of `list_runs` as text, under `OVERVIEW_COLUMNS`."""
+    return [
+        [
+            *(str(run[column]) for column in OVERVIEW_COLUMNS[:-2]),
+            f"{run['created_at']:%Y-%m-%d %H:%M}Z",
+            ",".join(run["tags"]),
+        ]
+        for run in listed
+    ]
+
+
 def activity(store: Store) -> dict[str, list[dict[str, Any]]]:
     """Each run's stage and progress, and each worker's last heartbeat."""
     with store.read() as connection:
@@ -132,15 +145,15 @@ def _conditions(
 ) -> list[sa.ColumnElement[bool]]:
     conditions = [_option_is(connection, name, value) for name, value in where.options.items()]
     if where.model is not None:
-        conditions.append(model_matches(_texts(where.model)))
+        conditions.append(model_matches(texts(where.model)))
     if where.owner is not None:
-        conditions.append(Run.owner.in_(_texts(where.owner)))
+        conditions.append(Run.owner.in_(texts(where.owner)))
     if where.status is not None:
-        wanted = _texts(where.status)
+        wanted = texts(where.status)
         if unknown := set(wanted) - set(STATUSES):
             raise InputError(f"Unknown status {unknown.pop()!r}: use {', '.join(STATUSES)}.")
         conditions.append(status.in_(wanted))
-    for tag in _texts(where.tag or ()):
+    for tag in texts(where.tag or ()):
         conditions.append(Run.id.in_(sa.select(Tag.run_id).filter_by(tag=tag)))
     if where.since is not None:
         conditions.append(Run.created_at >= _moment(where.since, time.min))
@@ -149,7 +162,7 @@ def _conditions(
     return conditions
 
 
-def _texts(value: str | Iterable[str]) -> list[str]:
+def texts(value: str | Iterable[str]) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
 
 

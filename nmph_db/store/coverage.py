@@ -85,13 +85,14 @@ def unreachable(config: RunConfig, sample: pd.DataFrame, table: pd.DataFrame) ->
     ]
     if not beyond:
         return []
-    advice = f"--groups={_fitting_groups(random.quantile(0.002), random.quantile(0.998))}"
+    advice = f"--groups={_fitting_groups(*random.quantile([0.002, 0.998]).tolist())}"
     if config.metric == "cosine":
         advice += ", or --metric standardized, which spreads a narrow range"
         advice += " (start with --groups=-0.1:0.55:0.05)"
     return [
         f"Sampled pairs at layer {config.layer} have similarities from {low:.3f} to {high:.3f}, so "
-        f"{len(beyond)} of {len(asked)} groups look out of reach: {', '.join(beyond)}. Try {advice}."
+        f"{len(beyond)} of {len(asked)} groups look out of reach: {', '.join(beyond)}. "
+        f"Try {advice}."
     ]
 
 

@@ -7,6 +7,7 @@ from nmph_db.errors import (
     PermissionDeniedError,
     SchemaError,
     StoreError,
+    StoreFullError,
     StoreUnavailableError,
 )
 from nmph_db.store.location import Location
@@ -35,7 +36,7 @@ def _from_sqlite(error: sqlite3.Error, location: Location) -> NmphError:
     if code == "SQLITE_NOTADB":
         return SchemaError(f"{location} is not a database, and was left untouched.")
     if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-        return StoreError(
+        return StoreFullError(
             f"Cannot write to {location}: {error}. The disk or your quota may be full. What was "
             "committed is safe: free some space, then continue with `nmph resume`."
         )
@@ -58,7 +59,7 @@ def _from_postgresql(error: BaseException, location: Location) -> NmphError:
     if state in ("42501", "25006"):
         return PermissionDeniedError(f"PostgreSQL refused: {cause}")
     if state == "53100":
-        return StoreError(f"The server's disk is full: {cause} Free space, then `nmph resume`.")
+        return StoreFullError(f"The server's disk is full: {cause} Free space, then `nmph resume`.")
     if not state and any(sign in cause for sign in _REFUSED_LOGIN):
         return StoreError(f"Cannot log in to {location}: {cause}")
     lost = not state and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)

@@ -19,7 +19,9 @@ from nmph_db.store.models import Pair, SearchAttempt, SearchStep, Similarity, Tr
 _LAYER_SLOTS = 2**16
 
 
-def frame(connection: sa.Connection, query: sa.Select[Any], **dtypes: str) -> pd.DataFrame:
+def frame(
+    connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], **dtypes: str
+) -> pd.DataFrame:
     """Any query's rows, with the same dtypes on both databases and when there are none."""
     result = connection.execute(query)
     table = pd.DataFrame(result.all(), columns=list(result.keys()))
@@ -34,7 +36,9 @@ def _dtype(kind: object) -> str:
     return ""
 
 
-def numbers(connection: sa.Connection, query: sa.Select[Any]) -> dict[str, NDArray[Any]]:
+def numbers(
+    connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]
+) -> dict[str, NDArray[Any]]:
     """The columns of a numeric query without NULLs, taken straight from the driver."""
     layout = [(name, _dtype(column.type)) for name, column in query.selected_columns.items()]
     with connection.execute(query) as result:
@@ -169,7 +173,7 @@ def similarities(
 
 def _by_condition(
     connection: sa.Connection,
-    query: sa.Select[Any],
+    query: sa.Select[*tuple[Any, ...]],
     row: type[Trial | Similarity],
     chosen: PairFilter,
     conditions: list[int],

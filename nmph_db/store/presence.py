@@ -61,7 +61,7 @@ def forget(worker_id: str) -> None:
     _active_here.discard(worker_id)
 
 
-def is_known_dead(worker: sa.Row[Any]) -> bool:
+def is_known_dead(worker: sa.Row[*tuple[Any, ...]]) -> bool:
     """Whether a worker has surely ended. One on another host has only if it said so."""
     if worker.stopped_at is not None:
         return True
@@ -94,7 +94,7 @@ def list_workers(connection: sa.Connection) -> list[WorkerState]:
         .order_by(Worker.host, Worker.pid)
     )
 
-    def state(worker: sa.Row[Any]) -> str:
+    def state(worker: sa.Row[*tuple[Any, ...]]) -> str:
         if is_known_dead(worker):
             return "dead"
         return "silent" if worker.expires_at < moment else "working" if worker.name else "idle"

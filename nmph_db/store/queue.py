@@ -114,7 +114,7 @@ class Queue:
                 .group_by(*front.c)
                 .order_by(front.c.id)
             )
-            return [Front(*row) for row in rows]
+            return [Front._make(row) for row in rows]
 
     def claim(self, run_id: int, wave: int) -> Claim | None:
         """Take a free task of a run's front wave, or one whose lease has expired."""

@@ -55,6 +55,7 @@ class RunView:
         self.name: str = row.name
         self.uuid: str = row.uuid
         self.owner: str = row.owner
+        self.method_version: int = row.method_version
         self._row = row
 
     @property
@@ -126,7 +127,7 @@ class RunView:
             "uuid": self.uuid,
             "owner": self.owner,
             "created_at": self._row.created_at,
-            "method_version": self._row.method_version,
+            "method_version": self.method_version,
             "model": asdict(self.model),
             "revisions": [
                 {"revision": row.revision, "by": row.created_by, "at": row.created_at}

@@ -1,0 +1,1 @@
+"""The Python interface: a `Database` of `Run`s."""

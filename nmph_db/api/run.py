@@ -1,0 +1,257 @@
+"""`Run`: a stored run, with the calls that compute, annotate or move it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import pandas as pd
+
+from nmph_db.config.grid import format_grid
+from nmph_db.display import html_table
+from nmph_db.errors import ComputeError
+from nmph_db.runner import activations, submission, verification
+from nmph_db.runner.progress import Progress
+from nmph_db.runner.worker import Assignment, Worker
+from nmph_db.store import copying, runs, status
+from nmph_db.store.connection import Store
+from nmph_db.store.schema import open_store
+from nmph_db.store.view import RunView
+
+if TYPE_CHECKING:
+    from nmph_db.analysis import RunPlots
+    from nmph_db.api.database import Database
+
+
+class Run(RunView):
+    """One experiment. Get one from `db.run(...)`, `db.submit(...)` or `db[name]`.
+
+    >>> run = db[db.runs().name[0]]
+    >>> pairs, trials = run.pairs(), run.trials()
+    """
+
+    def resume(
+        self, *, queue: bool = False, device: str | None = None, progress: bool = True
+    ) -> Self:
+        """Compute what is missing, retrying failed work. With `queue`, leave that to workers.
+
+        >>> run.resume().status
+        'complete'
+        """
+        if self.status == "complete":
+            return self
+        runs.reopen_run(self._store, self._id)
+        if queue:
+            return self
+        try:
+            Worker(self._store, Assignment(device, self._id), Progress(progress)).work()
+        except KeyboardInterrupt:
+            if "IPython" in sys.modules:
+                print(f"Interrupted. Continue with db[{self.name!r}].resume()", file=sys.stderr)
+            raise
+        if self.status == "cancelled":
+            raise ComputeError(f"{self.name} was cancelled. Its rows are kept, and it can resume.")
+        if failed := self.failures():
+            raise ComputeError(
+                f"{self.name} failed. {failed[0].strip().splitlines()[-1]}\nSee the traceback with "
+                f"`nmph show {shlex.quote(self.name)}`; `nmph resume` tries again."
+            )
+        return self
+
+    def extend(
+        self,
+        *,
+        queue: bool = False,
+        device: str | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> Self:
+        """Add pairs, repetitions or a stage, and compute only what is missing.
+
+        Grids are added to. The options are `per_group`, `patience`, `repetitions`,
+        `interference_sample`, `interference_repetitions`, `survey`, `balanced_per_cell`,
+        `control` and `control_repetitions`.
+
+        >>> 12 in run.extend(repetitions=[12], progress=False).config.repetitions
+        True
+        """
+        submission.extend(
+            self._store, self._id, options, load_on=None if queue else device or "auto"
+        )
+        return self.resume(queue=queue, device=device, progress=progress)
+
+    def failures(self) -> list[str]:
+        """The traceback of each piece of work that is marked failed.
+
+        >>> run.failures()
+        []
+        """
+        with self._reading() as connection:
+            return [error for _, error in status.failures(connection, self._id)]
+
+    def cancel(self) -> None:
+        """Stop the run's workers. Its rows stay, and `resume` undoes this.
+
+        >>> queued = db.submit(run.config.model, name="second thoughts")
+        >>> queued.cancel()
+        >>> queued.status
+        'cancelled'
+        """
+        runs.cancel_run(self._store, self._id)
+
+    def delete(self) -> None:
+        """Remove the run and all of its rows, for good.
+
+        >>> db.submit(run.config.model, name="a slip").delete()
+        """
+        with self._store.write() as connection:
+            runs.delete_run(connection, self._id)
+
+    def tag(self, *tags: str) -> None:
+        """Add tags.
+
+        >>> run.tag("pilot")
+        >>> run.name in db.runs(tag="pilot").name.values
+        True
+        """
+        with self._store.write() as connection:
+            runs.add_tags(connection, self._id, tags)
+
+    def untag(self, *tags: str) -> None:
+        """Remove tags.
+
+        >>> run.untag("pilot")
+        """
+        with self._store.write() as connection:
+            runs.remove_tags(connection, self._id, tags)
+
+    def note(self, text: str) -> None:
+        """Add a dated note; `notes()` lists them.
+
+        >>> run.note("The top group is mostly identical pairs.")
+        """
+        with self._store.write() as connection:
+            runs.add_note(connection, self._id, text)
+
+    def diff(self, other: RunView) -> pd.DataFrame:
+        """The options in which two runs differ, with a column for each run.
+
+        >>> run.diff(run).empty
+        True
+        """
+        differences = self.config.differences(other.config)
+        if self.model.commit_hash != other.model.commit_hash:
+            differences["model commit"] = (self.model.commit_hash, other.model.commit_hash)
+        options = pd.Index(differences, name="option")
+        return pd.DataFrame(list(differences.values()), options, [self.name, other.name])
+
+    @property
+    def plot(self) -> RunPlots:
+        """This run's figures.
+
+        >>> figure = run.plot.accuracy()
+        """
+        from nmph_db.analysis import RunPlots
+
+        return RunPlots(self)
+
+    def activations(
+        self,
+        pair_id: int,
+        repetition: int = 1,
+        layer: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> activations.Activations:
+        """Recompute a pair's two hidden vectors, at the run's layer unless another is named.
+
+        >>> x, y = run.activations(run.pairs().pair_id[0], repetition=3)
+        >>> x.shape == (run.model.hidden_size,)
+        True
+        """
+        return activations.recompute(self, pair_id, repetition, layer, device)
+
+    def verify(
+        self, samples: int = 20, *, interference: int = 1, seed: int = 0, device: str | None = None
+    ) -> verification.Verification:
+        """Recompute `samples` values of each kind with plain passes, and compare.
+
+        An interference value takes a pass for each sampled token, so those are counted apart.
+
+        >>> run.verify(samples=2).passed
+        True
+        """
+        return verification.verify(self._store, self._id, samples, interference, seed, device)
+
+    def export(
+        self, out: str | os.PathLike[str], format: Literal["csv", "parquet"] = "csv"
+    ) -> list[Path]:
+        """Write the run's rows as tidy files, and return their paths.
+
+        >>> "pairs.csv" in [path.name for path in run.export("exported")]
+        True
+        """
+        from nmph_db.export import export_run
+
+        return export_run(self, out, format)
+
+    def copy_to(
+        self,
+        target: Database | str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        replace: bool = False,
+    ) -> str:
+        """Copy the run to another store. Returns `copied`, `updated`, `replaced` or `unchanged`.
+
+        >>> run.copy_to("archive.db"), run.copy_to("archive.db")
+        ('copied', 'unchanged')
+        """
+
+        def copy(store: Store) -> str:
+            return copying.copy_run(self._store, self._id, store, name, replace)
+
+        if not isinstance(target, str | os.PathLike):
+            return copy(target._store)
+        with closing(open_store(target)) as store:
+            return copy(store)
+
+    def summary(self) -> dict[str, str]:
+        """The facts that the run shows of itself.
+
+        >>> run.summary()["status"]
+        'complete'
+        """
+        config, model, sources = self.config, self.model, self.pairs()["source"].value_counts()
+        stages = {
+            "interference": config.interference_sample,
+            "survey": config.survey,
+            "controls": config.control,
+        }
+        facts = {
+            "run": self.name,
+            "status": self.status,
+            "model": f"{model.name} ({config.dtype}, {model.commit_hash[:19]})",
+            "pairs": ", ".join(f"{count:,} {source}" for source, count in sources.items())
+            or "none",
+            "search": "" if config.pairs else f"{config.strategy}, {config.per_group} a group",
+            "groups": f"{config.groups}, {config.metric}, layer {config.layer} of {model.layers}",
+            "repetitions": format_grid(config.grid),
+            "also measured": ", ".join(stage for stage, wanted in stages.items() if wanted),
+            "tags": ", ".join(config.tags),
+            "created": f"{self._row.created_at:%Y-%m-%d %H:%M} UTC by {self.owner}",
+        }
+        return {label: text for label, text in facts.items() if text}
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r} of {self.model.name}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text("\n".join(f"{label:<14} {text}" for label, text in self.summary().items()))
+
+    def _repr_html_(self) -> str:
+        return html_table(self.summary().items())

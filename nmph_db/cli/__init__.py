@@ -1,0 +1,78 @@
+"""The `nmph` command. Results go to standard output, and progress to standard error."""
+
+import logging
+import os
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from nmph_db.cli import admin, compute, demo, lab, results
+from nmph_db.errors import NmphError
+from nmph_db.runner.signals import interrupt_on_termination
+from nmph_db.version import __version__
+
+INTERRUPTED = 130
+
+# Typer's own tracebacks can print local variables, and so a password.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for commands in (demo.app, compute.app, results.app, lab.app):
+    app.add_typer(commands)
+app.add_typer(admin.app, name="db")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"nmph-db {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Track experiments on associative learning in language models."""
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    logger = logging.getLogger("nmph_db")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    interrupt_on_termination()
+    sys.exit(_exit_code())
+
+
+def _exit_code() -> int:
+    try:
+        code = app(prog_name="nmph", standalone_mode=False) or 0
+    except (KeyboardInterrupt, typer.Abort):
+        code = INTERRUPTED
+    except NmphError as error:
+        _complain(f"Error: {error}")
+        return error.exit_code
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer does not export its usage errors' class
+            raise
+        message = error.format_message()
+        _complain(message if "Usage:" in message else f"Error: {message}\nSee --help.")
+        return 2
+    if code == INTERRUPTED:
+        _complain(
+            "Interrupted. What was committed is kept, and `nmph resume NAME` continues a run."
+        )
+    return int(code)
+
+
+def _complain(message: str) -> None:
+    """Errors can quote a misplaced argument, which may be a URL with its password."""
+    print(re.sub(r"(://[^:/@\s]*:)\S*@", r"\1***@", message), file=sys.stderr)

@@ -1,0 +1,103 @@
+"""Commands that start, queue and continue runs."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nmph_db.cli.common import Db, Device, Name, given, open_database, with_run_options
+from nmph_db.config import RunConfig
+from nmph_db.config.extension import EXTENDABLE
+from nmph_db.errors import ComputeError, InputError, ModelError
+
+if TYPE_CHECKING:
+    from nmph_db.api.run import Run
+
+app = typer.Typer()
+
+RUN_OPTIONS = [name for name in RunConfig.model_fields if name != "model"]
+Model = Annotated[str | None, typer.Argument(help="Hugging Face model name or local folder.")]
+NewName = Annotated[str | None, typer.Option(help="The run's name; the model's if left out.")]
+Config = Annotated[Path | None, typer.Option(help="TOML config or study; flags override it.")]
+Queue = Annotated[bool, typer.Option("--queue", help="Leave the work to `nmph worker`.")]
+
+
+@app.command()
+@with_run_options(RUN_OPTIONS)
+def run(
+    model: Model = None,
+    name: NewName = None,
+    config: Config = None,
+    db: Db = None,
+    device: Device = None,
+    **options: Any,
+) -> None:
+    """Run an experiment or a study here. Repeating the command resumes it."""
+    runs = _submit(db, config, given({"model": model, "name": name, **options}), device or "auto")
+    unfinished = []
+    for each in runs:
+        try:
+            _report(each.resume(device=device))
+        except (ComputeError, ModelError) as error:  # one bad run must not stop a study
+            if len(runs) == 1:
+                raise
+            print(f"Error: {error}", file=sys.stderr)
+            unfinished.append(each.name)
+    if unfinished:
+        raise ComputeError(f"These runs did not finish: {', '.join(unfinished)}.")
+
+
+@app.command()
+@with_run_options(RUN_OPTIONS)
+def submit(
+    model: Model = None, name: NewName = None, config: Config = None, db: Db = None, **options: Any
+) -> None:
+    """Queue an experiment or a study for workers, without loading weights."""
+    for each in _submit(db, config, given({"model": model, "name": name, **options}), None):
+        print(f"{each.name}: {each.status}")
+
+
+@app.command()
+def resume(name: Name, db: Db = None, device: Device = None, queue: Queue = False) -> None:
+    """Continue an interrupted, failed or cancelled run."""
+    _report(open_database(db)[name].resume(queue=queue, device=device))
+
+
+@app.command()
+@with_run_options([*EXTENDABLE, "tags"], defaults=False)
+def extend(
+    name: Name,
+    config: Config = None,
+    db: Db = None,
+    device: Device = None,
+    queue: Queue = False,
+    **options: Any,
+) -> None:
+    """Add pairs, repetitions or a stage to a run, computing only what is missing."""
+    wanted, *others = _from_file(config, given(options))
+    wanted.pop("name", None)
+    if others or not wanted:
+        raise InputError("Say what to add to this one run, such as --per-group 100 or --control.")
+    _report(open_database(db)[name].extend(queue=queue, device=device, **wanted))
+
+
+def _from_file(config: Path | None, flags: dict[str, Any]) -> list[dict[str, Any]]:
+    from nmph_db.inputs.study import read_study
+
+    return [options | flags for options in read_study(config)] if config else [flags]
+
+
+def _submit(
+    db: str | None, config: Path | None, flags: dict[str, Any], load_on: str | None
+) -> "list[Run]":
+    from nmph_db.runner.preparation import Request
+
+    requests = [Request.read(options) for options in _from_file(config, flags)]
+    return open_database(db, create=True)._submit(requests, load_on)
+
+
+def _report(run: "Run") -> None:
+    print(f"{run.name}: {run.status}, {len(run.pairs()):,} pairs")
+    for warning in run.warnings():
+        print(f"Warning: {warning}")

@@ -1,0 +1,131 @@
+"""Commands that read runs."""
+
+import json
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from nmph_db.cli.common import AsJson, Db, Device, Name, open_database
+from nmph_db.display import text_table
+from nmph_db.errors import MissingDataError
+from nmph_db.store import catalog
+from nmph_db.store.schema import open_store
+
+if TYPE_CHECKING:
+    from nmph_db.api.run import Run
+
+app = typer.Typer()
+
+Out = Annotated[Path, typer.Option(help="Folder to write to.")]
+Several = list[str] | None
+SHOWN_STATISTICS = ["phase", "similarity_group", "n", "mean", "sem", "t", "q", "effect"]
+
+
+@app.command()
+def ls(
+    db: Db = None,
+    model: Annotated[Several, typer.Option(help="A model's name, or its last part.")] = None,
+    tag: Annotated[Several, typer.Option(help="Only runs with this tag.")] = None,
+    owner: Annotated[Several, typer.Option(help="Only this user's runs.")] = None,
+    status: Annotated[Several, typer.Option(help="Only runs with this status.")] = None,
+    since: Annotated[str | None, typer.Option(help="Created on or after this date.")] = None,
+    until: Annotated[str | None, typer.Option(help="Created on or before this date.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs."""
+    where = catalog.RunFilter(
+        model or None, tag or None, owner or None, status or None, since, until
+    )
+    listed = catalog.list_runs(open_store(db, read_only=True), where)
+    if as_json:
+        print(json.dumps(listed, default=str, indent=2))
+    else:
+        print(text_table(catalog.overview(listed), catalog.OVERVIEW_COLUMNS))
+
+
+@app.command()
+def show(name: Name, db: Db = None) -> None:
+    """Show a run: its config, groups, warnings, phases and statistics."""
+    run = open_database(db, read_only=True)[name]
+    print(text_table(run.summary().items()))
+    print(f"\n{text_table(run.config.as_text().items(), ('option', 'value'))}")
+    print(f"\n{run.groups().to_string(index=False)}")
+    print_statistics(run)
+    for note in run.notes().itertuples():
+        print(f"\nNote by {note.author}, {note.created_at:%Y-%m-%d}: {note.text}")
+    for traceback in dict.fromkeys(run.failures()):
+        print(f"\n{traceback}")
+
+
+def print_statistics(run: "Run") -> None:
+    from nmph_db import analysis
+
+    try:
+        phases = analysis.phases(run)[["repetition", "accuracy", "phase"]]
+        print(f"\n{phases.to_string(index=False, float_format='{:.3f}'.format)}")
+        change = analysis.change(run)[SHOWN_STATISTICS]
+        print(f"\n{change.to_string(index=False, float_format='{:.3g}'.format)}\n")
+        print("\n".join(analysis.findings(run)))
+    except MissingDataError as error:
+        print(f"\n{error}")
+    for warning in run.warnings():
+        print(f"Warning: {warning}")
+
+
+@app.command()
+def report(
+    names: Annotated[list[str], typer.Argument(help="One run or several.")],
+    out: Out,
+    db: Db = None,
+    formats: Annotated[
+        Several, typer.Option("--format", help="png, svg or pdf; repeat for several.")
+    ] = None,
+) -> None:
+    """Write a self-contained report, with its figures and tables beside it."""
+    from nmph_db import analysis
+
+    runs = open_database(db, read_only=True).select(names)
+    print(analysis.report(runs, out, formats=formats or ["png"]))
+
+
+@app.command()
+def export(
+    name: Name,
+    out: Out,
+    db: Db = None,
+    format: Annotated[Literal["csv", "parquet"], typer.Option(help="File format.")] = "csv",
+) -> None:
+    """Write a run's rows as tidy files."""
+    print(*open_database(db, read_only=True)[name].export(out, format), sep="\n")
+
+
+@app.command()
+def verify(
+    name: Name,
+    db: Db = None,
+    device: Device = None,
+    samples: Annotated[int, typer.Option(help="Values of each kind to recompute.")] = 20,
+    interference: Annotated[
+        int, typer.Option(help="Interference values to recompute, at a pass per sampled token.")
+    ] = 1,
+    seed: Annotated[int, typer.Option(help="Seed of the sample.")] = 0,
+) -> None:
+    """Recompute stored values with plain passes. Exits 1 if they differ."""
+    run = open_database(db, read_only=True)[name]
+    result = run.verify(samples, interference=interference, seed=seed, device=device)
+    print(result)
+    raise typer.Exit(0 if result.passed else 1)
+
+
+@app.command()
+def shell(
+    db: Db = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every change.")] = False,
+) -> None:
+    """Open IPython with the store ready."""
+    from nmph_db.repl import start_shell
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # IPython would take our interrupt for Ctrl-C
+    start_shell(open_database(db, read_only=read_only))

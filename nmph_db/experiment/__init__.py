@@ -1,0 +1,1 @@
+"""Search, trials and interference: a model in, plain records out."""

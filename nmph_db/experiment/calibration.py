@@ -1,0 +1,59 @@
+"""Samples taken before anything else: the metric's scales, and the range of similarities."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmph_db.config import RunConfig
+from nmph_db.experiment import draws
+from nmph_db.experiment.scoring import Scorer
+from nmph_db.lm.model import LanguageModel, finite_array
+from nmph_db.records import Ints, LayerScale, RangeSample
+
+SCALE_PROMPTS = 1024
+RANGE_CUES = 64
+RANGE_TARGETS = 32
+# A dimension that varies less than this, relative to its layer, holds only rounding noise.
+NOISE_FLOOR = 1e-6
+
+
+def scale_pairs(words: Ints, seed: int) -> Ints:
+    return draws.with_replacement(words, 2 * SCALE_PROMPTS, seed, "scales").reshape(-1, 2)
+
+
+def layer_scales(model: LanguageModel, words: Ints, seed: int) -> list[LayerScale]:
+    """Each dimension's mean and deviation over both tokens of random `[BOS, x, y]` prompts."""
+    prompts = model.ids(np.insert(scale_pairs(words, seed), 0, model.info.bos_id, axis=1))
+
+    def sums(layer: int, states: Tensor) -> Tensor:
+        exact = states.flatten(0, 1).cpu().double()
+        return torch.stack([exact.sum(0), exact.square().sum(0)])
+
+    batches = model.in_batches(
+        len(prompts),
+        3,
+        lambda part: model.read_positions(prompts[part], (1, 2), model.all_layers, sums).layers,
+    )
+    scales = []
+    for layer, parts in enumerate(zip(*batches, strict=True)):
+        mean, mean_square = finite_array(torch.stack(parts).sum(0)) / (2 * len(prompts))
+        deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
+        deviation[deviation <= NOISE_FLOOR * np.sqrt(mean_square.mean())] = np.inf
+        scales.append(LayerScale(layer, *(v.astype("<f4").tobytes() for v in (mean, deviation))))
+    return scales
+
+
+def range_sample(scorer: Scorer, eligible: Ints, config: RunConfig) -> list[RangeSample]:
+    """Random pairs, and each cue with itself where the search would try that."""
+    cues = draws.sample(eligible, RANGE_CUES, config.seed, "range cues").tolist()
+    with_itself = not config.distinct and config.strategy != "screen"
+    rows = []
+    for x in cues:
+        others = draws.sample(eligible[eligible != x], RANGE_TARGETS, config.seed, "range", x)
+        rows.append([x, *others.tolist()] if with_itself else others.tolist())
+    similarities = scorer.candidates(cues, np.array(rows)).tolist()
+    return [
+        RangeSample(x, y, similarity)
+        for x, targets, values in zip(cues, rows, similarities, strict=True)
+        for y, similarity in zip(targets, values, strict=True)
+    ]

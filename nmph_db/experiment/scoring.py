@@ -1,0 +1,69 @@
+"""Initial similarity, `S_1`, at the run's layer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from nmph_db.experiment.metric import Metric
+from nmph_db.lm.model import LanguageModel, finite_array
+from nmph_db.records import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: LanguageModel
+    metric: Metric
+    layer: int
+
+    def pairs(self, pairs: Sequence[Sequence[int]]) -> Floats:
+        """The similarity of each `(x, y)`."""
+        model = self.model
+        prompts = model.ids([(model.info.bos_id, x, y) for x, y in pairs])
+
+        def score(part: slice) -> Tensor:
+            reading = model.read_positions(
+                prompts[part], (1, 2), [self.layer], self.metric.within_pairs
+            )
+            return reading.layers[0][:, 0]
+
+        return finite_array(torch.cat(model.in_batches(len(pairs), 3, score)))
+
+    def candidates(self, cues: Sequence[int], candidates: Ints) -> Floats:
+        """Cue × candidate similarities, for a row of candidates to each cue."""
+        model = self.model
+        trunks = model.ids([(model.info.bos_id, x) for x in cues])
+        tokens = model.ids(candidates)
+
+        def score(rows: slice, columns: slice) -> Tensor:
+            # The cue is read as one more branch, straight after BOS.
+            branches = torch.cat([trunks[rows, 1:], tokens[rows, columns]], 1)
+            forks = [1] + [2] * (branches.shape[1] - 1)
+            reading = model.read_branches(
+                trunks[rows],
+                branches[:, :, None],
+                forks,
+                [self.layer],
+                lambda layer, states: self.metric.between(layer, states, 1),
+            )
+            return reading.layers[0][:, 0]
+
+        def score_rows(rows: slice) -> Tensor:
+            height = len(trunks[rows])
+            parts = model.in_batches(tokens.shape[1], height, lambda columns: score(rows, columns))
+            return torch.cat(parts, 1)
+
+        return finite_array(torch.cat(model.in_batches(len(cues), tokens.shape[1] + 3, score_rows)))
+
+    def gradient(self, x: int, y: int) -> tuple[float, Floats]:
+        """`S_1`, and for every token its gradient by `y`'s one-hot, less that at `y` itself."""
+
+        def similarity(states: Tensor) -> Tensor:
+            unit = self.metric.unit(self.layer, states[1:])
+            return unit[0] @ unit[1]
+
+        prompt = (self.model.info.bos_id, x, y)
+        value, gradient = self.model.token_gradient(prompt, self.layer, similarity)
+        both = finite_array(torch.cat([value.clamp(-1, 1)[None], gradient - gradient[y]]))
+        return float(both[0]), both[1:]

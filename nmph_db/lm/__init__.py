@@ -1,0 +1,1 @@
+"""A language model: its identity, its vocabulary and its forward passes."""

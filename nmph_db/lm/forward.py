@@ -1,0 +1,97 @@
+"""One forward pass that keeps only the chosen positions of the chosen layers."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from nmph_db.lm.attention import Layout, branching
+
+# Takes a layer's number and its batch × position × dimension states, and returns what to keep.
+Reduce = Callable[[int, Tensor], Tensor]
+
+
+class Reading(NamedTuple):
+    """What was kept of each layer asked for, and logits as batch × position × token."""
+
+    layers: list[Tensor]
+    logits: Tensor | None
+
+
+class _DeepEnoughError(Exception):
+    """Leaves a pass once the last wanted layer has been read."""
+
+
+def keep_all(layer: int, states: Tensor) -> Tensor:
+    return states
+
+
+class Forward:
+    """Without `taps` it reads `output_hidden_states`, which runs and keeps everything."""
+
+    def __init__(self, network: Any, depth: int) -> None:
+        self.network = network
+        self.depth = depth
+        self.taps: list[torch.nn.Module] | None = None
+        self._trims_logits = "logits_to_keep" in inspect.signature(network.forward).parameters
+
+    def find_taps(self) -> list[torch.nn.Module]:
+        """The blocks, whose inputs are layers 0 to L-1, and the decoder, whose output is L."""
+        decoder = self.network.get_decoder()
+        if decoder is self.network:
+            decoder = self.network.base_model
+        for module in decoder.modules():
+            if isinstance(module, torch.nn.ModuleList) and len(module) == self.depth:
+                return [*module, decoder]
+        raise LookupError("its blocks were not found")
+
+    def __call__(
+        self,
+        tokens: Tensor,
+        at: Tensor | slice,
+        layers: Sequence[int],
+        reduce: Reduce = keep_all,
+        logits_at: Tensor | None = None,
+        layout: Layout | None = None,
+    ) -> Reading:
+        # An explicit mask stops Transformers from taking repeated positions for packed texts.
+        inputs: dict[str, Any] = {"attention_mask": torch.ones_like(tokens), "use_cache": False}
+        if layout is not None:
+            inputs["position_ids"] = layout.positions[None]
+        if self._trims_logits:
+            inputs["logits_to_keep"] = 1 if logits_at is None else logits_at
+        kept: dict[int, Tensor] = {}
+
+        def keep(layer: int, states: Tensor) -> None:
+            kept[layer] = reduce(layer, states[:, at].float())
+
+        def tap(layer: int, states: Tensor) -> None:
+            keep(layer, states)
+            if logits_at is None and layer == max(layers):
+                raise _DeepEnoughError
+
+        logits = None
+        with ExitStack() as hooks, branching(layout), suppress(_DeepEnoughError):
+            for layer in layers if self.taps else ():
+                hooks.enter_context(self._hook(layer, partial(tap, layer)))
+            output = self.network(input_ids=tokens, output_hidden_states=not self.taps, **inputs)
+            for layer in () if self.taps else layers:
+                keep(layer, output.hidden_states[layer])
+            if logits_at is not None:
+                logits = output.logits if self._trims_logits else output.logits[:, logits_at]
+        return Reading([kept[layer] for layer in layers], logits)
+
+    def _hook(self, layer: int, receive: Callable[[Tensor], None]) -> Any:
+        assert self.taps
+        if layer == self.depth:
+            return self.taps[layer].register_forward_hook(lambda _, __, output: receive(output[0]))
+        return self.taps[layer].register_forward_pre_hook(
+            lambda _, args, named: receive(args[0] if args else named["hidden_states"]),
+            with_kwargs=True,
+        )

@@ -1,0 +1,88 @@
+"""Faster float32 arithmetic on a CPU, through the oneDNN library that torch ships.
+
+torch's default matrix product runs at under half of oneDNN's rate on some processors. These
+replacements read the model's own weights, so they need no more memory.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+Replacements = dict[nn.Module, Callable[..., Any]]
+
+
+def suits(network: Any) -> bool:
+    return bool(
+        network.device.type == "cpu"
+        and network.dtype == torch.float32
+        and torch.backends.mkldnn.is_available()
+    )
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    """`x @ weight.T + bias`, and then an activation."""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, then, [], "")
+    return result
+
+
+class _DifferentiableProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.weight = weight
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return product(gradient.contiguous(), context.weight.T), None, None
+
+
+def _linear(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    compute: Any = _DifferentiableProduct.apply if x.requires_grad else product
+    result: Tensor = compute(x, weight, bias)
+    return result
+
+
+def linear_layers(network: nn.Module) -> Replacements:
+    found: Replacements = {}
+    for module in network.modules():
+        if type(module) is nn.Linear:
+            found[module] = partial(_linear, module.weight, module.bias)
+        elif type(module) is Conv1D:
+            found[module] = partial(_linear, module.weight.T, module.bias)
+    return found
+
+
+def _gated_mlp(mlp: Any, x: Tensor) -> Tensor:
+    gate = product(x, mlp.gate_proj.weight, mlp.gate_proj.bias, "swish")
+    return product(
+        gate.mul_(product(x, mlp.up_proj.weight, mlp.up_proj.bias)),
+        mlp.down_proj.weight,
+        mlp.down_proj.bias,
+    )
+
+
+def _rms_norm(norm: Any, x: Tensor) -> Tensor:
+    length: Tensor = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+    scale = length.square_().div_(x.shape[-1]).add_(norm.variance_epsilon).rsqrt_()
+    return (x * scale).mul_(norm.weight)
+
+
+def fused_layers(network: Any) -> Replacements:
+    """Llama-style blocks with fewer trips through memory. Gradients take the model's own code."""
+    config = network.config
+    if config.model_type not in ("llama", "mistral", "qwen2") or config.hidden_act != "silu":
+        return {}
+
+    def unless_differentiating(fused: Callable[..., Tensor], module: Any, x: Tensor) -> Any:
+        return type(module).forward(module, x) if x.requires_grad else fused(module, x)
+
+    return {
+        module: partial(unless_differentiating, fused, module)
+        for module in network.modules()
+        for suffix, fused in (("MLP", _gated_mlp), ("RMSNorm", _rms_norm))
+        if type(module).__name__.endswith(suffix)
+    }

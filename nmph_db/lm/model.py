@@ -1,0 +1,223 @@
+"""`LanguageModel`: the passes that the experiment is built from."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nmph_db.errors import ComputeError
+from nmph_db.lm.attention import Layout
+from nmph_db.lm.forward import Forward, Reading, Reduce, keep_all
+from nmph_db.records import ModelInfo
+
+logger = logging.getLogger(__name__)
+
+# Tokens in one pass. A CPU is fastest when a pass stays in its cache.
+CPU_BATCH_TOKENS = 1100
+GPU_BATCH_TOKENS = 8192
+
+Result = TypeVar("Result")
+
+
+class LanguageModel:
+    """A loaded model. `loading.load` makes one, and turns on the fast paths that it passes."""
+
+    def __init__(self, network: Any, info: ModelInfo) -> None:
+        self.network = network
+        self.info = info
+        self.device: torch.device = network.device
+        self.forward = Forward(network, info.layers)
+        self.shares_trunks = False
+        self.fast_paths: list[str] = []
+        self.batch_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
+
+    @property
+    def all_layers(self) -> range:
+        return range(self.info.layers + 1)
+
+    def ids(self, values: Any) -> Tensor:
+        return torch.as_tensor(np.array(values, np.int64)).to(self.device, non_blocking=True)
+
+    @torch.inference_mode()
+    def read_positions(
+        self,
+        tokens: Tensor,
+        positions: Sequence[int],
+        layers: Sequence[int],
+        reduce: Reduce = keep_all,
+        logits_at: Sequence[int] | None = None,
+    ) -> Reading:
+        """Read chosen positions of a batch of whole prompts."""
+        predicting = None if logits_at is None else self.ids(logits_at)
+        return self.forward(tokens, self.ids(positions), layers, reduce, predicting)
+
+    @torch.inference_mode()
+    def read_branches(
+        self,
+        trunk: Tensor,
+        branches: Tensor,
+        forks: Sequence[int],
+        layers: Sequence[int],
+        reduce: Reduce = keep_all,
+        *,
+        logits: bool = False,
+    ) -> Reading:
+        """Read every token of `branches` (batch × branch × token), one branch after another.
+
+        Branch `i` follows the first `forks[i]` tokens of `trunk`. Logits are at its first token.
+        """
+        if not self.shares_trunks:
+            return self._read_branches_apart(trunk, branches, forks, layers, reduce, logits)
+        layout = Layout(max(forks), self.ids(forks), branches.shape[2])
+        tokens = torch.cat([trunk[:, : layout.trunk], branches.flatten(1)], 1)
+        firsts = self.ids(range(layout.trunk, tokens.shape[1], layout.width)) if logits else None
+        return self.forward(tokens, slice(layout.trunk, None), layers, reduce, firsts, layout)
+
+    def _read_branches_apart(
+        self,
+        trunk: Tensor,
+        branches: Tensor,
+        forks: Sequence[int],
+        layers: Sequence[int],
+        reduce: Reduce,
+        logits: bool,
+    ) -> Reading:
+        rows, _, width = branches.shape
+
+        def read(fork: int, members: list[int]) -> list[Tensor]:
+            shared = trunk[:, None, :fork].expand(-1, len(members), -1)
+            prompts = torch.cat([shared, branches[:, members]], 2).flatten(0, 1)
+            states, scores = self.read_positions(
+                prompts, range(fork, fork + width), layers, logits_at=[fork] if logits else None
+            )
+            parts = states if scores is None else [*states, scores]
+            return [part.unflatten(0, (rows, -1)) for part in parts]
+
+        order, parts = [], []
+        for fork in sorted(set(forks)):
+            members = [index for index, other in enumerate(forks) if other == fork]
+            order += members
+            parts += self.in_batches(
+                len(members),
+                rows * (fork + width),
+                lambda part: read(fork, members[part]),  # noqa: B023  (called at once)
+            )
+        back = self.ids(np.argsort(order))
+        whole = [torch.cat(pieces, 1)[:, back].flatten(1, 2) for pieces in zip(*parts, strict=True)]
+        kept = [reduce(layer, states) for layer, states in zip(layers, whole, strict=False)]
+        return Reading(kept, whole[-1] if logits else None)
+
+    def token_gradient(
+        self, prompt: Sequence[int], layer: int, measure: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """A number measured on one layer's states, and its gradient by the last token's one-hot."""
+        leaves = []
+
+        def make_leaf(module: object, args: object, embedded: Tensor) -> Tensor:
+            leaves.append(embedded.detach().requires_grad_())
+            return leaves[-1].clone()  # some models go on to change it in place
+
+        embedding = self.network.get_input_embeddings()
+        with torch.inference_mode(False), torch.enable_grad():
+            with embedding.register_forward_hook(make_leaf):
+                states = self.forward(self.ids([prompt]), slice(None), [layer]).layers[0]
+            value = measure(states[0])
+            (gradient,) = torch.autograd.grad(value, leaves[0])
+        table, scale = self._embedding_table
+        direction = gradient[0, -1].float() * scale
+        return value.detach(), torch.cat([rows.float() @ direction for rows in table.split(16384)])
+
+    @cached_property
+    def _embedding_table(self) -> tuple[Tensor, Tensor]:
+        """A table and a factor that give what the embedding module puts out. Gemma's scales."""
+        embedding = self.network.get_input_embeddings()
+        everything = torch.arange(len(embedding.weight), device=self.device)
+        probe = everything[:: max(1, len(everything) // 64)]
+        put_out, stored = embedding(probe).float(), embedding.weight[probe].float()
+        scale = put_out.norm() / stored.norm()
+        tolerance = 8 * torch.finfo(embedding.weight.dtype).eps
+        if (put_out - scale * stored).norm() <= tolerance * put_out.norm():
+            return embedding.weight, scale
+        return embedding(everything), torch.ones_like(scale)
+
+    def passes_for(self, lengths: Sequence[int]) -> list[list[int]]:
+        """Which prompts, by index, may be read from one pass over the longest of them."""
+        short = [i for i, length in enumerate(lengths) if length <= self._stable_length]
+        alone = [[i] for i, length in enumerate(lengths) if length > self._stable_length]
+        return [short, *alone] if short else alone
+
+    @cached_property
+    def _stable_length(self) -> float:
+        """Beyond this length, dynamic and longrope positions depend on the length of the pass."""
+        config = self.network.config.get_text_config()
+        rope = getattr(config, "rope_parameters", None) or {}
+        kinds = [rope, *(value for value in rope.values() if isinstance(value, dict))]
+        return min(
+            (
+                kind.get("original_max_position_embeddings") or config.max_position_embeddings
+                for kind in kinds
+                if kind.get("rope_type") in ("dynamic", "longrope")
+            ),
+            default=math.inf,
+        )
+
+    def in_batches(
+        self, count: int, tokens_each: float, compute: Callable[[slice], Result]
+    ) -> list[Result]:
+        """Compute `count` items in even batches, and remember a size that ran out of memory."""
+        results = []
+        start = 0
+        while start < count:
+            most = max(1, int(self.batch_tokens / tokens_each))
+            size = math.ceil((count - start) / math.ceil((count - start) / most))
+            try:
+                results.append(compute(slice(start, start + size)))
+                start += size
+                continue
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            release_memory()
+            if size == 1:
+                raise ComputeError(
+                    f"Out of memory on {self.device} with a single prompt. Use a device with more "
+                    "memory, or fewer repetitions."
+                )
+            self.batch_tokens = max(1, int(size * tokens_each / 2))
+            logger.warning("Out of memory; going on with %d tokens a batch.", self.batch_tokens)
+        return results
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    signs = ("out of memory", "can't allocate memory")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        sign in str(error) for sign in signs
+    )
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+
+
+def finite_array(values: Tensor) -> NDArray[Any]:
+    """Bring results to the host, and refuse any that are not finite."""
+    array = values.detach().cpu().numpy()
+    if not np.isfinite(array).all():
+        raise ComputeError(
+            "The model's activations are not finite, so nothing was stored. If the run uses "
+            "float16, start one in float32 or bfloat16."
+        )
+    return array

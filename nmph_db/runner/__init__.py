@@ -1,0 +1,1 @@
+"""Turn requests into runs, and runs into rows: plan, claim, compute, commit."""

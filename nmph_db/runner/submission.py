@@ -1,0 +1,114 @@
+"""Queue new runs, recognise repeated requests, and extend runs."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from nmph_db.config import RunConfig
+from nmph_db.config.extension import grown
+from nmph_db.errors import InputError
+from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
+from nmph_db.runner.models import get_model
+from nmph_db.runner.preparation import Request, fit_to_model, resolve
+from nmph_db.store import catalog, runs
+from nmph_db.store.connection import Store, current_user
+from nmph_db.store.runs import NewRun
+from nmph_db.store.view import RunView
+
+logger = logging.getLogger(__name__)
+
+
+def submit(store: Store, requests: Sequence[Request], *, load_on: str | None = None) -> list[int]:
+    """Store all of the runs or none, and return their keys. A repeated request finds its run.
+
+    With `load_on`, the first new run's model is loaded on that device before anything is stored.
+    """
+    store.require_writable()
+    from nmph_db.lm.identity import identify
+
+    identity_of, source_of = cache(identify), cache(locate)
+    run_ids: dict[str, int] = {}
+    resolved: dict[str, NewRun] = {}
+    for request in requests:
+        if request.name in resolved:
+            raise InputError(f"Two runs are named {request.name!r}.")
+        config = request.config
+        run_id = catalog.run_id_of(store, request.name)
+        earlier = None if run_id is None else RunView(store, run_id)
+        source = _pinned_source(earlier, config) or source_of(config.model, config.revision)
+        resolved[request.name] = resolve(request, identity_of(source))
+        if run_id is not None and earlier is not None:
+            _require_same(store, earlier, resolved[request.name])
+            run_ids[request.name] = run_id
+    fresh = [new for name, new in resolved.items() if name not in run_ids]
+    for new in fresh:
+        for notice in new.origin["notices"]:
+            logger.warning("%s: %s", new.name, notice)
+    if fresh and load_on is not None:
+        get_model(fresh[0].model, fresh[0].config.dtype, load_on)
+    with store.write() as connection:
+        for name, run_id in run_ids.items():
+            runs.add_tags(connection, run_id, resolved[name].config.tags)
+        created = {new.name: runs.create_run(connection, new) for new in fresh}
+    for name, run_id in created.items():
+        if run_id is None:  # another process took the name a moment ago
+            run_id = catalog.find_run(store, name)
+            _require_same(store, RunView(store, run_id), resolved[name])
+        run_ids[name] = run_id
+    return [run_ids[name] for name in resolved]
+
+
+def _pinned_source(earlier: RunView | None, config: RunConfig) -> Source | None:
+    """A repeated request means the commit that the run pinned, even if the hub has moved on."""
+    if earlier is None or earlier.model.commit_hash.startswith(CONTENT_HASH):
+        return None
+    if (earlier.model.name, earlier.config.revision) != (config.model, config.revision):
+        return None
+    return Source(earlier.model.name, earlier.model.commit_hash)
+
+
+def _require_same(store: Store, run: RunView, new: NewRun) -> None:
+    with store.read() as connection:
+        if run.owner != current_user(connection):
+            raise InputError(
+                f"The name {run.name!r} is taken by {run.owner}'s run. Choose another name, or "
+                f"help with that run: nmph resume {shlex.quote(run.name)}"
+            )
+    if all(config.differences(new.config) for config in run.config_history):
+        lines = [
+            f"\n  {option}: stored {stored or 'none'}, requested {requested or 'none'}"
+            for option, (stored, requested) in run.config.differences(new.config).items()
+        ]
+        raise InputError(
+            f"The run {run.name!r} exists with another config:{''.join(lines)}\n"
+            "Choose another name, or add to the run with `nmph extend`."
+        )
+    locate_pinned(run.model.name, run.model.commit_hash)
+
+
+def extend(store: Store, run_id: int, options: Mapping[str, Any], *, load_on: str | None) -> None:
+    """Append a config revision, unless the run already has all that `options` ask for."""
+    run = RunView(store, run_id)
+    history = run.config_history
+    old = history[-1]
+    given = dict(options)
+    if given.get("control") and "control_repetitions" not in given:
+        given["control_repetitions"] = None
+    # The grid is merged first, since the controls' repetitions must lie on the whole of it.
+    word_count = len(run.token_ids("words"))
+    if "repetitions" in given:
+        grid_only = RunConfig.create(model=old.model, repetitions=given["repetitions"])
+        given["repetitions"] = {*old.grid, *fit_to_model(grid_only, run.model, word_count).grid}
+    new = grown(old, fit_to_model(old.replace(**given), run.model, word_count))
+    if old.differences(new):
+        store.require_writable()
+        if load_on is not None:
+            get_model(run.model, new.dtype, load_on)
+        runs.extend_run(store, run_id, len(history), new)
+    if new.tags:
+        with store.write() as connection:
+            runs.add_tags(connection, run_id, new.tags)

@@ -1,0 +1,199 @@
+"""The worker: claim a task, compute it, commit it, and outlast what goes wrong on the way."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+import traceback
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nmph_db.config.limits import LEASE_SECONDS
+from nmph_db.errors import (
+    InputError,
+    ModelError,
+    PermissionDeniedError,
+    RunNotFoundError,
+    StoreError,
+    StoreFullError,
+    StoreUnavailableError,
+)
+from nmph_db.runner import models
+from nmph_db.runner.context import RunContext
+from nmph_db.runner.heartbeat import beating
+from nmph_db.runner.progress import Progress
+from nmph_db.store import catalog
+from nmph_db.store.connection import Store
+from nmph_db.store.queue import Claim, Front, LeaseLostError, Queue
+from nmph_db.store.queue_models import WAVES_PER_REVISION
+from nmph_db.store.view import RunView
+from nmph_db.version import METHOD_VERSION
+
+logger = logging.getLogger(__name__)
+
+LONGEST_POLL_SECONDS = 2.0
+# A run is often blocked only briefly, and loading another model costs more than waiting.
+SWITCH_MODEL_AFTER_SECONDS = 5.0
+RETRY_MODEL_AFTER_SECONDS = 600.0
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a worker takes on. With `run_id` it serves that run alone, and must be able to."""
+
+    device: str | None = None
+    run_id: int | None = None
+    run_names: Collection[str] = ()
+    model_names: Collection[str] = ()
+    until_idle: bool = True
+    lease_seconds: float = LEASE_SECONDS
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.lease_seconds <= 86_400:
+            raise InputError(f"A lease lasts from 1 to 86,400 seconds, not {self.lease_seconds}.")
+
+
+class Worker:
+    def __init__(self, store: Store, assignment: Assignment, progress: Progress) -> None:
+        self.store = store
+        self.assignment = assignment
+        self.progress = progress
+        self.context: RunContext | None = None
+        self._on_run = assignment.run_id
+        self._model_id: int | None = None
+        self._left_to_others: dict[int, float] = {}
+        self.queue = Queue(store, self.device_label(), assignment.lease_seconds, assignment.run_id)
+
+    def device_label(self) -> str:
+        from nmph_db.lm.loading import choose_device, device_label
+
+        return device_label(choose_device(self.assignment.device))
+
+    def work(self) -> None:
+        """Work until idle or for ever, and hand back any task when interrupted."""
+        try:
+            with beating(self.queue.heartbeat, self.assignment.lease_seconds / 4), self.progress:
+                while True:
+                    try:
+                        self._work_while_connected()
+                        return
+                    except StoreUnavailableError as error:
+                        self._wait_for_store(error)
+        finally:
+            with suppress(StoreError):  # the lease then expires, or is found to be a dead one's
+                self.queue.hand_back(sign_off=True)
+                self.store.settle()
+
+    def _work_while_connected(self) -> None:
+        self.queue.expire_dead_holders()
+        last_busy = time.monotonic()
+        while True:
+            idle_seconds = time.monotonic() - last_busy
+            fronts = self._fronts()
+            if not fronts and self.assignment.until_idle:
+                return
+            loaded = [front for front in fronts if front.model_id == self._model_id]
+            stay = loaded and idle_seconds < SWITCH_MODEL_AFTER_SECONDS
+            front = next((f for f in loaded + ([] if stay else fronts) if f.claimable), None)
+            if front and self._work_on(front):
+                last_busy = time.monotonic()
+                continue
+            if not any(front.run_id == self._on_run for front in fronts):
+                self._announce(None)
+            elif self.context:
+                self.progress.update(self.context)
+            time.sleep(min(LONGEST_POLL_SECONDS, 0.05 + idle_seconds / 4))
+            self.queue.expire_dead_holders()
+
+    def _fronts(self) -> list[Front]:
+        """The runs that this worker can work on now, or once others finish their tasks."""
+        job = self.assignment
+        wanted = catalog.model_ids(self.store, job.model_names) if job.model_names else None
+        return [
+            front
+            for front in self.queue.fronts(None if job.run_id is None else [job.run_id])
+            if (front.claimable or front.held)
+            and (not job.run_names or front.run_name in job.run_names)
+            and (wanted is None or front.model_id in wanted)
+            and self._left_to_others.get(front.run_id, -math.inf) < time.monotonic()
+        ]
+
+    def _work_on(self, front: Front) -> bool:
+        """Work through a wave. The model is loaded first, so a failure to load holds no lease."""
+        try:
+            context = self.prepare(front)
+        except RunNotFoundError:
+            return False
+        except ModelError as error:
+            if self.assignment.run_id is not None:
+                raise
+            logger.warning("Leaving %s to other workers. %s", front.run_name, error)
+            self._left_to_others[front.run_id] = time.monotonic() + RETRY_MODEL_AFTER_SECONDS
+            return False
+        self._model_id = front.model_id
+        worked = False
+        self._announce(front.run_id)
+        while claim := self.queue.claim(front.run_id, front.wave):
+            worked = True
+            self._attempt(context, claim)
+        return worked
+
+    def prepare(self, front: Front) -> RunContext:
+        revision = front.wave // WAVES_PER_REVISION
+        if self.context and (self.context.run_id, self.context.revision) == (
+            front.run_id,
+            revision,
+        ):
+            return self.context
+        self.context = None
+        run = RunView(self.store, front.run_id)
+        if run.method_version != METHOD_VERSION:
+            raise ModelError(
+                f"{run.name} was started with method version {run.method_version}, and this "
+                f"nmph-db computes version {METHOD_VERSION}. Use a release that matches."
+            )
+        model = models.get_model(run.model, run.config.dtype, self.assignment.device)
+        self.context = RunContext(self.store, front.run_id, revision, model)
+        return self.context
+
+    def perform(self, context: RunContext, claim: Claim) -> None:
+        from nmph_db.runner.stages import compute
+
+        for commit in compute(context, claim):
+            self.queue.commit(claim, commit)
+            self.progress.update(context)
+
+    def _attempt(self, context: RunContext, claim: Claim) -> None:
+        try:
+            self.progress.begin(context, claim.stage)
+            self.perform(context, claim)
+        except (LeaseLostError, RunNotFoundError):
+            logger.warning(
+                "A %s task of %s was taken over or cancelled, so its result was dropped.",
+                *(claim.stage, context.run.name),
+            )
+        except (StoreUnavailableError, StoreFullError, PermissionDeniedError):
+            raise
+        except Exception as error:
+            logger.warning("A %s task of %s failed: %s", claim.stage, context.run.name, error)
+            self.queue.fail(claim, traceback.format_exc())
+
+    def _announce(self, run_id: int | None) -> None:
+        if run_id != self._on_run:
+            self.queue.announce(run_id)
+            self._on_run = run_id
+
+    def _wait_for_store(self, error: StoreUnavailableError) -> None:
+        """A commit may or may not have landed, so give up the task and go by what is stored."""
+        logger.warning("%s Waiting for the database.", error)
+        pause = 0.1
+        while True:
+            time.sleep(pause)
+            with suppress(StoreUnavailableError):
+                self.queue.hand_back()
+                self.queue.heartbeat()
+                logger.warning("The database is back.")
+                return
+            pause = min(2 * pause, 5.0)

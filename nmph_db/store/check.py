@@ -1,0 +1,133 @@
+"""Look for missing or orphaned rows and stale leases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from nmph_db.config import RunConfig
+from nmph_db.config.grid import fitting
+from nmph_db.config.limits import MAX_PAIRS
+from nmph_db.records import CONDITIONS
+from nmph_db.store import models, presence
+from nmph_db.store.catalog import CURRENT_CONFIG
+from nmph_db.store.columns import Base
+from nmph_db.store.connection import Store, now
+from nmph_db.store.models import Pair, Run, SearchOutcome, SearchStep, Trial
+from nmph_db.store.queue_models import UNFINISHED, Task, Worker
+from nmph_db.store.schema import read_version
+from nmph_db.store.status import status_column
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """`problems` are damage. A stale lease is not: the next worker takes it over."""
+
+    schema_version: str
+    runs: int
+    problems: list[str]
+    stale_leases: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [
+                f"Schema version {self.schema_version}, {self.runs} run(s).",
+                *(self.problems or ["No missing or orphaned rows."]),
+                *(self.stale_leases or ["No stale leases."]),
+            ]
+        )
+
+
+def check_store(store: Store) -> CheckResult:
+    with store.read() as connection:
+        problems = []
+        if store.is_sqlite:
+            findings = connection.exec_driver_sql("PRAGMA quick_check").scalars()
+            problems += [f"SQLite reports: {finding}" for finding in findings if finding != "ok"]
+        problems += _orphans(connection)
+        runs = connection.execute(
+            sa.select(Run.id, Run.name, models.ConfigRevision.config, models.Model.layers)
+            .add_columns(models.Model.max_positions, status_column(connection).label("status"))
+            .select_from(Run)
+            .join(models.Model)
+            .outerjoin(models.ConfigRevision, CURRENT_CONFIG)
+            .order_by(Run.id)
+        ).all()
+        for run in runs:
+            problems += [
+                f"{run.name}: {found:,} {what} where {expected:,} are expected."
+                for what, found, expected in _tallies(connection, run)
+                if found != expected
+            ]
+        version = str(read_version(connection, store.location))
+        return CheckResult(version, len(runs), problems, list(_stale_leases(connection)))
+
+
+def _orphans(connection: sa.Connection) -> Iterator[str]:
+    for table in Base.metadata.sorted_tables:
+        for key in sorted(table.foreign_key_constraints, key=lambda key: str(key.name)):
+            parent = sa.exists().where(*(link.column == link.parent for link in key.elements))
+            known = (column.is_not(None) for column in key.columns)
+            count = sa.select(sa.func.count()).select_from(table).where(*known, ~parent)
+            if orphans := connection.scalar(count):
+                yield f"{orphans:,} orphaned rows in {table.name}, not in {key.referred_table}."
+
+
+def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, int]]:
+    """Kinds of rows, with how many there are and how many there should be."""
+
+    def total(table: Any, *where: Any, of: Any = None) -> int:
+        query = sa.select(sa.func.count() if of is None else of).select_from(table)
+        return int(connection.scalar(query.where(table.run_id == run.id, *where)) or 0)
+
+    yield "current configs", int(run.config is not None), 1
+    if run.config is None:
+        return
+    config, layers = RunConfig.create(**run.config), run.layers + 1
+    yield "vocabularies", total(models.Vocabulary), 2
+    yield "similarities", total(models.Similarity), total(Trial) * layers
+    found = total(SearchOutcome, SearchOutcome.outcome == "found")
+    yield "searched pairs", total(Pair, Pair.source == "searched"), found
+    if config.strategy != "screen":
+        last = sa.select(sa.func.max(SearchStep.step)).filter_by(run_id=run.id)
+        lengths = [step + 1 for step in connection.scalars(last.group_by(SearchStep.search_id))]
+        yield "search steps", total(SearchStep), sum(lengths)
+        yield "trajectories", len(lengths), total(models.SearchAttempt)
+    if run.status != "complete":
+        return
+    pairs, balanced = total(Pair), Pair.source == "balanced"
+    yield "search outcomes", total(SearchOutcome), total(models.SearchAttempt)
+    yield "supplied pairs", total(Pair, Pair.source == "supplied"), total(models.SuppliedPair)
+    numbered = total(Pair, balanced, of=sa.func.max(Pair.pair_id) + 1 - MAX_PAIRS)
+    yield "balanced pairs", total(Pair, balanced), numbered
+    yield "layer scales", total(models.LayerScale), layers * (config.metric == "standardized")
+    yield "paired trials", total(Trial, Trial.condition_id == 0), pairs * len(config.grid)
+    for index, condition in enumerate(CONDITIONS[1:], 1):
+        grid = fitting(config.control_grid, run.max_positions, condition)
+        expected = total(models.ControlContext) * len(grid)
+        yield f"{condition} trials", total(Trial, Trial.condition_id == index), expected
+    sample = config.interference_sample
+    yield "sampled tokens", total(models.SampledToken), sample
+    measured = pairs * layers * len(config.interference_repetitions) if sample else 0
+    yield "interference values", total(models.Interference), measured
+    yield "survey pairs", total(models.SurveyPair), sample**2 * config.survey
+
+
+def _stale_leases(connection: sa.Connection) -> Iterator[str]:
+    moment = now(connection)
+    held = connection.execute(
+        sa.select(Worker, Run.name, Task.stage, Task.lease_expires_at)
+        .select_from(Task)
+        .join(Run, Run.id == Task.run_id)
+        .join(Worker, Worker.id == Task.worker_id)
+        .where(UNFINISHED, Task.state == "running")
+    )
+    for row in held:
+        if row.lease_expires_at <= moment or presence.is_known_dead(row):
+            yield (
+                f"{row.name}: stale lease on a {row.stage} task, held by process {row.pid} on "
+                f"{row.host}. A worker or `nmph resume` will take it over."
+            )

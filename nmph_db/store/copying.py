@@ -1,0 +1,138 @@
+"""Copy a run between stores: one snapshot in, one transaction out."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+from uuid import UUID, uuid5
+
+import sqlalchemy as sa
+
+from nmph_db.config.labels import check_label
+from nmph_db.errors import InputError, RunNotFoundError
+from nmph_db.records import ModelInfo
+from nmph_db.store import runs
+from nmph_db.store.bulk import insert_columns
+from nmph_db.store.columns import Base, table_of
+from nmph_db.store.connection import Store, current_user
+from nmph_db.store.engines import to_json
+from nmph_db.store.models import ConfigRevision, Model, Note, Run, Tag, Token
+from nmph_db.store.queue_models import Task, WorkEntry, Worker
+
+_ROWS_AT_A_TIME = 50_000
+_ANNOTATIONS = (Tag, Note)
+_WAYS_OUT = "Overwrite it with --replace, or copy under a new --name."
+
+
+def copy_run(
+    source: Store, run_id: int, target: Store, name: str | None = None, replace: bool = False
+) -> str:
+    """Returns `copied`, `updated`, `replaced` or `unchanged`."""
+    with source.read() as reading, target.write() as writing:
+        run = reading.execute(sa.select(Run).filter_by(id=run_id)).first()
+        if run is None:
+            raise RunNotFoundError("The run has been deleted.")
+        name = run.name if name is None else check_label(name, "run name")
+        # A renamed copy is another run, but always the same one, so that repeating changes nothing.
+        uuid = run.uuid if name == run.name else str(uuid5(UUID(run.uuid), name))
+        there = writing.execute(sa.select(Run).filter_by(name=name)).first()
+        outcome, owner = "copied", current_user(writing)
+        annotations = _annotations(reading, run_id)
+        if there is not None:
+            runs.lock_tasks(writing, there.id)
+            outcome = "replaced"
+            if there.uuid == uuid:
+                ours, theirs = _history(reading, run_id), _history(writing, there.id)
+                annotations += _annotations(writing, there.id)
+                owner = there.owner
+                if ours <= theirs and not (
+                    replace and _differs(reading, run_id, writing, there.id)
+                ):
+                    _annotate(writing, there.id, annotations)
+                    return "unchanged"
+                outcome = "updated" if theirs < ours else "replaced"
+            if outcome == "replaced" and not replace:
+                cause = "has diverged from this one" if there.uuid == uuid else "is another run"
+                raise InputError(f"{name!r} in {target.location} {cause}. {_WAYS_OUT}")
+            runs.delete_run(writing, there.id)
+        model_id = _copy_model(reading, run.model_id, writing)
+        header = run._asdict() | {"uuid": uuid, "name": name, "owner": owner, "model_id": model_id}
+        del header["id"]
+        new_id = writing.scalar(runs.insert_new(writing, Run).values(header).returning(Run.id))
+        if new_id is None:
+            raise InputError(f"{name!r} has just appeared in {target.location}. Try again.")
+        for table in _run_tables():
+            _copy_rows(reading, run_id, writing, new_id, table)
+        writing.execute(
+            sa.update(Task)
+            .filter_by(run_id=new_id, state="running")
+            .values(state="pending", lease_token=None, lease_expires_at=None)
+        )
+        _annotate(writing, new_id, annotations)
+    target.settle()
+    return outcome
+
+
+def _run_tables() -> list[sa.Table]:
+    """The tables that hold a run's work and results, parents first."""
+    others = [table_of(model) for model in (Worker, *_ANNOTATIONS)]
+    return [t for t in Base.metadata.sorted_tables if "run_id" in t.c and t not in others]
+
+
+def _history(connection: sa.Connection, run_id: int) -> set[object]:
+    """Every commit and config revision. One side is ahead if it has all of the other's."""
+    commits = connection.scalars(sa.select(WorkEntry.uuid).filter_by(run_id=run_id)).all()
+    revisions = connection.execute(sa.select(ConfigRevision).filter_by(run_id=run_id))
+    return {*commits, *((row.revision, to_json(row.config)) for row in revisions)}
+
+
+def _differs(first: sa.Connection, first_id: int, second: sa.Connection, second_id: int) -> bool:
+    """Whether any stored value differs, as it does after damage that no commit records."""
+    for table in _run_tables():
+        if table is not table_of(Task):
+            mine, theirs = _rows(first, first_id, table), _rows(second, second_id, table)
+            with mine, theirs:
+                while True:
+                    ours, others = (rows.fetchmany(_ROWS_AT_A_TIME) for rows in (mine, theirs))
+                    if not ours and not others:
+                        break
+                    if ours != others:
+                        return True
+    return False
+
+
+def _rows(connection: sa.Connection, run_id: int, table: sa.Table) -> sa.Result[*tuple[Any, ...]]:
+    columns = [column for column in table.c if column.name != "run_id"]
+    query = sa.select(*columns).where(table.c.run_id == run_id).order_by(*table.primary_key)
+    return connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME))
+
+
+def _copy_rows(
+    reading: sa.Connection, run_id: int, writing: sa.Connection, new_id: int, table: sa.Table
+) -> None:
+    with _rows(reading, run_id, table) as result:
+        for rows in result.partitions():
+            columns = dict(zip(result.keys(), zip(*rows, strict=True), strict=True))
+            insert_columns(writing, table, {"run_id": new_id}, columns)
+
+
+def _copy_model(reading: sa.Connection, model_id: int, writing: sa.Connection) -> int:
+    row = reading.execute(sa.select(Model).filter_by(id=model_id)).one()
+    info = ModelInfo(**{field.name: getattr(row, field.name) for field in fields(ModelInfo)})
+    tokens = reading.execute(sa.select(Token.token_id, Token.text).filter_by(model_id=model_id))
+    return runs.ensure_model(writing, info, {token.token_id: token.text for token in tokens})
+
+
+def _annotations(connection: sa.Connection, run_id: int) -> list[tuple[type[Base], dict[str, Any]]]:
+    return [
+        (model, row._asdict())
+        for model in _ANNOTATIONS
+        for row in connection.execute(sa.select(model).filter_by(run_id=run_id))
+    ]
+
+
+def _annotate(
+    connection: sa.Connection, run_id: int, annotations: list[tuple[type[Base], dict[str, Any]]]
+) -> None:
+    for model, values in annotations:
+        connection.execute(runs.insert_new(connection, model).values(values | {"run_id": run_id}))

@@ -1,0 +1,44 @@
+"""Reads that only a runner needs, to find out what is left to do."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from nmph_db import records
+from nmph_db.store import models
+from nmph_db.store.connection import Store
+from nmph_db.store.queue_models import Task
+
+
+def layer_scales(store: Store, run_id: int) -> list[records.LayerScale]:
+    row = models.LayerScale
+    query = sa.select(row.layer, row.mean, row.deviation).filter_by(run_id=run_id)
+    with store.read() as connection:
+        return list(map(records.LayerScale._make, connection.execute(query.order_by(row.layer))))
+
+
+def supplied_pairs(store: Store, run_id: int) -> list[list[int]]:
+    row = models.SuppliedPair
+    query = sa.select(row.pair_id, row.x_id, row.y_id).filter_by(run_id=run_id)
+    with store.read() as connection:
+        return list(map(list, connection.execute(query.order_by(row.pair_id))))
+
+
+def control_contexts(store: Store, run_id: int) -> dict[int, int]:
+    row = models.ControlContext
+    query = sa.select(row.pair_id, row.context_pair_id).filter_by(run_id=run_id)
+    with store.read() as connection:
+        return {found.pair_id: found.context_pair_id for found in connection.execute(query)}
+
+
+def surveyed_cues(store: Store, run_id: int) -> set[int]:
+    query = sa.select(models.SurveyPair.x_id).filter_by(run_id=run_id).distinct()
+    with store.read() as connection:
+        return set(connection.scalars(query))
+
+
+def wave_results(store: Store, run_id: int, wave: int) -> list[Any]:
+    """What the tasks of a finished wave left for the planner, in their order."""
+    query = sa.select(Task.result).filter_by(run_id=run_id, wave=wave).order_by(Task.number)
+    with store.read() as connection:
+        return list(connection.scalars(query))
