@@ -1,1 +1,81 @@
-"""Phases, levels, statistics, figures and reports, rebuilt from the store alone."""
+"""Phases, statistics, tables, figures and reports, rebuilt from a run's stored rows.
+
+Every function takes a run or several. A result's `attrs` holds the grid, the phase boundaries and
+the warnings behind it.
+
+>>> table = analysis.change(run)
+>>> table.attrs["grid"][run.name] == list(run.config.grid)
+True
+"""
+
+from nmph_db.analysis.figures.accuracy import plot_accuracy
+from nmph_db.analysis.figures.change_by_group import (
+    plot_change,
+    plot_change_by_level,
+    plot_change_by_repetition,
+    plot_controls,
+)
+from nmph_db.analysis.figures.change_by_layer import plot_change_by_band, plot_change_by_layer
+from nmph_db.analysis.figures.forgetting import plot_forgetting
+from nmph_db.analysis.figures.heat_maps import plot_survey
+from nmph_db.analysis.figures.interference import (
+    plot_interference,
+    plot_interference_by_layer,
+    plot_interference_by_vocabulary,
+)
+from nmph_db.analysis.figures.run_plots import RunPlots
+from nmph_db.analysis.figures.shapes import plot_categories, plot_u_shape
+from nmph_db.analysis.figures.single import plot_pair, plot_trajectory
+from nmph_db.analysis.inference.group_change import change, controls
+from nmph_db.analysis.inference.regression import interference_regression
+from nmph_db.analysis.inference.sensitivity import robustness
+from nmph_db.analysis.inference.shape import u_shape
+from nmph_db.analysis.inference.similarity_categories import categories, category_change
+from nmph_db.analysis.learning.phase_tables import phase_intervals, phase_table, phases
+from nmph_db.analysis.learning.rules import segment
+from nmph_db.analysis.reading.levels import interference_levels
+from nmph_db.analysis.reporting.page import report
+from nmph_db.analysis.reporting.plain_words import findings
+from nmph_db.analysis.results import AnalysisWarning
+from nmph_db.analysis.tables.interference_counts import level_counts, survey_counts
+from nmph_db.analysis.tables.stimuli import count_table, example_pairs, model_table
+
+__all__ = [
+    "AnalysisWarning",
+    "RunPlots",
+    "categories",
+    "category_change",
+    "change",
+    "controls",
+    "count_table",
+    "example_pairs",
+    "findings",
+    "interference_levels",
+    "interference_regression",
+    "level_counts",
+    "model_table",
+    "phase_intervals",
+    "phase_table",
+    "phases",
+    "plot_accuracy",
+    "plot_categories",
+    "plot_change",
+    "plot_change_by_band",
+    "plot_change_by_layer",
+    "plot_change_by_level",
+    "plot_change_by_repetition",
+    "plot_controls",
+    "plot_forgetting",
+    "plot_interference",
+    "plot_interference_by_layer",
+    "plot_interference_by_vocabulary",
+    "plot_pair",
+    "plot_survey",
+    "plot_trajectory",
+    "plot_u_shape",
+    "report",
+    "robustness",
+    "segment",
+    "survey_counts",
+    "u_shape",
+]

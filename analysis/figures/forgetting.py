@@ -1,0 +1,99 @@
+"""Interference against learned similarity where forgetting starts (the paper's Fig. 9)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nmph_db.analysis.arguments import check_flags, check_whole
+from nmph_db.analysis.figures import layout
+from nmph_db.analysis.figures.interference import draw_density
+from nmph_db.analysis.figures.layout import PHASE_STYLES, figure_function
+from nmph_db.analysis.learning.pins import PinnedPhases
+from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
+from nmph_db.analysis.learning.timeline import Repetitions, Timeline, timelines
+from nmph_db.analysis.reading import remedies
+from nmph_db.analysis.reading.levels import interference_of
+from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@figure_function
+def plot_forgetting(
+    runs: Runs,
+    *,
+    at: Sequence[int] | None = None,
+    after_learning: bool | None = None,
+    identical: bool = False,
+    repetitions: Repetitions = None,
+    phases: PinnedPhases = None,
+    threshold: Threshold = THRESHOLD,
+) -> Figure:
+    """The paper's Fig. 9: interference, and each group's mean similarity after learning.
+
+    It shows the repetitions on either side of the start of forgetting, or the two in `at`.
+    Interference is that at those repetitions if the run has it, else that before learning;
+    `after_learning` insists on one or the other.
+
+    >>> figure = analysis.plot_forgetting(run, at=run.config.grid[-2:])
+    """
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import Normalize
+
+    check_flags(identical=identical, after_learning=after_learning or False)
+    found, basis = timelines(read(runs), repetitions, phases, threshold)
+    figure, rows = layout.grid(len(found), 2, share_y="row")
+    notes = []
+    for timeline, axes in zip(found, rows, strict=True):
+        snapshot, points = timeline.snapshot, around_forgetting(timeline, at)
+        measured = set(points) <= set(snapshot.config.interference_repetitions)
+        later = measured if after_learning is None else after_learning
+        if not measured and after_learning is not False:
+            missing = remedies.no_interference(snapshot, points)
+            if later:
+                raise missing
+            notes.append(f"{missing}.")
+        pairs, edges = snapshot.pairs, snapshot.config.similarity_groups.edges
+        chosen = timeline.whole & snapshot.own & (identical | (pairs["x_id"] != pairs["y_id"]))
+        scale = ScalarMappable(Normalize(edges[0], edges[-1]), layout.shades())
+        for ax, point in zip(axes, points, strict=True):
+            phase = timeline.phases[timeline.grid.index(point)]
+            values = interference_of(snapshot, [snapshot.layer], point if later else 1)[chosen, 0]
+            draw_density(ax, values, {"color": PHASE_STYLES[phase]["color"]})
+            similarity = snapshot.similarity([snapshot.layer])[:, snapshot.config.grid.index(point)]
+            means = pd.Series(similarity)[chosen].groupby(pairs["similarity_group"]).mean()
+            for colour, mean in zip(scale.to_rgba(means.index.to_numpy()), means, strict=True):
+                ax.axvline(mean, color=colour, linestyle="--", linewidth=0.9)
+            when = "at this repetition" if later else "before learning"
+            layout.title(ax, snapshot.name, f"r = {point:,} ({phase})")
+            layout.label(ax, f"Interference {when}; similarity", "Density")
+        axes[1].sharex(axes[0])
+        axes[0].autoscale(axis="x")
+        figure.colorbar(scale, ax=axes, label="Group (similarity before learning)")
+    note = (
+        "Curves: density of interference. Dashed lines: each group's mean similarity at this "
+        f"repetition. Both {'with' if identical else 'without'} x = y pairs."
+    )
+    return layout.finish(figure, vars(basis), {}, note, *notes)
+
+
+def around_forgetting(timeline: Timeline, at: Sequence[int] | None = None) -> list[int]:
+    if at is None:
+        start = timeline.boundaries["forgetting"]
+        if start is None or start == 1:
+            raise remedies.no_longer_grid(timeline.snapshot, "forgetting phase")
+        return [timeline.grid[timeline.grid.index(start) - 1], start]
+    points = [check_whole("A repetition in at", point) for point in np.atleast_1d(at)]
+    if len(points) != 2:
+        raise InputError(f"at takes two repetitions, as in at=(30, 40), not {at!r}.")
+    if absent := set(points) - set(timeline.snapshot.config.grid):
+        raise remedies.no_repetitions(timeline.snapshot, absent)
+    if not set(points) <= set(timeline.grid):
+        raise InputError(f"at={at!r} is not on the grid of this analysis.")
+    return points

@@ -1,0 +1,132 @@
+"""`run.plot`: the figures of one run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from nmph_db.analysis.figures import (
+    accuracy,
+    change_by_group,
+    change_by_layer,
+    forgetting,
+    heat_maps,
+    interference,
+    shapes,
+    single,
+)
+from nmph_db.store.view import RunView
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class RunPlots:
+    """The figures of one run. Each takes the options of the `analysis.plot_*` of its name.
+
+    >>> figure = analysis.RunPlots(run).accuracy()
+    """
+
+    def __init__(self, run: RunView) -> None:
+        self._run = run
+
+    def __repr__(self) -> str:
+        names = ", ".join(f"{name}()" for name in vars(RunPlots) if not name.startswith("_"))
+        return f"<Figures of {self._run.name!r}: {names}>"
+
+    def accuracy(self, **options: Any) -> Figure:
+        """Accuracy by repetition and phase.
+
+        >>> figure = run.plot.accuracy()
+        """
+        return accuracy.plot_accuracy(self._run, **options)
+
+    def change(self, **options: Any) -> Figure:
+        """Change against initial similarity.
+
+        >>> figure = run.plot.change()
+        """
+        return change_by_group.plot_change(self._run, **options)
+
+    def change_by_repetition(self, **options: Any) -> Figure:
+        """Change at single repetitions.
+
+        >>> figure = run.plot.change_by_repetition()
+        """
+        return change_by_group.plot_change_by_repetition(self._run, **options)
+
+    def change_by_level(self, **options: Any) -> Figure:
+        """Change at each level of interference.
+
+        >>> figure = run.plot.change_by_level()
+        """
+        return change_by_group.plot_change_by_level(self._run, **options)
+
+    def change_by_layer(self, **options: Any) -> Figure:
+        """Change at several depths.
+
+        >>> figure = run.plot.change_by_layer()
+        """
+        return change_by_layer.plot_change_by_layer(self._run, **options)
+
+    def controls(self, **options: Any) -> Figure:
+        """The paired, unpaired and novel conditions.
+
+        >>> figure = run.plot.controls()
+        """
+        return change_by_group.plot_controls(self._run, **options)
+
+    def u_shape(self, **options: Any) -> Figure:
+        """The two-lines test.
+
+        >>> figure = run.plot.u_shape()
+        """
+        return shapes.plot_u_shape(self._run, **options)
+
+    def categories(self, **options: Any) -> Figure:
+        """Similarity categories through the phases.
+
+        >>> figure = run.plot.categories()
+        """
+        return shapes.plot_categories(self._run, **options)
+
+    def interference(self, **options: Any) -> Figure:
+        """Interference and its levels.
+
+        >>> figure = run.plot.interference()
+        """
+        return interference.plot_interference(self._run, **options)
+
+    def interference_by_layer(self, **options: Any) -> Figure:
+        """Interference at each layer.
+
+        >>> figure = run.plot.interference_by_layer()
+        """
+        return interference.plot_interference_by_layer(self._run, **options)
+
+    def survey(self, **options: Any) -> Figure:
+        """The survey or the balanced set.
+
+        >>> figure = run.plot.survey()
+        """
+        return heat_maps.plot_survey(self._run, **options)
+
+    def forgetting(self, **options: Any) -> Figure:
+        """Interference where forgetting starts.
+
+        >>> figure = run.plot.forgetting(at=run.config.grid[-2:])
+        """
+        return forgetting.plot_forgetting(self._run, **options)
+
+    def trajectory(self, search_id: int) -> Figure:
+        """The steps of one search.
+
+        >>> figure = run.plot.trajectory(run.searches().search_id[0])
+        """
+        return single.plot_trajectory(self._run, search_id)
+
+    def pair(self, pair_id: int, **options: Any) -> Figure:
+        """One pair at every layer and repetition.
+
+        >>> figure = run.plot.pair(run.pairs().pair_id[0])
+        """
+        return single.plot_pair(self._run, pair_id, **options)

@@ -1,0 +1,94 @@
+"""One search's trajectory, and one pair through every layer and repetition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nmph_db.analysis.arguments import check_choice, check_whole
+from nmph_db.analysis.figures import layout
+from nmph_db.analysis.figures.layout import GREY, Style, figure_function
+from nmph_db.analysis.reading import remedies
+from nmph_db.analysis.reading.snapshot import OneRun, basis_of, read_one
+from nmph_db.errors import InputError
+from nmph_db.records import CONDITIONS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ACCEPTED: Style = {"color": "black", "marker": "o"}
+_REJECTED: Style = {"color": GREY, "marker": "x", "linestyle": "none"}
+_TARGET = "#F3D9A0"
+_MAX_LABELS = 16
+
+
+@figure_function
+def plot_trajectory(run: OneRun, search_id: int) -> Figure:
+    """The similarity at each step of one search attempt, against the group that it aimed for.
+
+    >>> figure = analysis.plot_trajectory(run, run.searches().search_id[0])
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    search_id, snapshot = check_whole("search_id", search_id, least=0), read_one(run)
+    searches = snapshot.run.searches().set_index("search_id")
+    if search_id not in searches.index:
+        raise InputError(
+            f"The run {snapshot.name!r} has no search {search_id}: see run.searches()."
+        )
+    search, steps = searches.loc[[search_id]].iloc[0], snapshot.run.trajectory(search_id)
+    heading = f"{snapshot.name}: search {search_id} for {search['x']} ({search['outcome']})"
+    figure, (ax,) = layout.panels([heading])
+    low = search["similarity_group"]
+    ax.axhspan(low, low + float(snapshot.config.similarity_groups.width), color=_TARGET, zorder=0)
+    accepted, rejected = steps[steps["accepted"]], steps[~steps["accepted"]]
+    ax.plot(accepted["step"], accepted["similarity"], **_ACCEPTED)
+    ax.plot(rejected["step"], rejected["similarity"], **_REJECTED)
+    named = accepted if len(accepted) <= _MAX_LABELS else accepted.iloc[[0, -1]]
+    for step, similarity, token in zip(named["step"], named["similarity"], named["y"], strict=True):
+        ax.annotate(str(token), (step, similarity), (5, 5), textcoords="offset points", size=8)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.margins(0.12)
+    layout.label(ax, "Step", layout.INITIAL)
+    legend = {"step, with its target token": _ACCEPTED, "group": {"color": _TARGET, "linewidth": 7}}
+    legend |= {"rejected step": _REJECTED} if len(rejected) else {}
+    return layout.finish(figure, vars(basis_of([snapshot])), legend)
+
+
+@figure_function
+def plot_pair(
+    run: OneRun, pair_id: int, *, value: str = "delta", condition: str = "paired"
+) -> Figure:
+    """One pair's change at every layer and repetition; or with `value="similarity"`, that.
+
+    >>> figure = analysis.plot_pair(run, run.pairs().pair_id[0])
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    check_choice("value", value, ("delta", "similarity"))
+    check_choice("condition", condition, CONDITIONS)
+    pair_id, snapshot = check_whole("pair_id", pair_id, least=0), read_one(run)
+    pair = snapshot.pairs[snapshot.pairs["pair_id"] == pair_id]
+    if pair.empty:
+        raise InputError(f"The run {snapshot.name!r} has no pair {pair_id}: see run.pairs().")
+    rows = snapshot.run.similarities(condition=condition, pair_id=pair_id).dropna(subset=value)
+    if rows.empty and condition != "paired":
+        raise remedies.no_controls(snapshot, condition, snapshot.config.grid)
+    if rows.empty:
+        raise remedies.no_rows(snapshot, f"trials of pair {pair_id}")
+    values = rows.pivot(index="layer", columns="repetition", values=value)
+    x, y = pair["x"].iloc[0], pair["y"].iloc[0]
+    figure, (ax,) = layout.panels([f"{snapshot.name}: pair {pair_id} ({x}, {y}), {condition}"])
+    cells = np.arange(values.shape[1]), values.index.to_numpy(), values.to_numpy()
+    if value == "delta":
+        reach = max(np.abs(cells[2]).max(), 1e-6)
+        mesh = ax.pcolormesh(*cells, shading="nearest", cmap="PuOr_r", vmin=-reach, vmax=reach)
+    else:
+        mesh = ax.pcolormesh(*cells, shading="nearest", cmap="viridis")
+    figure.colorbar(mesh, ax=ax, label=layout.CHANGE if value == "delta" else "Similarity")
+    every = -(-values.shape[1] // _MAX_LABELS)
+    ax.set_xticks(cells[0][::every], [str(r) for r in values.columns[::every]])
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    layout.label(ax, "Repetitions (one column a grid point)", "Layer")
+    return layout.finish(figure, vars(basis_of([snapshot])), {})

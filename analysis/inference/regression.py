@@ -1,0 +1,93 @@
+"""Does vocabulary interference matter, beyond initial similarity?"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from nmph_db.analysis.arguments import check_flags
+from nmph_db.analysis.inference.estimates import NO_VARIANCE, Criteria
+from nmph_db.analysis.learning.pins import PinnedPhases
+from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
+from nmph_db.analysis.learning.timeline import Repetitions
+from nmph_db.analysis.reading.layers import Layers
+from nmph_db.analysis.reading.observations import observe
+from nmph_db.analysis.reading.selection import Selection
+from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.analysis.results import POOLED, entry_point, in_order
+
+TERMS = ("intercept", "similarity", "interference", "similarity:interference")
+_STATISTICS = ["estimate", "se", "ci_low", "ci_high", "t", "p"]
+
+
+@entry_point
+def interference_regression(
+    runs: Runs,
+    layer: Layers = None,
+    baseline: str | None = None,
+    *,
+    identical: bool = False,
+    pool: bool = False,
+    repetitions: Repetitions = None,
+    phases: PinnedPhases = None,
+    threshold: Threshold = THRESHOLD,
+    alpha: float = 0.05,
+    family: str = "table",
+) -> pd.DataFrame:
+    """Regress change on initial similarity, interference and their product, in each phase.
+
+    One point a pair, balanced pairs included, with errors clustered by cue. Both predictors are
+    centred, so each main effect is the slope at the other's mean. `q` leaves intercepts out.
+
+    >>> analysis.interference_regression(run).term.unique().tolist()
+    ['intercept', 'similarity', 'interference', 'similarity:interference']
+    """
+    check_flags(identical=identical)
+    criteria = Criteria(alpha, family=family)
+    selection = Selection(
+        layer=layer,
+        baseline=baseline,
+        pool=pool,
+        repetitions=repetitions,
+        phases=phases,
+        threshold=threshold,
+        with_interference=True,
+    )
+    rows, basis, details = observe(read(runs), selection)
+    labels = rows.assign(run=POOLED) if pool else rows
+    parts = []
+    for key, cell in labels.groupby(selection.keys, sort=False):
+        own = rows.loc[cell.index]
+        own = own if identical else own[~own["identical"]]
+        fitted = _fit(own, alpha).reset_index(names="term")
+        named = pd.DataFrame(dict(zip(selection.keys, key, strict=True)), fitted.index)
+        parts.append(
+            named.join(fitted).assign(
+                n=len(own),
+                cues=own["cue"].nunique(),
+                repetitions="; ".join(cell["repetitions"].unique()),
+            )
+        )
+    table = in_order(pd.concat(parts), selection.keys)
+    q = criteria.corrected(table["p"].mask(table["term"] == "intercept"), table["run"])
+    table.insert(list(table.columns).index("p") + 1, "q", q)
+    return basis.attach(table, **details, alpha=alpha, family=family, identical=identical)
+
+
+def _fit(rows: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    from statsmodels.regression.linear_model import OLS
+
+    untested = pd.DataFrame(np.nan, pd.Index(TERMS), _STATISTICS)
+    runs = pd.get_dummies(rows["run"], dtype=float).to_numpy()
+    if rows["cue"].nunique() <= len(TERMS) + runs.shape[1]:
+        return untested
+    similarity, interference = (rows[n] - rows[n].mean() for n in ("initial", "interference"))
+    terms = [np.ones(len(rows)), similarity, interference, similarity * interference]
+    design = np.column_stack([*terms, runs[:, 1:] - runs[:, :1]])
+    if np.ptp(rows["delta"]) <= NO_VARIANCE or np.linalg.matrix_rank(design) < design.shape[1]:
+        return untested
+    fit = OLS(rows["delta"].to_numpy(), design).fit(
+        cov_type="cluster", cov_kwds={"groups": pd.factorize(rows["cue"])[0]}, use_t=True
+    )
+    values = np.column_stack([fit.params, fit.bse, fit.conf_int(alpha), fit.tvalues, fit.pvalues])
+    return pd.DataFrame(values[: len(TERMS)], pd.Index(TERMS), _STATISTICS)

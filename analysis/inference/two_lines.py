@@ -1,0 +1,121 @@
+"""Simonsohn's two-lines test for a U (2018), with its data-driven breakpoint."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+from numpy.typing import NDArray
+
+from nmph_db.analysis.inference.estimates import NO_VARIANCE, cell_means
+from nmph_db.analysis.reading.snapshot import Array, Mask
+
+MIN_PAIRS = 12
+SPLINE_DF = 10
+_PAIRS_PER_DF = 4
+# A line through two points has no residual, and so no HC3 error.
+_PER_SIDE = 3
+
+
+class TwoLines(NamedTuple):
+    """`start_*` are the lines' heights at the breakpoint. All is NaN when untested."""
+
+    breakpoint: float = np.nan
+    slope_low: float = np.nan
+    slope_high: float = np.nan
+    p_low: float = np.nan
+    p_high: float = np.nan
+    start_low: float = np.nan
+    start_high: float = np.nan
+    trough_n: int = 0
+    trough_mean: float = np.nan
+    trough_low: float = np.nan
+    trough_high: float = np.nan
+
+
+class _Lines(NamedTuple):
+    estimates: Array
+    z: Array
+    df: int
+
+
+def two_lines(
+    x: Array, y: Array, cue: NDArray[Any], run: NDArray[Any], alpha: float = 0.05
+) -> TwoLines:
+    """Each run gets its own intercept, so that only slopes within runs count."""
+    values = np.unique(x)
+    if len(values) < MIN_PAIRS or min(np.ptp(x), np.ptp(y)) <= NO_VARIANCE:
+        return TwoLines()
+    cue = pd.factorize(cue)[0]
+    runs = pd.get_dummies(run, dtype=float).to_numpy()
+    offsets = runs[:, 1:] - runs[:, :1]
+    df = min(SPLINE_DF, len(values) // _PAIRS_PER_DF)
+    low, high = np.quantile(x, [0.1, 0.9])
+    middle = (x >= max(low, values[_PER_SIDE - 1])) & (x <= min(high, values[-_PER_SIDE - 1]))
+    if not middle.any():
+        return TwoLines()
+    fitted, error = _spline(x, y, offsets, df)
+    lowest = np.flatnonzero(middle)[fitted[middle].argmin()]
+    flat = middle & (fitted - error <= fitted[lowest])
+    first = _interrupted(x, y, cue, offsets, float(np.median(x[flat])))
+    if first is None:
+        return TwoLines()
+    point = float(np.quantile(x[flat], abs(first.z[1]) / np.abs(first.z).sum()))
+    lines = _interrupted(x, y, cue, offsets, point)
+    spanning = np.minimum((x <= point) @ runs, (x > point) @ runs) >= _PER_SIDE
+    if lines is None or not spanning.any():
+        return TwoLines()
+    slope_low, slope_high, start_low, start_high = lines.estimates
+    p_low, p_high = 2 * scipy.stats.t.sf(np.abs(lines.z), lines.df)
+    trough = flat.copy()
+    trough[np.argsort(np.abs(x - x[lowest]), kind="stable")[: len(x) // df]] = True
+    # The trough was picked as the lowest of about `df` stretches, so its interval allows for that.
+    depth = _interval(y, cue, trough, alpha / df)
+    return TwoLines(point, slope_low, slope_high, p_low, p_high, start_low, start_high, *depth)
+
+
+def _spline(x: Array, y: Array, offsets: Array, df: int) -> tuple[Array, Array]:
+    """The fit and pointwise error of a natural cubic spline with knots at quantiles."""
+    knots = np.quantile(np.unique(x), np.linspace(0, 1, df))
+    basis = scipy.interpolate.CubicSpline(knots, np.eye(df), bc_type="natural")(x)
+    design = np.column_stack([basis, offsets])
+    weights = np.linalg.pinv(design)
+    estimates = weights @ y
+    variance = ((y - design @ estimates) ** 2).sum() / max(len(y) - design.shape[1], 1)
+    covariance = variance * weights[:df] @ weights[:df].T
+    return basis @ estimates[:df], np.sqrt(((basis @ covariance) * basis).sum(axis=1).clip(0))
+
+
+def _interrupted(
+    x: Array, y: Array, cue: NDArray[Any], offsets: Array, point: float
+) -> _Lines | None:
+    from statsmodels.regression.linear_model import OLS
+
+    above = x > point
+    sides = np.column_stack([~above, above]).astype(float)
+    if min(len(np.unique(cue[above])), len(np.unique(cue[~above]))) < _PER_SIDE:
+        return None
+    design = np.column_stack([sides * (x - point)[:, None], sides, offsets])
+    leverage = (design * np.linalg.pinv(design).T).sum(axis=1)
+    if np.linalg.matrix_rank(design) < design.shape[1] or leverage.max() > 1 - 1e-9:
+        return None
+    model = OLS(y, design, hasconst=True)
+    fit = model.fit(cov_type="HC3")
+    error, df = fit.bse[:2], int(fit.df_resid)
+    if (cues := len(np.unique(cue))) < len(cue):
+        # Clustered errors lack HC3's allowance for leverage, so they may only widen it.
+        clustered = model.fit(cov_type="cluster", cov_kwds={"groups": cue})
+        error, df = np.fmax(error, clustered.bse[:2]), min(df, cues - 1)
+    z = fit.params[:2] / np.maximum(error, NO_VARIANCE)
+    return _Lines(fit.params[:4], z, df) if z.any() else None
+
+
+def _interval(
+    y: Array, cue: NDArray[Any], chosen: Mask, alpha: float
+) -> tuple[int, float, float, float]:
+    delta = pd.Series(y[chosen])
+    cell = cell_means(pd.Series(0, delta.index), delta, pd.Series(cue[chosen])).iloc[0]
+    margin = scipy.stats.t.isf(alpha / 2, cell["cues"] - 1) * cell["sem"]
+    return len(delta), cell["mean"], cell["mean"] - margin, cell["mean"] + margin

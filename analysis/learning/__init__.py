@@ -1,0 +1,1 @@
+"""The course of learning: phases and their boundaries."""

@@ -1,0 +1,1 @@
+"""Reading runs: snapshots, layers, and the observations that every test starts from."""

@@ -1,0 +1,49 @@
+"""Whether runs can be pooled, and counting a pair that several of them share only once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from nmph_db.analysis.reading.layers import Measure, band_of
+from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.errors import InputError
+
+
+def require_same(what: str, values: Mapping[str, object], remedy: str) -> None:
+    if len(set(values.values())) > 1:
+        listing = "; ".join(f"{name!r} has {value}" for name, value in values.items())
+        raise InputError(f"Runs with different {what} cannot be pooled: {listing}. {remedy}")
+
+
+def require_same_metric(snapshots: Sequence[Snapshot], remedy: str) -> None:
+    require_same("metrics", {s.name: s.config.metric for s in snapshots}, remedy)
+
+
+def require_poolable(
+    snapshots: Sequence[Snapshot], measured: Sequence[Sequence[Measure]] | None
+) -> None:
+    """`measured` is None when each run's own layer is used and bands are kept apart."""
+    apart = "Analyse them without pool=True."
+    require_same_metric(snapshots, apart)
+    require_same("groups", {s.name: s.config.groups for s in snapshots}, apart)
+    if measured is None:
+        return
+    require_same(
+        "search layers",
+        {s.name: band_of(s.layer, s.model.layers) for s in snapshots},
+        f'{apart} Or pass by="band" and leave layer out, to pool within each band.',
+    )
+    labels = [", ".join(str(measure.label) for measure in own) for own in measured]
+    require_same(
+        "depths for these layers",
+        {s.name: label for s, label in zip(snapshots, labels, strict=True)},
+        "Name a band, or a relative depth such as layer='50%'.",
+    )
+
+
+def repeated(rows: pd.DataFrame, within: Sequence[str]) -> pd.Series[bool]:
+    """The rows whose weights, `x` and `y` an earlier run already gave."""
+    keys = [*within, "weights", "x_id", "y_id"]
+    return rows.groupby(keys, sort=False)["run"].transform("first") != rows["run"]

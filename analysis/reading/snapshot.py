@@ -1,0 +1,132 @@
+"""One consistent reading of a run, which lasts for a single analysis or report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nmph_db.analysis.results import Basis
+from nmph_db.errors import InputError
+from nmph_db.store.view import RunView
+
+Array: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+_OWN_SOURCES = ("searched", "spillover", "supplied")
+
+
+class Snapshot:
+    """A run's rows as arrays of pair × repetition, with NaN where a trial is still to come.
+
+    Rows are only ever added. So the status, grid and pairs are read first, and whatever a worker
+    adds beyond them is ignored: a run is never called complete on the strength of fewer rows.
+    """
+
+    def __init__(self, run: RunView, name: str) -> None:
+        self.run = run
+        self.name = name
+        self.status = run.status
+        self.config = run.config
+        self.model = run.model
+        self.grid = pd.Index(self.config.grid)
+        self.layer = self.config.layer_index
+        self.pairs = run.pairs()
+        self.partial = self.status != "complete" or run.status != "complete"
+        self.own: Mask = (self.pairs["source"] != "balanced").to_numpy()
+        self._similarity: dict[tuple[int, str, bool], Array] = {}
+        self._interference: dict[tuple[int, int], Array] = {}
+
+    @cached_property
+    def correct(self) -> Array:
+        return self._spread(self.run.trials(), "correct")
+
+    @cached_property
+    def survey(self) -> pd.DataFrame:
+        return self.run.survey()[["similarity", "interference"]]
+
+    def similarity(
+        self, layers: Sequence[int], condition: str = "paired", balanced: bool = False
+    ) -> Array:
+        """The mean over `layers`."""
+        self.fetch(layers, condition, balanced)
+        arrays = [self._similarity[layer, condition, balanced] for layer in layers]
+        return np.asarray(np.mean(arrays, axis=0))
+
+    def fetch(self, layers: Iterable[int], condition: str, balanced: bool) -> None:
+        """Read the layers not yet read, in one query."""
+        missing = {n for n in layers if (n, condition, balanced) not in self._similarity}
+        if not missing:
+            return
+        unwritten = np.isnan(self.correct)  # read first, so that every known trial is found below
+        source = None if balanced or self.own.all() else _OWN_SOURCES
+        rows = self.run.similarities(sorted(missing), condition=condition, source=source)
+        for layer in missing:
+            values = self._spread(rows[rows["layer"] == layer], "similarity")
+            self._similarity[layer, condition, balanced] = np.where(unwritten, np.nan, values)
+
+    def interference(self, layers: Sequence[int], repetition: int = 1) -> Array:
+        """Pair × layer."""
+        if missing := [n for n in layers if (n, repetition) not in self._interference]:
+            rows = self.run.interference(missing, repetition)
+            for layer in missing:
+                values = rows[rows["layer"] == layer].set_index("pair_id")["interference"]
+                self._interference[layer, repetition] = self.pairs["pair_id"].map(values).to_numpy()
+        return np.column_stack([self._interference[layer, repetition] for layer in layers])
+
+    def _spread(self, rows: pd.DataFrame, column: str) -> Array:
+        pair = pd.Index(self.pairs["pair_id"]).get_indexer(pd.Index(rows["pair_id"]))
+        point = self.grid.get_indexer(pd.Index(rows["repetition"]))
+        known = (pair >= 0) & (point >= 0)
+        values = np.full((len(self.pairs), len(self.grid)), np.nan)
+        values[pair[known], point[known]] = rows[column].to_numpy()[known]
+        return values
+
+
+OneRun: TypeAlias = RunView | Snapshot
+Runs: TypeAlias = OneRun | Iterable[OneRun]
+
+
+def read(runs: Runs) -> list[Snapshot]:
+    """Each run once. Runs of one name from different stores are told apart by their UUID."""
+    many = isinstance(runs, Iterable) and not isinstance(runs, str | pd.DataFrame)
+    given: list[object] = list(runs) if many and isinstance(runs, Iterable) else [runs]
+    unique: dict[str, OneRun] = {}
+    for run in given:
+        if not isinstance(run, RunView | Snapshot):
+            raise InputError(
+                'An analysis takes a run or a list of runs, such as db["name"] or '
+                f"[db[name] for name in db.runs().name], not a {type(run).__name__}."
+            )
+        unique.setdefault((run.run if isinstance(run, Snapshot) else run).uuid, run)
+    if not unique:
+        raise InputError("An analysis needs at least one run.")
+    uses = Counter(run.name for run in unique.values())
+    return [
+        run
+        if isinstance(run, Snapshot)
+        else Snapshot(run, run.name if uses[run.name] == 1 else f"{run.name} ({uuid[:8]})")
+        for uuid, run in unique.items()
+    ]
+
+
+def read_one(run: Runs) -> Snapshot:
+    first, *others = read(run)
+    if others:
+        raise InputError(f"This takes one run, not {len(others) + 1}.")
+    return first
+
+
+def basis_of(snapshots: Sequence[Snapshot]) -> Basis:
+    """The basis of a result, before any phases are found."""
+    unfinished = [snapshot for snapshot in snapshots if snapshot.partial]
+    return Basis(
+        grid={snapshot.name: list(snapshot.config.grid) for snapshot in snapshots},
+        partial=[snapshot.name for snapshot in unfinished],
+        warnings=[f"{s.name}: the run is unfinished, so results are partial." for s in unfinished],
+    )

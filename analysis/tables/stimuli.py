@@ -1,0 +1,101 @@
+"""The models and the pairs of a study (the paper's Tables 1–7 and 9–11)."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from nmph_db.analysis.arguments import check_flags, check_whole
+from nmph_db.analysis.learning.pins import PinnedPhases
+from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
+from nmph_db.analysis.learning.timeline import Repetitions, timelines
+from nmph_db.analysis.reading import remedies
+from nmph_db.analysis.reading.layers import band_of
+from nmph_db.analysis.reading.pooling import require_poolable
+from nmph_db.analysis.reading.snapshot import Runs, basis_of, read
+from nmph_db.analysis.results import PHASES, POOLED, entry_point, in_order
+
+
+@entry_point
+def model_table(runs: Runs) -> pd.DataFrame:
+    """The paper's Table 1: one row a model, with its size, context length and commit.
+
+    >>> analysis.model_table(run).layers.tolist() == [run.model.layers]
+    True
+    """
+    models = dict.fromkeys(snapshot.model for snapshot in read(runs))
+    table = pd.DataFrame(
+        {
+            "model": model.name,
+            "architecture": model.architecture,
+            "parameters": model.parameters,
+            "layers": model.layers,
+            "hidden_size": model.hidden_size,
+            "vocab_size": model.vocab_size,
+            "context_length": model.max_positions,
+            "sliding_window": model.sliding_window,
+            "commit": model.commit_hash,
+        }
+        for model in models
+    )
+    return table.astype({"context_length": "Int64", "sliding_window": "Int64"})
+
+
+@entry_point
+def example_pairs(runs: Runs, per_group: int = 3) -> pd.DataFrame:
+    """The paper's Tables 2–7, 9 and 10: the first pairs of each group, written `(x, y)`.
+
+    >>> analysis.example_pairs(run, per_group=1).columns[:3].tolist()
+    ['run', 'similarity_group', 'pair_1']
+    """
+    per_group = check_whole("per_group", per_group)
+    snapshots, rows = read(runs), []
+    for snapshot in snapshots:
+        pairs = snapshot.pairs[snapshot.own]
+        if pairs.empty:
+            raise remedies.no_rows(snapshot, "pairs")
+        for group, own in pairs.groupby("similarity_group", dropna=False):
+            first = own.head(per_group)
+            texts = [f"({x}, {y})" for x, y in zip(first["x"], first["y"], strict=True)]
+            examples = {f"pair_{number}": text for number, text in enumerate(texts, 1)}
+            rows.append({"run": snapshot.name, "similarity_group": group, **examples})
+    return basis_of(snapshots).attach(pd.DataFrame(rows))
+
+
+@entry_point
+def count_table(
+    runs: Runs,
+    *,
+    pool: bool = False,
+    repetitions: Repetitions = None,
+    phases: PinnedPhases = None,
+    threshold: Threshold = THRESHOLD,
+) -> pd.DataFrame:
+    """The paper's Table 11: pairs and trials by phase, band of the search layer, and group.
+
+    `trials` is pairs × the phase's repetitions after the first. `pool=True` sums over the runs.
+
+    >>> counts = analysis.count_table(run)
+    >>> bool((counts.trials >= counts.pairs).all())
+    True
+    """
+    check_flags(pool=pool)
+    snapshots = read(runs)
+    if pool:
+        require_poolable(snapshots, None)
+    found, basis = timelines(snapshots, repetitions, phases, threshold)
+    rows = []
+    for timeline in found:
+        snapshot = timeline.snapshot
+        name, band = (
+            POOLED if pool else snapshot.name,
+            band_of(snapshot.layer, snapshot.model.layers),
+        )
+        counts = snapshot.pairs["similarity_group"][timeline.whole & snapshot.own].value_counts()
+        for phase in PHASES:
+            if points := len(set(timeline.points(phase)) - {1}):
+                for group in snapshot.config.similarity_groups.lower_edges:
+                    pairs = int(counts.get(group, 0))
+                    rows.append((name, phase, band, group, pairs, pairs * points))
+    keys = ["run", "phase", "band", "similarity_group"]
+    table = pd.DataFrame(rows, columns=[*keys, "pairs", "trials"])
+    return basis.attach(in_order(table.groupby(keys, sort=False).sum().reset_index(), keys))
