@@ -49,7 +49,6 @@ def plot_forgetting(
     check_flags(identical=identical, after_learning=after_learning or False)
     found, basis = timelines(read(runs), repetitions, phases, threshold)
     figure, rows = layout.grid(len(found), 2, share_y="row")
-    notes = []
     for timeline, axes in zip(found, rows, strict=True):
         snapshot, points = timeline.snapshot, around_forgetting(timeline, at)
         measured = set(points) <= set(snapshot.config.interference_repetitions)
@@ -58,7 +57,7 @@ def plot_forgetting(
             missing = remedies.no_interference(snapshot, points)
             if later:
                 raise missing
-            notes.append(f"{missing}.")
+            basis.warn([f"Interference is shown as it was before learning. {missing}"])
         pairs, edges = snapshot.pairs, snapshot.config.similarity_groups.edges
         chosen = timeline.whole & snapshot.own & (identical | (pairs["x_id"] != pairs["y_id"]))
         scale = ScalarMappable(Normalize(edges[0], edges[-1]), layout.shades())
@@ -80,7 +79,7 @@ def plot_forgetting(
         "Curves: density of interference. Dashed lines: each group's mean similarity at this "
         f"repetition. Both {'with' if identical else 'without'} x = y pairs."
     )
-    return layout.finish(figure, vars(basis), {}, note, *notes)
+    return layout.finish(figure, vars(basis), {}, note)
 
 
 def around_forgetting(timeline: Timeline, at: Sequence[int] | None = None) -> list[int]:

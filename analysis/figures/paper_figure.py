@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from functools import cache
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -77,8 +77,7 @@ class PaperFigure(Figure):
 
         manager = self.canvas.manager
         if manager is None or pyplot.get_fignums().count(int(manager.num)) == 0:
-            this_figure: Any = lambda **_: self
-            pyplot.figure(FigureClass=this_figure)
+            pyplot.figure(FigureClass=cast(Any, lambda **_: self))
 
     def _repr_png_(self) -> bytes:
         image = BytesIO()

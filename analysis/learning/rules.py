@@ -120,7 +120,7 @@ def segment(accuracy: pd.Series[Any], threshold: Threshold = THRESHOLD) -> pd.Se
     curve = pd.to_numeric(accuracy.sort_index(), errors="coerce").astype(float)
     if not curve.between(0, 1).all():
         raise InputError("Every accuracy must be a number from 0 to 1, and none can be missing.")
-    grid, values = curve.index.tolist(), curve.to_numpy(np.float64)
+    grid, values = curve.index.tolist(), np.asarray(curve, np.float64)
     labels = rules.label(values)
     result = pd.Series(labels, curve.index, name="phase")
     result.attrs = {

@@ -1,0 +1,53 @@
+import warnings
+
+import pytest
+
+from nmph_db import analysis
+from nmph_db.store.schema import open_store
+from tests.analysis.synthetic import Synthetic, falling
+
+
+@pytest.fixture(autouse=True)
+def only_our_warnings():
+    """A warning from pandas, NumPy or Matplotlib would reach users, so it fails the test."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        warnings.simplefilter("ignore", ResourceWarning)
+        warnings.simplefilter("ignore", analysis.AnalysisWarning)
+        yield
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = open_store(tmp_path / "store.db")
+    yield store
+    store.close()
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """A store that tests only read."""
+    store = open_store(tmp_path_factory.mktemp("study") / "study.db")
+    yield store
+    store.close()
+
+
+@pytest.fixture(scope="session")
+def run(study):
+    """A planted U, with every stage and some pairs of a token with itself."""
+    options = {"control": True, "control_repetitions": "2,3,10,30,50", "survey": True}
+    options["interference_repetitions"] = "30,40"
+    return Synthetic(study, "full", identical_from=0.8, **options).fill()
+
+
+@pytest.fixture(scope="session")
+def other(study):
+    """A deeper model whose change only falls."""
+    model = {"name": "org/deep", "commit_hash": "other", "layers": 12, "tokenizer_hash": "other"}
+    return Synthetic(study, "other", curve=falling, survey=True, model=model, seed=1).fill()
+
+
+@pytest.fixture(scope="session")
+def bare(study):
+    """Paired trials only, and no forgetting."""
+    return Synthetic(study, "it's bare", repetitions="1-5,10,20", interference_sample=0).fill()

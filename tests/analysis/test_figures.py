@@ -1,0 +1,107 @@
+import io
+import shlex
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+from nmph_db import analysis
+from nmph_db.errors import InputError, MissingDataError
+from tests.analysis.synthetic import Synthetic
+
+
+def drawn(ax, values):
+    lines = (np.asarray(line.get_ydata(), float) for line in ax.lines)
+    return any(len(y) == len(values) and np.allclose(y, values) for y in lines)
+
+
+def test_change_figure_leads_without_identical_pairs_and_marks_significance(run):
+    (ax,) = analysis.plot_change(run).axes
+    for _, cells in analysis.change(run, identical=False).groupby("phase"):
+        assert drawn(ax, cells["mean"])
+        assert drawn(ax, cells["mean"][cells.q < 0.05])
+    assert ax.lines[0].get_xdata()[0] == 0.125
+
+
+def test_accuracy_figures(run, bare):
+    table = analysis.phases(run)
+    first, _ = analysis.plot_accuracy([run, bare]).axes
+    assert all(drawn(first, points.accuracy) for _, points in table.groupby("phase"))
+    assert analysis.plot_accuracy(run, up_to=5).axes[0].get_xlim()[1] < 10
+    forgetting = analysis.plot_accuracy([run, bare], aligned=True).axes[0].lines[-1].get_ydata()
+    assert forgetting[-1] == table.accuracy.iloc[-1]
+
+
+def test_control_figure_shows_three_conditions(run):
+    ax = analysis.plot_controls(run).axes[1]
+    conditions = analysis.controls(run).query("phase == 'consolidation'").groupby("condition")
+    assert [drawn(ax, cells["mean"]) for _, cells in conditions] == [True] * 3
+
+
+def test_forgetting_figure_marks_each_groups_similarity(run):
+    ax = analysis.plot_forgetting(run).axes[1]
+    rows = run.similarities(-1, 40, source="searched").merge(run.pairs()).query("x_id != y_id")
+    means = rows.groupby("similarity_group").similarity.mean()
+    assert np.allclose([line.get_xdata()[0] for line in ax.lines[1:]], means)
+    assert "at this repetition" in ax.get_xlabel()
+
+
+def test_one_search_and_one_pair(run):
+    plots = analysis.RunPlots(run)
+    assert drawn(plots.trajectory(0).axes[0], [0.8, 0.12])
+    expected = run.similarities(pair_id=3).pivot(
+        index="layer", columns="repetition", values="delta"
+    )
+    assert np.allclose(plots.pair(3).axes[0].collections[0].get_array(), expected)
+    for missing in (plots.trajectory, plots.pair):
+        with pytest.raises(InputError, match="999"):
+            missing(999)
+
+
+def test_figures_leave_pyplot_and_its_settings_alone(run):
+    settings, open_before = dict(mpl.rcParams), pyplot.get_fignums()
+    figure = analysis.plot_accuracy(run)
+    assert isinstance(figure, Figure)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert (dict(mpl.rcParams), pyplot.get_fignums()) == (settings, open_before)
+
+
+def test_show_hands_the_figure_to_pyplot(run, monkeypatch):
+    shown = []
+    monkeypatch.setattr(pyplot, "show", lambda: shown.append(pyplot.gcf()))
+    figure = analysis.plot_accuracy(run)
+    figure.show()
+    pyplot.close(figure)
+    assert shown == [figure]
+
+
+def test_names_stay_text(store):
+    name = r"_$\nope{$ Ωж"
+    image = io.StringIO()
+    analysis.plot_accuracy(Synthetic(store, name).fill(), aligned=True).savefig(image, format="svg")
+    assert f">{name}</text>" in image.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("call", "options"),
+    [
+        (analysis.plot_controls, "--control"),
+        (lambda run: analysis.u_shape(run, baseline="novel"), "--control"),
+        (analysis.plot_change_by_level, "--interference-sample 1000"),
+        (analysis.interference_regression, "--interference-sample 1000"),
+        (analysis.plot_survey, "--interference-sample 1000 --survey"),
+        (analysis.plot_forgetting, "--repetitions long"),
+        (lambda run: analysis.change(run, repetitions="7"), "--repetitions 1-5,7,10,20"),
+        (
+            lambda run: analysis.plot_forgetting(run, at=(10, 20), after_learning=True),
+            "--interference-sample 1000 --interference-repetitions 10,20",
+        ),
+    ],
+)
+def test_missing_data_names_the_command(bare, call, options):
+    with pytest.raises(MissingDataError) as caught:
+        call(bare)
+    command = shlex.split(str(caught.value).partition("with: ")[2])
+    assert command == ["nmph", "extend", "it's bare", *options.split()]
