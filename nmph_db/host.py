@@ -4,6 +4,9 @@ import getpass
 import os
 import platform
 import socket
+import subprocess
+import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,11 +24,13 @@ def user_name() -> str:
 def process_space() -> str:
     """A name shared by exactly the processes whose ids mean the same thing."""
     parts = [socket.gethostname()]
-    try:
-        parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
-        parts.append(str(Path("/proc/self/ns/pid").readlink()))
-    except OSError:
-        pass
+    with suppress(OSError):
+        if sys.platform == "darwin":  # laptops often share a default name
+            ask = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
+            parts.append(subprocess.run(ask, capture_output=True, text=True).stdout.strip())
+        else:
+            parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+            parts.append(str(Path("/proc/self/ns/pid").readlink()))
     return "/".join(parts)
 
 
@@ -50,7 +55,17 @@ def process_has_ended(pid: int, started: float) -> bool:
         start = process_start(pid)
     except psutil.AccessDenied:
         return False
-    return start is None or abs(start - started) > 2
+    return not _is_hidden(pid) if start is None else abs(start - started) > 2
+
+
+def _is_hidden(pid: int) -> bool:
+    """Clusters often hide other users' processes in /proc, but a signal still finds them."""
+    if os.name == "posix":
+        try:
+            os.kill(pid, 0)
+        except OSError as error:
+            return isinstance(error, PermissionError)
+    return False
 
 
 @cache

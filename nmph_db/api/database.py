@@ -19,7 +19,7 @@ from nmph_db.inputs.study import read_study
 from nmph_db.runner import submission
 from nmph_db.runner.preparation import Request
 from nmph_db.runner.progress import Progress
-from nmph_db.runner.worker import Assignment, Worker
+from nmph_db.runner.worker import Assignment, Worker, check_filters
 from nmph_db.store import catalog, check, roles
 from nmph_db.store.catalog import RunFilter, Texts
 from nmph_db.store.connection import Store
@@ -119,8 +119,7 @@ class Database:
         names, models = catalog.texts(run or ()), catalog.texts(model or ())
         assignment = Assignment(device, None, names, models, until_idle, lease)
         if until_idle:  # a worker that stays may wait for a run that is yet to be submitted
-            for name in names:
-                catalog.find_run(self._store, name)
+            check_filters(self._store, assignment)
         Worker(self._store, assignment, Progress(progress)).work()
 
     def runs(

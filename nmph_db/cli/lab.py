@@ -1,16 +1,22 @@
 """Commands for a shared store: workers, their progress, and moving or removing runs."""
 
 import json
+import shlex
+import shutil
 import sys
+import textwrap
 import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from nmph_db.cli.common import AsJson, Db, Device, Name, open_database
+from nmph_db.cli.common import AsJson, Db, Device, Name, given, open_database
 from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.display import duration, text_table
-from nmph_db.errors import InputError
+from nmph_db.errors import InputError, StoreUnavailableError
 from nmph_db.store import catalog
 from nmph_db.store.location import Location
 from nmph_db.store.schema import open_store
@@ -40,6 +46,77 @@ def worker(
 
 
 @app.command()
+def launch(
+    db: Db = None,
+    workers: Annotated[
+        int | None,
+        typer.Option("--workers", "-n", min=1, max=1000, help="Default: 1 job, or 1 a local GPU."),
+    ] = None,
+    runs: OnlyRuns = None,
+    models: OnlyModels = None,
+    device: Device = None,
+    lease: Lease = LEASE_SECONDS,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle/--stay", help="Exit when no work is left, or wait.")
+    ] = True,
+    on_slurm: Annotated[
+        bool | None, typer.Option("--slurm/--local", help="Default: Slurm, if it is installed.")
+    ] = None,
+    partition: Annotated[str | None, typer.Option(help="Slurm partition.")] = None,
+    gpus: Annotated[
+        str | None, typer.Option(help="A job's GPU: 1 (default), 0, or a type such as a100:1.")
+    ] = None,
+    cpus: Annotated[int | None, typer.Option(min=1, help="A job's cores; 4 by default.")] = None,
+    mem: Annotated[str | None, typer.Option(help="A job's memory, such as 32G.")] = None,
+    limit: Annotated[
+        str | None, typer.Option("--time", help="Time until a job is requeued; 4:00:00 by default.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None, typer.Option(help="Another sbatch option, as NAME or NAME=VALUE.")
+    ] = None,
+    logs: Annotated[
+        Path | None, typer.Option(help="Log folder that all nodes share; ./nmph-slurm by default.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the job script or commands, and start nothing.")
+    ] = False,
+) -> None:
+    """Start workers: a Slurm job array, or one for each GPU of this machine."""
+    from nmph_db.runner import launch as local
+    from nmph_db.runner.worker import Assignment
+
+    assignment = Assignment(device, None, runs or (), models or (), until_idle, lease)
+    asked = given(
+        {"partition": partition, "gpus": gpus, "cpus": cpus, "mem": mem, "time": limit}
+        | {"sbatch": sbatch or None, "logs": logs}
+    )
+    if on_slurm is False and asked:
+        raise InputError(f"--{next(iter(asked))} is for Slurm, and has no meaning with --local.")
+    location = Location.parse(db)
+    if on_slurm or (on_slurm is None and (asked or shutil.which("sbatch"))):
+        from nmph_db.runner import slurm
+        from nmph_db.runner.slurm_options import SlurmOptions
+
+        options = SlurmOptions(workers or 1, **asked)
+        script = slurm.job_script(options)
+        slurm.check_location(location)
+        if dry_run:
+            each = shlex.join(local.worker_command(location, assignment, device or options.device))
+            print(script, textwrap.indent(f"Each job works as this does:\n{each}", "# "), sep="\n")
+            return
+        local.check_store(db, assignment)
+        job = slurm.submit(location, assignment, options)
+        print(f"Submitted {options.workers} worker(s) as job {job}, with logs in {options.folder}")
+        print(f"Follow them with `nmph status`, and stop them with `scancel {job}`.")
+    elif dry_run:
+        for each_device in local.local_devices(device, workers):
+            print(shlex.join(local.worker_command(location, assignment, each_device)))
+    else:
+        local.check_store(db, assignment)
+        local.run_locally(location, assignment, local.local_devices(device, workers))
+
+
+@app.command()
 def status(
     db: Db = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until Ctrl-C.")] = False,
@@ -47,17 +124,24 @@ def status(
 ) -> None:
     """Show each run's stage, progress and ETA, and each worker's last heartbeat."""
     store = open_store(db, read_only=True)
-    while True:
+
+    def show() -> None:
         activity = catalog.activity(store)
         if watch and not as_json:
             typer.clear()
-        print(json.dumps(activity, default=str) if as_json else _as_text(activity), flush=True)
-        if not watch:
-            return
-        try:
+        text = json.dumps(activity, default=datetime.isoformat) if as_json else _as_text(activity)
+        print(text, flush=True)
+
+    if not watch:
+        show()
+        return
+    with suppress(KeyboardInterrupt):
+        while True:
+            try:
+                show()
+            except StoreUnavailableError as error:
+                print(error, file=sys.stderr)
             time.sleep(WATCH_SECONDS)
-        except KeyboardInterrupt:
-            return
 
 
 def _as_text(activity: dict[str, list[dict[str, Any]]]) -> str:

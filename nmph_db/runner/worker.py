@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 import time
 import traceback
 from collections.abc import Collection
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 
 from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.errors import (
+    ComputeError,
     InputError,
     ModelError,
     PermissionDeniedError,
@@ -24,6 +26,7 @@ from nmph_db.runner import models
 from nmph_db.runner.context import RunContext
 from nmph_db.runner.heartbeat import beating
 from nmph_db.runner.progress import Progress
+from nmph_db.runner.signals import Interrupts
 from nmph_db.store import catalog
 from nmph_db.store.connection import Store
 from nmph_db.store.queue import Claim, Front, LeaseLostError, Queue
@@ -37,6 +40,8 @@ LONGEST_POLL_SECONDS = 2.0
 # A run is often blocked only briefly, and loading another model costs more than waiting.
 SWITCH_MODEL_AFTER_SECONDS = 5.0
 RETRY_MODEL_AFTER_SECONDS = 600.0
+# After such an error every later CUDA call of the process fails too.
+_BROKEN_DEVICE = re.compile(r"CUDA error(?!: out of memory)")
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,15 @@ class Assignment:
             raise InputError(f"A lease lasts from 1 to 86,400 seconds, not {self.lease_seconds}.")
 
 
+def check_filters(store: Store, assignment: Assignment) -> None:
+    """Refuse a misspelt filter, with which a worker would find nothing and seem to be done."""
+    for name in assignment.run_names:
+        catalog.find_run(store, name)
+    for name in assignment.model_names:
+        if not catalog.model_ids(store, [name]):
+            raise InputError(f"No run uses a model named {name!r}. `nmph ls` lists the models.")
+
+
 class Worker:
     def __init__(self, store: Store, assignment: Assignment, progress: Progress) -> None:
         self.store = store
@@ -64,6 +78,7 @@ class Worker:
         self._on_run = assignment.run_id
         self._model_id: int | None = None
         self._left_to_others: dict[int, float] = {}
+        self._interrupts = Interrupts()
         self.queue = Queue(store, self.device_label(), assignment.lease_seconds, assignment.run_id)
 
     def device_label(self) -> str:
@@ -74,7 +89,11 @@ class Worker:
     def work(self) -> None:
         """Work until idle or for ever, and hand back any task when interrupted."""
         try:
-            with beating(self.queue.heartbeat, self.assignment.lease_seconds / 4), self.progress:
+            with (
+                self._interrupts.watching(),
+                beating(self.queue.heartbeat, self.assignment.lease_seconds / 4),
+                self.progress,
+            ):
                 while True:
                     try:
                         self._work_while_connected()
@@ -90,6 +109,7 @@ class Worker:
         self.queue.expire_dead_holders()
         last_busy = time.monotonic()
         while True:
+            self._interrupts.check()
             idle_seconds = time.monotonic() - last_busy
             fronts = self._fronts()
             if not fronts and self.assignment.until_idle:
@@ -129,6 +149,7 @@ class Worker:
         except ModelError as error:
             if self.assignment.run_id is not None:
                 raise
+            self._interrupts.check()
             logger.warning("Leaving %s to other workers. %s", front.run_name, error)
             self._left_to_others[front.run_id] = time.monotonic() + RETRY_MODEL_AFTER_SECONDS
             return False
@@ -138,6 +159,7 @@ class Worker:
         while claim := self.queue.claim(front.run_id, front.wave):
             worked = True
             self._attempt(context, claim)
+            self._interrupts.check()
         return worked
 
     def prepare(self, front: Front) -> RunContext:
@@ -163,6 +185,7 @@ class Worker:
 
         for commit in compute(context, claim):
             self.queue.commit(claim, commit)
+            self._interrupts.check()
             self.progress.update(context)
 
     def _attempt(self, context: RunContext, claim: Claim) -> None:
@@ -177,8 +200,14 @@ class Worker:
         except (StoreUnavailableError, StoreFullError, PermissionDeniedError):
             raise
         except Exception as error:
+            self._interrupts.check()
             logger.warning("A %s task of %s failed: %s", claim.stage, context.run.name, error)
             self.queue.fail(claim, traceback.format_exc())
+            if _BROKEN_DEVICE.search(str(error)):  # going on would fail every run in the queue
+                raise ComputeError(
+                    "This process can no longer use its GPU, so it leaves the work to others. "
+                    "Check the GPU, and start a new process."
+                ) from error
 
     def _announce(self, run_id: int | None) -> None:
         if run_id != self._on_run:
@@ -190,6 +219,7 @@ class Worker:
         logger.warning("%s Waiting for the database.", error)
         pause = 0.1
         while True:
+            self._interrupts.check()
             time.sleep(pause)
             with suppress(StoreUnavailableError):
                 self.queue.hand_back()

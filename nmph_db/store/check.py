@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,8 @@ from nmph_db.store.catalog import CURRENT_CONFIG
 from nmph_db.store.columns import Base
 from nmph_db.store.connection import Store, now
 from nmph_db.store.models import Pair, Run, SearchOutcome, SearchStep, Trial
-from nmph_db.store.queue_models import UNFINISHED, Task, Worker
+from nmph_db.store.models import SearchAttempt as Attempt
+from nmph_db.store.queue_models import UNFINISHED, Task, WorkEntry, Worker
 from nmph_db.store.schema import read_version
 from nmph_db.store.status import status_column
 
@@ -95,11 +97,26 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
         last = sa.select(sa.func.max(SearchStep.step)).filter_by(run_id=run.id)
         lengths = [step + 1 for step in connection.scalars(last.group_by(SearchStep.search_id))]
         yield "search steps", total(SearchStep), sum(lengths)
-        yield "trajectories", len(lengths), total(models.SearchAttempt)
+        yield "trajectories", len(lengths), total(Attempt)
+    yield "search attempts", total(Attempt), _attempts_by_id(connection, run.id, config)
+    last_step = sa.exists().where(
+        *(getattr(SearchStep, key) == getattr(Pair, key) for key in ("run_id", "search_id", "y_id"))
+    )
+    from_search = Pair.search_id.is_not(None)
+    yield "steps that found a pair", total(Pair, from_search, last_step), total(Pair, from_search)
+    commits = sa.select(WorkEntry.wave, WorkEntry.number).filter_by(run_id=run.id).distinct()
+    logged = set(connection.execute(commits))
+    tasks = set(connection.execute(sa.select(Task.wave, Task.number).filter_by(run_id=run.id)))
+    yield "tasks", len(tasks), max(1, len(tasks | logged))
+    committed = _committed(connection, run.id)
+    yield "committed trials", total(Trial), committed["trials"] + committed["controls"]
+    yield "committed interferences", total(models.Interference), committed["interference"] * layers
+    if committed["calibrate"] and not config.pairs:
+        yield "range samples", min(1, total(models.RangeSample)), 1
     if run.status != "complete":
         return
     pairs, balanced = total(Pair), Pair.source == "balanced"
-    yield "search outcomes", total(SearchOutcome), total(models.SearchAttempt)
+    yield "search outcomes", total(SearchOutcome), total(Attempt)
     yield "supplied pairs", total(Pair, Pair.source == "supplied"), total(models.SuppliedPair)
     numbered = total(Pair, balanced, of=sa.func.max(Pair.pair_id) + 1 - MAX_PAIRS)
     yield "balanced pairs", total(Pair, balanced), numbered
@@ -114,6 +131,25 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     measured = pairs * layers * len(config.interference_repetitions) if sample else 0
     yield "interference values", total(models.Interference), measured
     yield "survey pairs", total(models.SurveyPair), sample**2 * config.survey
+
+
+def _attempts_by_id(connection: sa.Connection, run_id: int, config: RunConfig) -> int:
+    """Attempts take every id in turn: in each group for itself, or with screen in one line."""
+    lines = 1 if config.strategy == "screen" else len(config.similarity_groups)
+    last = {}
+    ids = sa.select(Attempt.search_id).filter_by(run_id=run_id).order_by(Attempt.search_id)
+    for search_id in connection.scalars(ids):
+        last[search_id % lines] = search_id // lines
+    return sum(place + 1 for place in last.values())
+
+
+def _committed(connection: sa.Connection, run_id: int) -> Counter[str]:
+    """How many measurements the finished tasks of each stage made, even in an unfinished run."""
+    counts: Counter[str] = Counter()
+    done = sa.select(Task.stage, Task.size, Task.payload).filter_by(run_id=run_id, state="done")
+    for stage, size, payload in connection.execute(done):
+        counts[stage] += size * len(payload.get("repetitions", [None]))
+    return counts
 
 
 def _stale_leases(connection: sa.Connection) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """`Store`: read and write transactions on one database."""
 
 import logging
+import math
 import os
 import time
 import weakref
@@ -49,12 +50,17 @@ class Store:
             yield connection
 
     @contextmanager
-    def write(self, idle_seconds: float = IDLE_SECONDS) -> Iterator[sa.Connection]:
-        """One transaction. PostgreSQL ends it if this process stalls for `idle_seconds`."""
+    def write(
+        self, idle_seconds: float = IDLE_SECONDS, *, patience: float = math.inf
+    ) -> Iterator[sa.Connection]:
+        """One transaction. PostgreSQL ends it if this process stalls for `idle_seconds`.
+
+        `patience` is how many seconds to wait for SQLite's write lock.
+        """
         self.require_writable()
         with self.translating(), self._writer.connect() as connection:
             if self.is_sqlite:
-                self._when_unlocked(connection, "BEGIN IMMEDIATE")
+                self._when_unlocked(connection, "BEGIN IMMEDIATE", patience)
             else:
                 connection.exec_driver_sql(
                     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
@@ -91,14 +97,16 @@ class Store:
                 raise translate(error, self.location) from None
             raise
 
-    def _when_unlocked(self, connection: sa.Connection, statement: str) -> None:
-        next_notice = time.monotonic() + 1
+    def _when_unlocked(
+        self, connection: sa.Connection, statement: str, patience: float = math.inf
+    ) -> None:
+        next_notice, deadline = time.monotonic() + 1, time.monotonic() + patience
         while True:
             try:
                 connection.exec_driver_sql(statement).close()
                 return
             except sa.exc.OperationalError as error:
-                if not is_busy(error.orig or error):
+                if not is_busy(error.orig or error) or time.monotonic() > deadline:
                     raise
             if time.monotonic() > next_notice:
                 next_notice = time.monotonic() + 60

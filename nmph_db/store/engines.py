@@ -18,10 +18,12 @@ to_json = partial(json.dumps, separators=(",", ":"), allow_nan=False)
 def create_engine(location: Location, *, writable: bool) -> sa.Engine:
     if location.url is not None:
         return _postgresql_engine(location.url, location.secrets)
+    path = Path(str(location))
     return sa.create_engine(
         "sqlite://",
-        creator=partial(open_sqlite, Path(str(location)), writable=writable),
-        poolclass=sa.QueuePool,
+        creator=partial(open_sqlite, path, writable=writable),
+        # A connection that takes the file for immutable must not outlive its owner's next write.
+        poolclass=sa.QueuePool if os.access(path.parent, os.W_OK) else sa.NullPool,
         json_serializer=to_json,
     )
 

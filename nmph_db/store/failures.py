@@ -57,7 +57,8 @@ def _from_postgresql(error: BaseException, location: Location) -> NmphError:
     state = getattr(error, "sqlstate", None) or ""
     cause = " ".join(str(error).split())
     if state in ("42501", "25006"):
-        return PermissionDeniedError(f"PostgreSQL refused: {cause}")
+        remedy = " The store's owner sets rights with `nmph db grant`." * (state == "42501")
+        return PermissionDeniedError(f"PostgreSQL refused: {cause.rstrip('.')}.{remedy}")
     if state == "53100":
         return StoreFullError(f"The server's disk is full: {cause} Free space, then `nmph resume`.")
     if not state and any(sign in cause for sign in _REFUSED_LOGIN):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import socket
 import time
 from collections.abc import Collection, Sequence
@@ -25,6 +26,8 @@ from nmph_db.store.results import write_records
 # Three errors in a row fail a task, and so do twelve holders that die without committing.
 MAX_STRIKES = 12
 STRIKES_PER_ERROR = 4
+# A worker that is told to stop does not wait for ever on a suspended holder of SQLite's lock.
+SIGN_OFF_SECONDS = 4.0
 _NO_LEASE = {"lease_token": None, "lease_expires_at": None}
 _HOLDERS_DIED = "Its workers kept dying or falling silent. They may be running out of memory."
 
@@ -230,13 +233,20 @@ class Queue:
         self._claim = None
         if sign_off:
             presence.forget(self.worker_id)
-        with self._store.write(self._idle_seconds) as connection:
+        patience = SIGN_OFF_SECONDS if sign_off else math.inf
+        with self._store.write(self._idle_seconds, patience=patience) as connection:
             connection.execute(_held_by([self.worker_id]).values(state="pending", **_NO_LEASE))
             if sign_off:
                 connection.execute(self._own_row().values(stopped_at=now(connection), run_id=None))
 
     def _own_row(self) -> sa.Update:
         return sa.update(Worker).filter_by(id=self.worker_id)
+
+
+def require_right_to_work(store: Store) -> None:
+    """Have the database refuse a role that cannot claim tasks. Nothing is changed."""
+    with store.write() as connection:
+        connection.execute(sa.update(Task).where(sa.false()).values(strikes=0))
 
 
 def _claimable(connection: sa.Connection, moment: object = None) -> sa.ColumnElement[bool]:

@@ -44,6 +44,19 @@ def grant(store: Store, role: str, rights: str) -> None:
         connection.exec_driver_sql(f"REVOKE ALL ON {everything} FROM {quote(role)}")
         for privilege in grants:
             connection.exec_driver_sql(f"GRANT {privilege} TO {quote(role)}")
+        _refuse_wider_rights(connection, role, rights)
+
+
+def _refuse_wider_rights(connection: sa.Connection, role: str, rights: str) -> None:
+    """Rights that come through another role, or through PUBLIC, outlast our REVOKE."""
+    barred = "UPDATE, DELETE, TRUNCATE" + ("" if rights == "member" else ", INSERT")
+    holds = sa.func.has_table_privilege
+    for table in sorted(set(Base.metadata.tables) - set(_MEMBER_CHANGES)):
+        if connection.scalar(sa.select(holds(role, table, barred))):
+            raise InputError(
+                f"{role!r} could still change {table}, through another role or PUBLIC, so nothing "
+                "was changed. Revoke that first."
+            )
 
 
 def _check_roles(connection: sa.Connection, role: str) -> str:

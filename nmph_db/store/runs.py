@@ -134,7 +134,11 @@ def delete_run(connection: sa.Connection, run_id: int) -> None:
 def lock_tasks(connection: sa.Connection, run_id: int) -> None:
     """Wait for commits in flight. Workers lock a task before the run, and so must we."""
     unfinished = sa.select(Task.number).where(Task.run_id == run_id, UNFINISHED)
-    connection.execute(unfinished.order_by(Task.wave, Task.number).with_for_update()).all()
+    lock = unfinished.add_columns(Task.wave).order_by(Task.wave, Task.number).with_for_update()
+    locked = connection.execute(lock).all()
+    # A commit that we waited for may have queued tasks that the first pass could not see.
+    while (again := connection.execute(lock).all()) != locked:
+        locked = again
 
 
 def add_tags(connection: sa.Connection, run_id: int, tags: Iterable[str]) -> None:
