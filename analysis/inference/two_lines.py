@@ -15,6 +15,7 @@ from nmph_db.analysis.reading.snapshot import Array, Mask
 MIN_PAIRS = 12
 SPLINE_DF = 10
 _PAIRS_PER_DF = 4
+_PENALTIES = np.logspace(-4, 4, 33)
 # A line through two points has no residual, and so no HC3 error.
 _PER_SIDE = 3
 
@@ -77,15 +78,28 @@ def two_lines(
 
 
 def _spline(x: Array, y: Array, offsets: Array, df: int) -> tuple[Array, Array]:
-    """The fit and pointwise error of a natural cubic spline with knots at quantiles."""
+    """The fit and pointwise error of a natural cubic spline with knots at quantiles.
+
+    Its curvature is penalised, by generalised cross-validation. Without that the minimum chases
+    noise, and an L-shaped curve passes for a U too often.
+    """
     knots = np.quantile(np.unique(x), np.linspace(0, 1, df))
-    basis = scipy.interpolate.CubicSpline(knots, np.eye(df), bc_type="natural")(x)
+    cardinal = scipy.interpolate.CubicSpline(knots, np.eye(df), bc_type="natural")
+    basis = cardinal(x)
     design = np.column_stack([basis, offsets])
-    weights = np.linalg.pinv(design)
-    estimates = weights @ y
-    variance = ((y - design @ estimates) ** 2).sum() / max(len(y) - design.shape[1], 1)
-    covariance = variance * weights[:df] @ weights[:df].T
-    return basis @ estimates[:df], np.sqrt(((basis @ covariance) * basis).sum(axis=1).clip(0))
+    # Two Gauss points in each interval integrate the squared second derivative exactly.
+    widths = np.diff(knots)
+    nodes = (knots[:-1] + widths / 2) + np.outer([-1, 1], widths) / 12**0.5
+    bend = cardinal(nodes.ravel(), 2) * np.sqrt(np.tile(widths, 2))[:, None]
+    penalty = np.pad(bend.T @ bend * (basis**2).sum() / (bend**2).sum(), (0, offsets.shape[1]))
+    gram = design.T @ design
+    inverses = np.linalg.pinv(gram + _PENALTIES[:, None, None] * penalty, hermitian=True)
+    estimates = inverses @ (design.T @ y)
+    squares = ((y - estimates @ design.T) ** 2).sum(axis=1)
+    spare = np.maximum(len(y) - (inverses * gram).sum(axis=(1, 2)), 1)
+    best = np.argmin(squares / spare**2)
+    covariance = inverses[best, :df, :df] * squares[best] / spare[best]
+    return basis @ estimates[best, :df], np.sqrt(((basis @ covariance) * basis).sum(axis=1).clip(0))
 
 
 def _interrupted(

@@ -1,4 +1,5 @@
 import numpy as np
+import patsy
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
@@ -14,16 +15,33 @@ def two_lines(pairs, point):
     return smf.ols("delta ~ low + high + jump", data).fit(cov_type="HC3", use_t=True)
 
 
+def smooth(x, y):
+    """A penalised spline from Patsy's basis and numerical derivatives."""
+    knots, fine = np.quantile(x, np.linspace(0, 1, 10)), np.linspace(x.min(), x.max(), 20_000)
+    basis, dense = (
+        patsy.cr(at, knots=knots[1:-1], lower_bound=knots[0], upper_bound=knots[-1])
+        for at in (x, fine)
+    )
+    bend = np.diff(dense, 2, axis=0)
+    penalty = bend.T @ bend * np.trace(basis.T @ basis) / np.trace(bend.T @ bend)
+    fits = {}
+    for weight in np.logspace(-4, 4, 33):
+        hat = basis @ np.linalg.solve(basis.T @ basis + weight * penalty, basis.T)
+        spare = len(y) - np.trace(hat)
+        variance = ((y - hat @ y) ** 2).sum() / spare
+        fits[variance / spare] = hat @ y, np.sqrt(variance * np.diag(hat))
+    return fits[min(fits)]
+
+
 def test_u_shape_equals_the_plain_procedure(run):
     table = analysis.u_shape(run)
     assert table.phase.tolist() == ["encoding", "consolidation", "forgetting"]
     for row in table.itertuples():
         pairs = direct.pair_means(direct.trials(run).query("x_id != y_id"), row.phase)
         x = pairs.initial_similarity
-        spline = smf.ols("delta ~ 0 + cr(initial_similarity, df=10)", pairs).fit().get_prediction()
+        fitted, error = smooth(x.to_numpy(), pairs.delta.to_numpy())
         middle = x.between(*x.quantile([0.1, 0.9]))
-        fitted = spline.predicted_mean
-        flat = x[middle & (fitted - spline.se_mean <= fitted[middle].min())]
+        flat = x[middle & (fitted - error <= fitted[middle].min())]
         z = two_lines(pairs, flat.median()).tvalues.abs()
         assert row.breakpoint == pytest.approx(flat.quantile(z.high / (z.low + z.high)))
         fit = two_lines(pairs, row.breakpoint)
