@@ -70,10 +70,11 @@ def _by_repetition(ax: Axes, curve: pd.DataFrame) -> None:
 
 
 def _overlay(table: pd.DataFrame) -> Figure:
-    figure, (ax,) = layout.panels([""])
     curves = dict(list(table.groupby("run", sort=False)))
+    several = len(curves) > 1
+    figure, (ax,) = layout.panels([f"{len(curves)} runs" if several else table["run"].iloc[0]])
     legend = {}
-    for index, (name, curve) in enumerate(curves.items()):
+    for index, (name, curve) in enumerate(curves.items() if several else ()):
         legend[str(name)] = style = {**layout.series_style(index), "linewidth": 0.9}
         for x, y, _ in aligned_mean([curve], "accuracy").values():
             ax.plot(x, y, **style, zorder=3)
@@ -85,4 +86,4 @@ def _overlay(table: pd.DataFrame) -> Figure:
     ax.set_ylim(-0.03, 1.03)
     layout.label(ax, "Repetitions, with each phase stretched to the same width", "Accuracy")
     note = "Thick lines: mean ± standard error across the runs that have the phase."
-    return layout.finish(figure, table.attrs, legend, note)
+    return layout.finish(figure, table.attrs, legend, note if several else "")

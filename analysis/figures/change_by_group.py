@@ -50,12 +50,7 @@ def phase_legend(table: pd.DataFrame) -> dict[str, Style]:
 
 
 def layer_title(name: object, cells: pd.DataFrame) -> str:
-    layer = cells["layer"].iloc[0]
-    return (
-        f"{name} ({layer} layers)"
-        if layer in ("early", "mid", "late")
-        else f"{name} (layer {layer})"
-    )
+    return f"{name} ({layout.layer_name(cells['layer'].iloc[0])})"
 
 
 @figure_function
@@ -115,7 +110,13 @@ def plot_change_by_repetition(runs: Runs, **options: Any) -> Figure:
                 ax.lines[-2].set_label(f"r = {point:,}")
         lines, labels = ax.get_legend_handles_labels()
         order = np.argsort([int(text[4:].replace(",", "")) for text in labels])
-        ax.legend([lines[i] for i in order], [labels[i] for i in order], ncols=2, fontsize=7)
+        ax.legend(
+            [lines[i] for i in order],
+            [labels[i] for i in order],
+            ncols=2,
+            fontsize=7,
+            handlelength=4,
+        )
         change_axes(ax, groups, table.attrs)
     return layout.finish(figure, table.attrs, phase_legend(table), change_note(table, band=False))
 

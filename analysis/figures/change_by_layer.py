@@ -83,7 +83,7 @@ def _draw(snapshots: list[Snapshot], table: pd.DataFrame, column: str, note: str
         numbered = pd.api.types.is_numeric_dtype(table[column])
         scale = ScalarMappable(Normalize(0, last if numbered else 100), shades)
         figure.colorbar(scale, ax=figure.axes, label="Layer" if numbered else "Depth (%)")
-    legend = {_name(label): style for label, style in styles.items()} if few else {}
+    legend = {layout.layer_name(label): style for label, style in styles.items()} if few else {}
     return layout.finish(figure, table.attrs, legend, change_note(table, band=few), note)
 
 
@@ -92,8 +92,3 @@ def _depth(label: Any, last: int) -> float:
     if text in _NAMED_DEPTHS:
         return _NAMED_DEPTHS[text]
     return float(text[:-1]) / 100 if text.endswith("%") else int(text) / last
-
-
-def _name(label: Any) -> str:
-    text = str(label)
-    return f"layer {text}" if text.isdigit() else f"depth {text}" if text.endswith("%") else text

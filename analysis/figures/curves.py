@@ -16,8 +16,6 @@ from nmph_db.config import Groups
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_POINTS_PER_PHASE = 41
-
 
 def groups_of(snapshots: Sequence[Snapshot], run: str) -> Groups:
     """The groups of a run, or those that pooled runs share."""
@@ -37,7 +35,8 @@ def draw_change(
     cells = over_groups(cells, groups)
     x, mean, colour = cells.index.to_numpy(), cells["mean"].to_numpy(), style["color"]
     if band:
-        error = cells["sem_runs" if "sem_runs" in cells else "sem"].to_numpy()
+        several = "runs" in cells and cells["runs"].max() > 1
+        error = cells["sem_runs" if several else "sem"].to_numpy()
         ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.18, linewidth=0)
     ax.plot(x, mean, **style, markerfacecolor="white", markeredgewidth=0.9)
     significant = cells["effect"].isin(["differentiation", "integration"]).to_numpy()
@@ -56,7 +55,9 @@ def change_label(attrs: Mapping[Any, Any]) -> str:
 
 def change_note(table: pd.DataFrame, *, band: bool = True) -> str:
     attrs = table.attrs
-    across = "runs" if "sem_runs" in table else f"{attrs['unit']}s"
+    across = f"{attrs['unit']}s"
+    if "runs" in table and table["runs"].max() > 1:
+        across = f"runs (across {across} in a curve from one run)"
     return (
         f"Group means{f' ± standard error across {across}' if band else ''}, "
         f"{'with' if attrs['identical'] else 'without'} x = y pairs. "
@@ -67,8 +68,9 @@ def change_note(table: pd.DataFrame, *, band: bool = True) -> str:
 def aligned_mean(curves: Sequence[pd.DataFrame], column: str) -> dict[str, tuple[Array, ...]]:
     """For each phase: positions, and the mean and standard error across the runs that have it."""
     found: dict[str, tuple[Array, ...]] = {}
+    corners = [position for curve in curves for position in curve["position"]]
     for index, phase in enumerate(PHASES):
-        x = np.linspace(index, index + 1, _POINTS_PER_PHASE)
+        x = np.unique(np.clip([index, *corners], index, index + 1))
         values = pd.DataFrame(
             np.interp(x, curve["position"], curve[column])
             for curve in curves

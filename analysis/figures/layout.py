@@ -82,6 +82,15 @@ def label(ax: Axes, x: str, y: str) -> None:
         ax.set_ylabel(y)
 
 
+def layer_name(label: object) -> str:
+    text = str(label)
+    if text.isdigit():
+        return f"layer {text}"
+    if text.endswith("%"):
+        return f"depth {text}"
+    return "last layer" if text == "last" else f"{text} layers"
+
+
 def say(ax: Axes, text: str) -> None:
     """Explain an empty panel."""
     wrapped = textwrap.fill(text, 32)
@@ -132,10 +141,14 @@ def finish(
     if legend:
         labels = [textwrap.shorten(text, 60, placeholder="…") or text[:60] for text in legend]
         handles = [Line2D([], [], **style) for style in legend.values()]
-        fit = max(1, int(width / (0.55 + 0.062 * max(map(len, labels)))))
+        fit = max(1, int(width / (0.65 + 0.058 * max(map(len, labels)))))
         rows = math.ceil(len(labels) / fit)
         figure.legend(
-            handles, labels, loc="outside upper center", ncols=math.ceil(len(labels) / rows)
+            handles,
+            labels,
+            loc="outside upper center",
+            handlelength=2.8,
+            ncols=math.ceil(len(labels) / rows),
         )
         figure.set_figheight(figure.get_figheight() + 0.17 * (rows - 1))
     partial = attrs.get("partial")

@@ -14,6 +14,7 @@ from nmph_db.analysis.figures import (
     shapes,
     single,
 )
+from nmph_db.analysis.results import entry_point
 from nmph_db.store.view import RunView
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class RunPlots:
         names = ", ".join(f"{name}()" for name in vars(RunPlots) if not name.startswith("_"))
         return f"<Figures of {self._run.name!r}: {names}>"
 
+    @entry_point
     def accuracy(self, **options: Any) -> Figure:
         """Accuracy by repetition and phase.
 
@@ -40,6 +42,7 @@ class RunPlots:
         """
         return accuracy.plot_accuracy(self._run, **options)
 
+    @entry_point
     def change(self, **options: Any) -> Figure:
         """Change against initial similarity.
 
@@ -47,6 +50,7 @@ class RunPlots:
         """
         return change_by_group.plot_change(self._run, **options)
 
+    @entry_point
     def change_by_repetition(self, **options: Any) -> Figure:
         """Change at single repetitions.
 
@@ -54,6 +58,7 @@ class RunPlots:
         """
         return change_by_group.plot_change_by_repetition(self._run, **options)
 
+    @entry_point
     def change_by_level(self, **options: Any) -> Figure:
         """Change at each level of interference.
 
@@ -61,6 +66,7 @@ class RunPlots:
         """
         return change_by_group.plot_change_by_level(self._run, **options)
 
+    @entry_point
     def change_by_layer(self, **options: Any) -> Figure:
         """Change at several depths.
 
@@ -68,6 +74,7 @@ class RunPlots:
         """
         return change_by_layer.plot_change_by_layer(self._run, **options)
 
+    @entry_point
     def controls(self, **options: Any) -> Figure:
         """The paired, unpaired and novel conditions.
 
@@ -75,6 +82,7 @@ class RunPlots:
         """
         return change_by_group.plot_controls(self._run, **options)
 
+    @entry_point
     def u_shape(self, **options: Any) -> Figure:
         """The two-lines test.
 
@@ -82,6 +90,7 @@ class RunPlots:
         """
         return shapes.plot_u_shape(self._run, **options)
 
+    @entry_point
     def categories(self, **options: Any) -> Figure:
         """Similarity categories through the phases.
 
@@ -89,6 +98,7 @@ class RunPlots:
         """
         return shapes.plot_categories(self._run, **options)
 
+    @entry_point
     def interference(self, **options: Any) -> Figure:
         """Interference and its levels.
 
@@ -96,6 +106,7 @@ class RunPlots:
         """
         return interference.plot_interference(self._run, **options)
 
+    @entry_point
     def interference_by_layer(self, **options: Any) -> Figure:
         """Interference at each layer.
 
@@ -103,6 +114,7 @@ class RunPlots:
         """
         return interference.plot_interference_by_layer(self._run, **options)
 
+    @entry_point
     def survey(self, **options: Any) -> Figure:
         """The survey or the balanced set.
 
@@ -110,6 +122,7 @@ class RunPlots:
         """
         return heat_maps.plot_survey(self._run, **options)
 
+    @entry_point
     def forgetting(self, **options: Any) -> Figure:
         """Interference where forgetting starts.
 
@@ -117,6 +130,7 @@ class RunPlots:
         """
         return forgetting.plot_forgetting(self._run, **options)
 
+    @entry_point
     def trajectory(self, search_id: int) -> Figure:
         """The steps of one search.
 
@@ -124,6 +138,7 @@ class RunPlots:
         """
         return single.plot_trajectory(self._run, search_id)
 
+    @entry_point
     def pair(self, pair_id: int, **options: Any) -> Figure:
         """One pair at every layer and repetition.
 

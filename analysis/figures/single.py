@@ -51,7 +51,7 @@ def plot_trajectory(run: OneRun, search_id: int) -> Figure:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.margins(0.12)
     layout.label(ax, "Step", layout.INITIAL)
-    legend = {"step, with its target token": _ACCEPTED, "group": {"color": _TARGET, "linewidth": 7}}
+    legend = {"step and its target": _ACCEPTED, "group": {"color": _TARGET, "linewidth": 7}}
     legend |= {"rejected step": _REJECTED} if len(rejected) else {}
     return layout.finish(figure, vars(basis_of([snapshot])), legend)
 

@@ -57,7 +57,7 @@ def two_lines(
     middle = (x >= max(low, values[_PER_SIDE - 1])) & (x <= min(high, values[-_PER_SIDE - 1]))
     if not middle.any():
         return TwoLines()
-    fitted, error = _spline(x, y, offsets, df)
+    fitted, error = _spline(x, y, offsets, df, cue.max() + 1)
     lowest = np.flatnonzero(middle)[fitted[middle].argmin()]
     flat = middle & (fitted - error <= fitted[lowest])
     first = _interrupted(x, y, cue, offsets, float(np.median(x[flat])))
@@ -77,11 +77,11 @@ def two_lines(
     return TwoLines(point, slope_low, slope_high, p_low, p_high, start_low, start_high, *depth)
 
 
-def _spline(x: Array, y: Array, offsets: Array, df: int) -> tuple[Array, Array]:
+def _spline(x: Array, y: Array, offsets: Array, df: int, cues: int) -> tuple[Array, Array]:
     """The fit and pointwise error of a natural cubic spline with knots at quantiles.
 
     Its curvature is penalised, by generalised cross-validation. Without that the minimum chases
-    noise, and an L-shaped curve passes for a U too often.
+    noise, and an L-shaped curve passes for a U too often. Only cues count as independent points.
     """
     knots = np.quantile(np.unique(x), np.linspace(0, 1, df))
     cardinal = scipy.interpolate.CubicSpline(knots, np.eye(df), bc_type="natural")
@@ -96,7 +96,7 @@ def _spline(x: Array, y: Array, offsets: Array, df: int) -> tuple[Array, Array]:
     inverses = np.linalg.pinv(gram + _PENALTIES[:, None, None] * penalty, hermitian=True)
     estimates = inverses @ (design.T @ y)
     squares = ((y - estimates @ design.T) ** 2).sum(axis=1)
-    spare = np.maximum(len(y) - (inverses * gram).sum(axis=(1, 2)), 1)
+    spare = np.maximum(cues - (inverses * gram).sum(axis=(1, 2)), 1)
     best = np.argmin(squares / spare**2)
     covariance = inverses[best, :df, :df] * squares[best] / spare[best]
     return basis @ estimates[best, :df], np.sqrt(((basis @ covariance) * basis).sum(axis=1).clip(0))
@@ -105,25 +105,24 @@ def _spline(x: Array, y: Array, offsets: Array, df: int) -> tuple[Array, Array]:
 def _interrupted(
     x: Array, y: Array, cue: NDArray[Any], offsets: Array, point: float
 ) -> _Lines | None:
-    from statsmodels.regression.linear_model import OLS
-
     above = x > point
     sides = np.column_stack([~above, above]).astype(float)
     if min(len(np.unique(cue[above])), len(np.unique(cue[~above]))) < _PER_SIDE:
         return None
     design = np.column_stack([sides * (x - point)[:, None], sides, offsets])
-    leverage = (design * np.linalg.pinv(design).T).sum(axis=1)
-    if np.linalg.matrix_rank(design) < design.shape[1] or leverage.max() > 1 - 1e-9:
+    # The jackknife over cues. It is HC3 when no cue repeats; statsmodels lacks the clustered form.
+    count, width = cue.max() + 1, design.shape[1]
+    grams, moments = np.zeros((count, width, width)), np.zeros((count, width))
+    np.add.at(grams, cue, design[:, :, None] * design[:, None, :])
+    np.add.at(moments, cue, design * y[:, None])
+    gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+    if (np.linalg.matrix_rank(gram - grams, hermitian=True) < width).any():
         return None
-    model = OLS(y, design, hasconst=True)
-    fit = model.fit(cov_type="HC3")
-    error, df = fit.bse[:2], int(fit.df_resid)
-    if (cues := len(np.unique(cue))) < len(cue):
-        # Clustered errors lack HC3's allowance for leverage, so they may only widen it.
-        clustered = model.fit(cov_type="cluster", cov_kwds={"groups": cue})
-        error, df = np.fmax(error, clustered.bse[:2]), min(df, cues - 1)
-    z = fit.params[:2] / np.maximum(error, NO_VARIANCE)
-    return _Lines(fit.params[:4], z, df) if z.any() else None
+    estimates = np.linalg.solve(gram, moment)
+    without = np.linalg.solve(gram - grams, (moment - moments)[..., None])[..., 0]
+    error = np.sqrt(((without - estimates) ** 2).sum(axis=0))
+    z = estimates[:2] / np.maximum(error[:2], NO_VARIANCE)
+    return _Lines(estimates[:4], z, min(len(y) - width, count - 1)) if z.any() else None
 
 
 def _interval(

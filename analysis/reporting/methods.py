@@ -69,9 +69,9 @@ def _statistics(snapshot: Snapshot) -> Iterator[str]:
     yield (
         f"Forgetting began at the first point after the peak that was more than {THRESHOLD:.0%} "
         "below the mean of the two before it. Consolidation began, once accuracy had reached "
-        f"{1 - THRESHOLD:.0%} of its peak, at the first point at most {THRESHOLD:.0%} above the "
-        "last. We averaged each pair's change over a phase and tested each group against zero "
-        "with a two-sided t-test, clustered by cue where cues repeated, with the Benjamini–"
+        f"{1 - THRESHOLD:.0%} of its peak, at the first point at most {THRESHOLD:.0%} above its "
+        "predecessor. We averaged each pair's change over a phase and tested each group against "
+        "zero with a two-sided t-test, clustered by cue where cues repeated, with the Benjamini–"
         "Yekutieli correction over the run's groups and phases (q < 0.05). We tested for a U with "
         "Simonsohn's two-lines test. Pairs with x = y were left out of these tests unless stated."
     )

@@ -146,16 +146,16 @@ def _controls(snapshot: Snapshot, phase: str) -> Iterator[str]:
             f"nothing is learned; only controls can tell the two apart. {error}"
         )
         return
-    cells = table[table["phase"] == phase]
-    if cells.empty:
+    if phase not in set(table["phase"]):
         yield f"The run has no unpaired control trials in {phase}."
-    else:
-        effects = _effects(cells, snapshot, "end up closer", "end up further apart")
-        nothing = "no group differs significantly, so nothing there speaks for association"
-        yield (
-            f"Against the unpaired control (the same exposure, but never together) in {phase} "
-            f"(r = {cells['repetitions'].iloc[0]}), {effects or nothing}."
-        )
+        phase = _main_phase(table)
+    cells = table[table["phase"] == phase]
+    effects = _effects(cells, snapshot, "end up closer", "end up further apart")
+    nothing = "no group differs significantly, so nothing there speaks for association"
+    yield (
+        f"Against the unpaired control (the same exposure, but never together) in {phase} "
+        f"(r = {cells['repetitions'].iloc[0]}), {effects or nothing}."
+    )
     for baseline in ("unpaired", "novel"):
         shapes = u_shape(snapshot, baseline=baseline).dropna(subset="q")
         subject = f"The difference from the {baseline} control"

@@ -5,6 +5,7 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from matplotlib.backends.registry import backend_registry
 from matplotlib.figure import Figure
 
 from nmph_db import analysis
@@ -77,10 +78,21 @@ def test_show_hands_the_figure_to_pyplot(run, monkeypatch):
     assert shown == [figure]
 
 
-def test_names_stay_text(store):
+def test_with_a_screen_pyplot_gets_the_figure_once(run, monkeypatch):
+    pyplot.close(pyplot.figure())
+    monkeypatch.setattr(backend_registry, "resolve_backend", lambda name: (name, "tk"))
+    figure = analysis.RunPlots(run).accuracy()
+    held = [pyplot.figure(number) for number in pyplot.get_fignums()]
+    pyplot.close(figure)
+    assert held == [figure]
+
+
+def test_names_stay_text(store, run):
     name = r"_$\nope{$ Ωж"
     image = io.StringIO()
-    analysis.plot_accuracy(Synthetic(store, name).fill(), aligned=True).savefig(image, format="svg")
+    analysis.plot_accuracy([run, Synthetic(store, name).fill()], aligned=True).savefig(
+        image, format="svg"
+    )
     assert f">{name}</text>" in image.getvalue()
 
 

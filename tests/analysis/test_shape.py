@@ -52,6 +52,15 @@ def test_u_shape_equals_the_plain_procedure(run):
     assert (table.is_u & table.differentiates).all()
 
 
+def test_repeated_cues_are_left_out_together(store):
+    run = Synthetic(store, "cues", cues=34).fill()
+    row = analysis.u_shape(run).iloc[0]
+    pairs = direct.pair_means(direct.trials(run), "encoding")
+    slopes = [two_lines(pairs[pairs.x_id != cue], row.breakpoint).params.low for cue in range(34)]
+    t = row.slope_low / np.linalg.norm(np.array(slopes) - row.slope_low)
+    assert np.log(row.p_low) == pytest.approx(np.log(2 * stats.t.sf(abs(t), 33)))
+
+
 def test_a_u_above_zero_does_not_differentiate(store):
     run = Synthetic(store, "high", curve=lambda s: planted_u(s) + 0.15, span=(0.2, 0.85)).fill()
     table = analysis.u_shape(run)
