@@ -50,7 +50,12 @@ def load_ipython_extension(shell: Any) -> None:
     import matplotlib.pyplot as plt
 
     shell.register_magics(SqlMagics)
-    names = {"nmph_db": nmph_db, "analysis": nmph_db.analysis, "pd": pd, "plt": plt}
+    names: dict[str, object] = {
+        "nmph_db": nmph_db,
+        "analysis": nmph_db.analysis,
+        "pd": pd,
+        "plt": plt,
+    }
     if "db" not in shell.user_ns:
         try:
             names["db"] = Database(open_store(None, create=False))

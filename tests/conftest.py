@@ -3,8 +3,10 @@ import os
 
 import pytest
 
+import nmph_db
 from nmph_db.store.schema import open_store
 from tests import tiny
+from tests.helpers import EVERYTHING
 from tests.postgres import Postgres, find_binaries
 
 # Set before torch or Matplotlib is imported, and inherited by every child process.
@@ -62,3 +64,18 @@ def tiny_models(tmp_path_factory):
 def model(tiny_models):
     """The folder of a tiny Llama."""
     return tiny_models("llama")
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, model):
+    """A complete run of every stage, named `full`. Copy it before changing anything."""
+    db = nmph_db.connect(tmp_path_factory.mktemp("finished") / "store.db")
+    return db.run(model, "full", progress=False, **EVERYTHING)
+
+
+@pytest.fixture
+def db(url, finished):
+    """A store on each database, with its own copy of the run `full`."""
+    with nmph_db.connect(url) as database:
+        finished.copy_to(database)
+        yield database

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,13 +15,25 @@ from nmph_db.store import catalog
 from nmph_db.store.schema import open_store
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from nmph_db.api.run import Run
 
 app = typer.Typer()
 
 Out = Annotated[Path, typer.Option(help="Folder to write to.")]
 Several = list[str] | None
-SHOWN_STATISTICS = ["phase", "similarity_group", "n", "mean", "sem", "t", "q", "effect"]
+SHOWN_STATISTICS = [
+    "phase",
+    "similarity_group",
+    "n",
+    "mean",
+    "sem",
+    "t",
+    "q",
+    "effect",
+    "identical_share",
+]
 
 
 @app.command()
@@ -62,16 +75,23 @@ def show(name: Name, db: Db = None) -> None:
 def print_statistics(run: "Run") -> None:
     from nmph_db import analysis
 
+    caveats = run.warnings()
     try:
-        phases = analysis.phases(run)[["repetition", "accuracy", "phase"]]
-        print(f"\n{phases.to_string(index=False, float_format='{:.3f}'.format)}")
-        change = analysis.change(run)[SHOWN_STATISTICS]
-        print(f"\n{change.to_string(index=False, float_format='{:.3g}'.format)}\n")
-        print("\n".join(analysis.findings(run)))
+        with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
+            phases = analysis.phases(run)
+            _print_table("Phases", phases[["repetition", "accuracy", "phase"]])
+            change = analysis.change(run, identical=False)
+            _print_table("Change in similarity, without x = y pairs", change[SHOWN_STATISTICS])
+            print("", *analysis.findings(run), sep="\n")
+        caveats += change.attrs["warnings"]
     except MissingDataError as error:
         print(f"\n{error}")
-    for warning in run.warnings():
-        print(f"Warning: {warning}")
+    for caveat in caveats:
+        print(f"Warning: {caveat}")
+
+
+def _print_table(title: str, table: "pd.DataFrame") -> None:
+    print(f"\n{title}\n{table.to_string(index=False, float_format='{:.3g}'.format, na_rep='')}")
 
 
 @app.command()

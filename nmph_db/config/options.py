@@ -33,6 +33,7 @@ def _not_boolean(value: object) -> object:
 
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Grid = tuple[int, ...]
+BUILT_IN_VOCABULARIES = ("words", "wordnet")
 
 
 class RunConfig(BaseModel):
@@ -117,14 +118,22 @@ class RunConfig(BaseModel):
 
     @classmethod
     def create(cls, **options: Any) -> Self:
-        """Validate options, and raise one `InputError` that lists every fault."""
+        """Validate options, and raise one `InputError` that lists every fault.
+
+        >>> RunConfig.create(model="gpt2", seed="3").seed
+        3
+        """
         try:
             return cls(**options)
         except ValidationError as error:
             raise InputError("\n".join(map(_explain, error.errors()))) from None
 
     def replace(self, **options: Any) -> Self:
-        """A validated copy with some options changed."""
+        """A validated copy with some options changed.
+
+        >>> run.config.replace(per_group=100).per_group
+        100
+        """
         return self.create(**{**self.model_dump(), **options})
 
     @field_validator("model", "pairs", "vocabulary", mode="before")
@@ -194,33 +203,59 @@ class RunConfig(BaseModel):
 
     @property
     def similarity_groups(self) -> Groups:
+        """`groups` with its edges worked out.
+
+        >>> RunConfig.create(model="gpt2").similarity_groups.edges[:3]
+        (0.1, 0.15, 0.2)
+        """
         return Groups.parse(self.groups)
 
     @property
     def interference_bins(self) -> Groups:
+        """The balanced set's bins of interference.
+
+        >>> len(RunConfig.create(model="gpt2").interference_bins)
+        40
+        """
         return Groups.parse(f"-1:1:{self.interference_bin}")
 
     @property
     def grid(self) -> Grid:
-        """`repetitions` of a resolved config."""
+        """`repetitions` of a resolved config.
+
+        >>> run.config.grid == run.config.repetitions
+        True
+        """
         if isinstance(self.repetitions, str):
             raise InputError("The 'long' grid depends on the model; read it from a stored run.")
         return self.repetitions
 
     @property
     def control_grid(self) -> Grid:
-        """The repetitions that get control trials, as far as their prompts fit."""
+        """The repetitions that get control trials, as far as their prompts fit.
+
+        >>> RunConfig.create(model="gpt2", repetitions="1-3", control=True).control_grid
+        (1, 2, 3)
+        """
         return (self.control_repetitions or self.grid) if self.control else ()
 
     @property
     def layer_index(self) -> int:
-        """`layer` of a resolved config."""
+        """`layer` of a resolved config.
+
+        >>> run.config.layer_index >= 0
+        True
+        """
         if isinstance(self.layer, str) or self.layer < 0:
             raise InputError(f"Layer {self.layer} depends on the model; read it from a stored run.")
         return self.layer
 
     def differences(self, other: RunConfig) -> dict[str, tuple[str, str]]:
-        """The options that differ, tags aside, each with its text here and in `other`."""
+        """The options that differ, tags aside, each with its text here and in `other`.
+
+        >>> run.config.replace(seed=1).differences(run.config.replace(seed=2))
+        {'seed': ('1', '2')}
+        """
         mine, theirs = self.as_text(), other.as_text()
         return {
             name: (mine[name], theirs[name])
@@ -229,7 +264,11 @@ class RunConfig(BaseModel):
         }
 
     def as_text(self) -> dict[str, str]:
-        """Each option as it would be typed."""
+        """Each option as it would be typed.
+
+        >>> RunConfig.create(model="gpt2").as_text()["repetitions"]
+        '1-10,15,20,30,40,50,75,100'
+        """
         return {name: option_text(name, value) for name, value in self}
 
     def _repr_html_(self) -> str:

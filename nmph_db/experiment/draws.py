@@ -29,4 +29,4 @@ def sample(items: Ints, count: int, seed: int, purpose: str, *identity: int) -> 
 
 
 def with_replacement(items: Ints, count: int, seed: int, purpose: str, *identity: int) -> Ints:
-    return items[_raw(count, seed, purpose, *identity) % np.uint64(len(items))]
+    return np.take(items, (_raw(count, seed, purpose, *identity) % len(items)).astype(np.int64))

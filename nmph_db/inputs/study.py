@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from nmph_db.config import RunConfig
 from nmph_db.config.labels import check_label
 from nmph_db.config.limits import MAX_STUDY_RUNS
+from nmph_db.config.options import BUILT_IN_VOCABULARIES
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.delimited import split_lines
 from nmph_db.inputs.files import decode, read_bytes
@@ -19,7 +20,6 @@ from nmph_db.inputs.run_names import name_runs
 Options: TypeAlias = dict[str, Any]
 Choices: TypeAlias = dict[str, list[Any]]
 
-BUILT_IN_VOCABULARIES = ("words", "wordnet")
 _LIST_OPTIONS = ("repetitions", "interference_repetitions", "control_repetitions", "tags")
 _COMMAND_OPTIONS = ("device", "db")
 

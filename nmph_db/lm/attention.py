@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -20,7 +20,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import causal_mask_function
 
+from nmph_db.lm import kernels
+
 NAME = "nmph_branches"
+NAME_WITH_ONEDNN = "nmph_branches_onednn"
 _SCORES_PER_HEAD = 2**20
 
 
@@ -59,7 +62,7 @@ class Visibility:
 
     def __init__(
         self,
-        mask_function: Callable[..., Tensor],
+        mask_function: Callable[..., Any],
         local_size: int | None = None,
         use_vmap: bool = False,
         **_: Any,
@@ -74,7 +77,8 @@ class Visibility:
 
     def allows(self, query: Tensor, key: Tensor) -> Tensor:
         zero = query.new_zeros(())
-        return self.rule(zero, zero, query, key)
+        allowed: Tensor = self.rule(zero, zero, query, key)
+        return allowed
 
     def branch_bias(self, layout: Layout, part: slice) -> Tensor:
         """Branch × width × (trunk + width): 0 where a key is seen, else minus infinity."""
@@ -98,14 +102,19 @@ def attend(
     attention_mask: Visibility,
     scaling: float | None = None,
     softcap: float | None = None,
+    onednn: bool = False,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Takes batch × head × token × dimension; returns it with tokens before heads."""
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
     layout = attention_mask.layout
     split = query.shape[2] if layout is None else layout.trunk
-    trunk = [tensor[:, :, :split] for tensor in (query, key, value)]
-    parts = _attend_trunk(*trunk, visible=attention_mask, scale=scale, softcap=softcap)
+    q, k, v = (tensor[:, :, :split] for tensor in (query, key, value))
+    plain = softcap is None and attention_mask.is_causal(split)
+    if onednn and plain and split > kernels.ATTENTION_BLOCK:
+        parts = [kernels.causal_attention(q, k, v, scale)]
+    else:
+        parts = [_attend_trunk(q, k, v, attention_mask, scale, softcap)]
     if layout is not None:
         parts += _attend_branches(query, key, value, attention_mask, layout, scale, softcap)
     parts = [part.transpose(1, 2) for part in parts]
@@ -120,18 +129,17 @@ def _attend_trunk(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    *,
     visible: Visibility,
     scale: float,
     softcap: float | None,
-) -> list[Tensor]:
+) -> Tensor:
     length, sharing = query.shape[2], query.shape[1] // key.shape[1]
     # On a GPU, shared key heads in float32 would select a kernel of quadratic memory.
     if sharing > 1 and (softcap is not None or not query.is_cpu):
         key, value = key.repeat_interleave(sharing, 1), value.repeat_interleave(sharing, 1)
     options: dict[str, Any] = {"scale": scale, "enable_gqa": query.shape[1] != key.shape[1]}
     if softcap is None and visible.is_causal(length):
-        return [scaled_dot_product_attention(query, key, value, is_causal=True, **options)]
+        return scaled_dot_product_attention(query, key, value, is_causal=True, **options)
     positions = torch.arange(length, device=query.device)
     rows = max(16, min(512, _SCORES_PER_HEAD // min(length, visible.window or length)))
     output = query.new_empty(*query.shape[:3], value.shape[3])
@@ -145,7 +153,7 @@ def _attend_trunk(
         else:
             scores = _capped(q @ k.mT * scale, softcap).masked_fill(~seen, -torch.inf)
             output[:, :, asking] = scores.softmax(-1, dtype=torch.float32).to(v.dtype) @ v
-    return [output]
+    return output
 
 
 def _attend_branches(
@@ -181,4 +189,6 @@ def _attend_branches(
 
 
 AttentionInterface.register(NAME, attend)
-AttentionMaskInterface.register(NAME, Visibility)
+AttentionInterface.register(NAME_WITH_ONEDNN, partial(attend, onednn=True))
+for name in (NAME, NAME_WITH_ONEDNN):
+    AttentionMaskInterface.register(name, Visibility)

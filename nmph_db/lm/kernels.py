@@ -4,6 +4,7 @@ torch's default matrix product runs at under half of oneDNN's rate on some proce
 replacements read the model's own weights, so they need no more memory.
 """
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
+
+ATTENTION_BLOCK = 128
 
 Replacements = dict[nn.Module, Callable[..., Any]]
 
@@ -54,6 +57,24 @@ def linear_layers(network: nn.Module) -> Replacements:
         elif type(module) is Conv1D:
             found[module] = partial(_linear, module.weight.T, module.bias)
     return found
+
+
+def causal_attention(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    """Attention on batch × head × token × dimension, a block of queries at a time."""
+    batch, _, length, _ = query.shape
+    key_heads = key.shape[1]
+    # The query heads that share a key head are multiplied with it together.
+    queries = (query * scale).unflatten(1, (key_heads, -1)).transpose(2, 3).contiguous()
+    key, value = key.contiguous(), value.contiguous()
+    output = query.new_empty(batch, length, key_heads, queries.shape[3], value.shape[3])
+    future = torch.full((ATTENTION_BLOCK, ATTENTION_BLOCK), -torch.inf).triu(1)[:, None]
+    for start in range(0, length, ATTENTION_BLOCK):
+        stop = min(length, start + ATTENTION_BLOCK)
+        for row, head in itertools.product(range(batch), range(key_heads)):
+            scores = product(queries[row, head, start:stop], key[row, head, :stop])
+            scores[:, :, start:] += future[: stop - start, :, : stop - start]
+            output[row, start:stop, head] = product(scores.softmax(-1), value[row, head, :stop].T)
+    return output.flatten(2, 3).transpose(1, 2)
 
 
 def _gated_mlp(mlp: Any, x: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ def load_network(info: ModelInfo, dtype: str, device: torch.device) -> Any:
         raise ModelError(f"The tokenizer of {info.name} is not the one that the run was made with.")
     with loading(info.name):
         config = AutoConfig.from_pretrained(source.name, **source.load_options).get_text_config()
-        network, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             source.name,
             dtype=getattr(torch, dtype),
             # Only eager attention applies Gemma-2's cap on the scores.
@@ -62,12 +62,13 @@ def load_network(info: ModelInfo, dtype: str, device: torch.device) -> Any:
             output_loading_info=True,
             **source.load_options,
         )
+        network, report = loaded
         if missing := sorted(report["missing_keys"]):
             raise ModelError(
                 f"{info.name} lacks {len(missing)} weights of a causal language model, such as "
                 f"{missing[0]}, which would be random."
             )
-        return network.to(device).eval().requires_grad_(False)  # type: ignore[arg-type]
+        return network.to(device).eval().requires_grad_(False)
 
 
 def load(info: ModelInfo, dtype: str, device: torch.device) -> LanguageModel:
@@ -79,7 +80,7 @@ def load(info: ModelInfo, dtype: str, device: torch.device) -> LanguageModel:
             "sharing prefixes": partial(_use_branch_attention, model),
         }
         if kernels.suits(model.network):
-            paths["oneDNN products"] = partial(_replace, kernels.linear_layers(model.network))
+            paths["oneDNN products"] = partial(_use_onednn, model)
             if fused := kernels.fused_layers(model.network):
                 paths["fused blocks"] = partial(_replace, fused)
         for name, turn_on in paths.items():
@@ -99,18 +100,26 @@ def load(info: ModelInfo, dtype: str, device: torch.device) -> LanguageModel:
 
 
 def _use_hooks(model: LanguageModel, undo: ExitStack) -> None:
-    model.forward.taps = model.forward.find_taps()
-    undo.callback(setattr, model.forward, "taps", None)
+    _set(model.forward, "taps", model.forward.find_taps(), undo)
 
 
 def _use_branch_attention(model: LanguageModel, undo: ExitStack) -> None:
     config = model.network.config
     if getattr(config.get_text_config(), "attn_temperature_tuning", False):
         raise NotImplementedError("it scales attention by a token's index in the pass")
-    undo.callback(setattr, config, "_attn_implementation", config._attn_implementation)
-    undo.callback(setattr, model, "shares_trunks", False)
-    config._attn_implementation = attention.NAME
-    model.shares_trunks = True
+    _set(config, "_attn_implementation", attention.NAME, undo)
+    _set(model, "shares_trunks", True, undo)
+
+
+def _use_onednn(model: LanguageModel, undo: ExitStack) -> None:
+    _replace(kernels.linear_layers(model.network), undo)
+    if model.shares_trunks:
+        _set(model.network.config, "_attn_implementation", attention.NAME_WITH_ONEDNN, undo)
+
+
+def _set(target: object, name: str, value: object, undo: ExitStack) -> None:
+    undo.callback(setattr, target, name, getattr(target, name))
+    setattr(target, name, value)
 
 
 def _replace(replacements: kernels.Replacements, undo: ExitStack) -> None:

@@ -1,6 +1,7 @@
 """Find a model on the hub or in a folder, and pin the exact version."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from nmph_db.errors import ModelError
 
 CONTENT_HASH = "sha256:"
+MODEL_PATH_VARIABLE = "NMPH_MODEL_PATH"
 _WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin")
 
 
@@ -42,13 +44,21 @@ def locate_pinned(name: str, commit_hash: str) -> Source:
     """The version that a run was made with. A folder that has changed since is refused."""
     if not commit_hash.startswith(CONTENT_HASH):
         return Source(name, commit_hash)
-    source = locate(name)
-    if source.commit_hash != commit_hash:
+    elsewhere = filter(None, os.environ.get(MODEL_PATH_VARIABLE, "").split(os.pathsep))
+    places = [Path(name), *(Path(parent).expanduser() / Path(name).name for parent in elsewhere)]
+    folders = [folder for folder in places if folder.is_dir()]
+    for folder in folders:
+        if _folder_hash(folder) == commit_hash:
+            return Source(str(folder), commit_hash)
+    if not folders:
         raise ModelError(
-            f"The weights or config in {name} are not those that the run was made with. "
-            "Restore them, or start a run with a new name."
+            f"There is no model folder at {name}. If it is elsewhere on this machine, set "
+            f"{MODEL_PATH_VARIABLE} to the folder that holds it."
         )
-    return source
+    raise ModelError(
+        f"The weights or config in {folders[0]} are not those that the run was made with. "
+        "Restore them, or start a run with a new name."
+    )
 
 
 def _folder_hash(folder: Path) -> str:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nmph_db.config.grid import fitting, prompt_length
@@ -65,10 +66,13 @@ def _select(context: RunContext, claim: Claim) -> Commit:
         return _then("measure", [NewTask("score", {"pairs": c}, len(c)) for c in supplied])
     if config.strategy == "screen":
         return _screen(context, claim)
+    counts = context.group_counts()
+    # Groups differ greatly in cost, so the ETA is truer when they are mixed. No result changes.
+    order = draws.shuffled(np.arange(len(counts)), config.seed, "order of groups").tolist()
     tasks = [
-        NewTask("search", {"group": group, "had": count}, config.per_group - count)
-        for group, count in enumerate(context.group_counts())
-        if count < config.per_group
+        NewTask("search", {"group": group, "had": counts[group]}, config.per_group - counts[group])
+        for group in order
+        if counts[group] < config.per_group
     ]
     return _then("spill" if config.strategy == "backtracking" else "measure", tasks)
 

@@ -17,6 +17,7 @@ from nmph_db.config import RunConfig
 from nmph_db.config.grid import LONG_GRID, fitting, prompt_length
 from nmph_db.config.labels import check_label
 from nmph_db.config.layers import resolve_layer
+from nmph_db.config.options import BUILT_IN_VOCABULARIES
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.pairs import PairList, read_pairs, resolve_pairs
 from nmph_db.inputs.tokens import TokenTable
@@ -26,8 +27,6 @@ from nmph_db.store.runs import NewRun
 
 if TYPE_CHECKING:
     from nmph_db.lm.identity import Identity
-
-BUILT_IN_VOCABULARIES = ("words", "wordnet")
 
 
 @dataclass(frozen=True)
@@ -119,5 +118,5 @@ def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int) -> RunConf
 
 def _fingerprint(content: list[Any], kind: str) -> str:
     """Stands for a file in the config, so that runs compare by content and not by path."""
-    digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
     return f"{len(content)} {kind} ({digest[:16]})"

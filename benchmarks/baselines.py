@@ -1,0 +1,77 @@
+"""The experiment as one would first write it with Transformers."""
+
+import numpy as np
+import torch
+
+from nmph_db.lm.identity import identify
+from nmph_db.lm.loading import choose_device, load, load_network
+from nmph_db.lm.source import locate
+
+BATCH = 256
+
+
+def load_both(bench):
+    """Our model, the plain one, and the eligible token ids."""
+    identity, device = identify(locate(bench.model)), choose_device(bench.device)
+    plain = Plain(load_network(identity.info, "float32", device), identity.info.bos_id)
+    return load(identity.info, "float32", device), plain, identity.word_ids()
+
+
+def cosine(a, b):
+    return torch.cosine_similarity(a, b, dim=-1)
+
+
+class Plain:
+    def __init__(self, network, bos):
+        self.network, self.bos = network, bos
+
+    def ids(self, prompts):
+        return torch.tensor([[self.bos, *prompt] for prompt in prompts], device=self.network.device)
+
+    @torch.inference_mode()
+    def trial(self, x, y, repetition):
+        output = self.network(self.ids([[x, y] * repetition]), output_hidden_states=True)
+        states = torch.stack([layer[0, -2:] for layer in output.hidden_states])
+        logprob = output.logits[0, -2].log_softmax(-1)[y]
+        return [*cosine(states[:, 0], states[:, 1]).tolist(), logprob.item()]
+
+    @torch.inference_mode()
+    def states(self, x, tokens):
+        """Layer × prompt × position × dimension, for batches of `[BOS, x, t]` with no logits."""
+        batches = [
+            torch.stack(self.network.base_model(ids, output_hidden_states=True).hidden_states)
+            for ids in self.ids([[x, t] for t in tokens]).split(BATCH)
+        ]
+        return torch.cat(batches, 1)
+
+    def interference(self, x, y, sample):
+        states = self.states(x, [y, *(t for t in sample if t != y)])[:, :, 2]
+        return cosine(states[:, :1], states[:, 1:]).quantile(0.5, dim=1).cpu().numpy()
+
+    def survey(self, x, sample):
+        states = self.states(x, sample)[-1]
+        unit = torch.nn.functional.normalize(states[:, 2], dim=-1)
+        gram = (unit @ unit.T).fill_diagonal_(torch.nan).cpu().numpy()
+        return cosine(states[:, 1], states[:, 2]).cpu().numpy(), np.nanmedian(gram, axis=1)
+
+    def gcg(self, x, low, high, eligible):
+        """Section A.5 as written: up to 100 steps from `y = x`. Returns `y`, or None."""
+        table, midpoint, y = self.network.get_input_embeddings().weight, (low + high) / 2, x
+        for _ in range(100):
+            one_hot = torch.nn.functional.one_hot(self.ids([[x, y]]), len(table)).float()
+            embedded = one_hot.requires_grad_() @ table
+            states = self.network.base_model(inputs_embeds=embedded).last_hidden_state[0]
+            similarity = cosine(states[1], states[2])
+            if low <= similarity < high:
+                return y
+            ((midpoint - similarity) ** 2).backward()
+            steepest = one_hot.grad[0, 2, eligible].topk(256, largest=False).indices.cpu()
+            tokens = sorted(eligible[steepest].tolist())
+            with torch.inference_mode():
+                states = self.network.base_model(self.ids([[x, t] for t in tokens]))[0]
+            scores = cosine(states[:, 1], states[:, 2])
+            best = (scores - midpoint).abs().argmin()
+            y = tokens[best]
+            if low <= scores[best] < high:
+                return y
+        return None

@@ -1,0 +1,57 @@
+"""Timing, result rows, and throwaway databases."""
+
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.postgres import Postgres
+
+
+class Bench(NamedTuple):
+    model: str
+    device: str
+    folder: Path
+
+
+def timed(work):
+    """Seconds, and what `work` returned. Work on a GPU must end by bringing results back."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def race(*works, rounds=3):
+    """Each work's best time and its result. They take turns, so that all meet the same noise."""
+    laps = [[timed(work) for work in works] for _ in range(rounds)]
+    return [min(times, key=lambda lap: lap[0]) for times in zip(*laps, strict=True)]
+
+
+def row(work, ours, baseline, value, target, unit="×", *, at_most=False):
+    met = value <= target if at_most else value >= target
+    wanted = f"{'≤' if at_most else '≥'} {target:g}{unit}"
+    return work, ours, baseline, f"{value:.3g}{unit}", wanted, "yes" if met else "**no**"
+
+
+def speedup(work, ours, baseline, target):
+    return row(work, f"{ours:.3g} s", f"{baseline:.3g} s", baseline / ours, target)
+
+
+@contextmanager
+def postgres_server():
+    """A server with PostgreSQL's default durability and memory."""
+    server = Postgres(settings=("max_connections=200",))
+    try:
+        yield server
+    finally:
+        server.remove()
+
+
+@contextmanager
+def both_databases(folder):
+    """Maps each database's name to a function that gives a new, empty one's URL."""
+    with postgres_server() as server:
+        yield {
+            "SQLite": lambda: f"sqlite:///{folder}/{time.monotonic_ns()}.db",
+            "PostgreSQL": lambda: server.url(server.new_database()),
+        }

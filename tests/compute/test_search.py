@@ -1,0 +1,181 @@
+"""Stored searches, replayed by brute force on a tiny model."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import nmph_db
+from nmph_db.experiment import draws
+from nmph_db.experiment.gradient_search import GroupSearch, GroupState
+from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.scoring import Scorer
+from nmph_db.experiment.stimuli import Stimuli
+from nmph_db.records import Step
+from tests.compute.plain import Plain, load_fast
+from tests.helpers import assert_same_results
+
+WIDTH = 0.02
+PERMUTATION = [3, 1, 2, 4, 6, 0, 7, 5]
+NARROW = {"groups": f"0.5:0.7:{WIDTH}", "per_group": 2, "candidates": 4, "patience": 4}
+NARROW |= {"repetitions": 1, "interference_sample": 0, "layer": 3, "screen_batch": 6}
+
+
+@pytest.fixture(scope="module")
+def plain(model):
+    return Plain(model)
+
+
+@pytest.fixture(scope="module")
+def db(tmp_path_factory):
+    return nmph_db.connect(tmp_path_factory.mktemp("search") / "store.db")
+
+
+def search(db, model, strategy, **options):
+    return db.run(model, f"{strategy} {options}", strategy=strategy, **NARROW | options)
+
+
+def replay(plain, eligible, x, edge, backtracking):
+    """One attempt as the method describes it: its `(y, accepted)` steps and its outcome."""
+    midpoint, y, bound = edge + WIDTH / 2, x, None
+    steps = [(x, True)]
+
+    def loss(token):
+        return (midpoint - plain.similarity(x, token)[3]) ** 2
+
+    while not edge <= plain.similarity(x, y)[3] < edge + WIDTH:
+        if len(steps) > 100:
+            return steps, "step_limit"
+        d = plain.loss_gradient(x, y, 3, midpoint)
+        bound = bound or max(-d[eligible])
+        allowed = [t for t in eligible if not backtracking or -bound * (1 + 1e-9) <= d[t] < 0]
+        if not allowed:
+            return steps, "no_candidates"
+        best = min(sorted(allowed, key=lambda t: (d[t], t))[:4], key=lambda t: (loss(t), t))
+        lands = loss(best) < (WIDTH / 2) ** 2
+        accepted = not backtracking or lands or loss(best) <= loss(y) + 0.3 * d[best]
+        cycle = accepted and (best, True) in steps
+        steps.append((best, accepted))
+        if cycle:
+            return steps, "cycle"
+        y, bound = (best, bound) if accepted else (y, bound * 0.2)
+    return steps, "found"
+
+
+@pytest.mark.parametrize("strategy", ["gcg", "backtracking"])
+def test_every_attempt_follows_the_method(db, model, plain, strategy):
+    run = search(db, model, strategy)
+    searches, steps, eligible = run.searches(), run.trajectory(), run.token_ids().tolist()
+    assert len(set(searches.outcome)) > 1 and searches.steps.max() > 2
+    for attempt in searches.itertuples():
+        own = steps[steps.search_id == attempt.search_id]
+        expected = replay(
+            plain, eligible, attempt.x_id, attempt.similarity_group, strategy != "gcg"
+        )
+        assert (list(zip(own.y_id, own.accepted, strict=True)), attempt.outcome) == expected
+        assert attempt.steps == len(own) - 1
+        midpoint = attempt.similarity_group + WIDTH / 2
+        np.testing.assert_allclose(own.loss, (midpoint - own.similarity) ** 2, atol=1e-12)
+
+
+@pytest.mark.parametrize("strategy", ["gcg", "backtracking", "screen"])
+def test_pairs_lie_in_their_groups_and_share_no_cue(db, model, plain, strategy):
+    run = search(db, model, strategy)
+    pairs = run.pairs()
+    assert len(pairs) > 5 and pairs.x_id.is_unique and run.searches().x_id.is_unique
+    assert set(pairs.x_id) | set(pairs.y_id) <= set(run.token_ids())
+    assert pairs.groupby("similarity_group").size().max() == 2
+    for pair in pairs.itertuples():
+        assert pair.similarity_group <= pair.initial_similarity < pair.similarity_group + WIDTH
+        expected = plain.similarity(pair.x_id, pair.y_id)[3]
+        assert pair.initial_similarity == pytest.approx(expected, abs=1e-5)
+
+
+def test_spillover_fills_short_groups_with_best_pairs(db, model):
+    run = search(db, model, "backtracking", patience=2)
+    groups, steps = run.config.similarity_groups, run.trajectory()
+    counts = Counter(run.pairs(source="searched").similarity_group)
+    expected = set()
+    for attempt in run.searches().query("outcome != 'found'").itertuples():
+        best = steps.loc[steps[steps.search_id == attempt.search_id].loss.idxmin()]
+        edge = groups.lower_edge_of(best.similarity)
+        if edge is not None and counts[edge] < 2:
+            counts[edge] += 1
+            expected.add((attempt.x_id, best.y_id, edge))
+    spilled = run.pairs(source="spillover")[["x_id", "y_id", "similarity_group"]]
+    assert expected and set(spilled.itertuples(index=False)) == expected
+
+
+def test_screen_gives_each_cue_to_the_rarest_open_group(db, model, plain):
+    run = search(db, model, "screen")
+    groups = run.config.similarity_groups
+    frequency = Counter(map(groups.lower_edge_of, run.range_sample().similarity))
+    counts, contested = Counter(), 0
+    for attempt in run.searches().itertuples():
+        batch = draws.sample(run.token_ids(), 6, 0, "screen", attempt.x_id)
+        hit = {groups.lower_edge_of(plain.similarity(attempt.x_id, y)[3]) for y in batch} - {None}
+        hit = {edge for edge in hit if counts[edge] < 2}
+        assert attempt.outcome == ("found" if hit else "missed")
+        if hit:
+            assert attempt.similarity_group in hit
+            assert frequency[attempt.similarity_group] == min(frequency[edge] for edge in hit)
+            counts[attempt.similarity_group] += 1
+            contested += len(hit) > 1
+    assert contested
+
+
+@pytest.mark.parametrize("strategy", ["gcg", "backtracking"])
+def test_a_search_resumes_after_any_step(model, strategy):
+    config = nmph_db.RunConfig.create(model=model, strategy=strategy, **NARROW)
+    scorer, stimuli = Scorer(load_fast(model), Metric(), 3), Stimuli(config, np.arange(300, 690))
+    state, whole, states = GroupState(), [], []
+    for rows in GroupSearch(scorer, stimuli, 0, state):
+        whole.append(rows)
+        states.append(GroupState(**vars(state) | {"steps": list(state.steps)}))
+    assert any(isinstance(row, Step) and row.step > 1 for rows in whole for row in rows)
+    for done, saved in enumerate(states, 1):
+        assert list(GroupSearch(scorer, stimuli, 0, saved)) == whole[done:]
+
+
+@pytest.mark.parametrize("strategy", ["gcg", "backtracking", "screen"])
+def test_distinct_forbids_identical_pairs(db, model, strategy):
+    top = {"groups": "0.6:1:0.4", "per_group": 5, "layer": 1, "screen_batch": 1000}
+    if strategy != "screen":
+        assert search(db, model, strategy, **top).groups().identical.sum() > 0
+    pairs = search(db, model, strategy, distinct=True, **top).pairs()
+    assert len(pairs) and (pairs.x_id != pairs.y_id).all()
+
+
+@pytest.mark.parametrize("strategy", ["gcg", "screen"])
+def test_an_unreachable_group_is_warned_about_and_given_up(db, model, strategy, caplog):
+    run = search(db, model, strategy, groups="-1:-0.9:0.1")
+    assert "out of reach" in caplog.text and "standardized" in caplog.text
+    assert run.status == "complete" and len(run.searches()) == 4 and run.pairs().empty
+    assert "given up after 4 failed attempts in a row" in " ".join(run.warnings())
+
+
+def test_the_step_limit_ends_an_attempt(db, model):
+    searches = search(db, model, "gcg", max_steps=1).searches()
+    assert searches.steps.max() == 1 and "step_limit" in set(searches.outcome)
+
+
+@pytest.mark.parametrize("strategy", ["gcg", "screen"])
+def test_running_out_of_cues_is_reported(db, model, tmp_path, strategy):
+    (tmp_path / "words.txt").write_text("cat\ndog\nriver\nmoon\n")
+    options = NARROW | {"groups": "-1:1:1", "per_group": 9, "vocabulary": tmp_path / "words.txt"}
+    run = db.run(model, f"few {strategy}", strategy=strategy, **options | {"patience": 9})
+    assert sorted(run.searches().x) == ["cat", "dog", "moon", "river"]
+    assert "ran out of cues" in " ".join(run.warnings())
+
+
+def test_the_seed_alone_decides(db, model):
+    first = search(db, model, "gcg")
+    np.random.seed(1)
+    assert_same_results(search(db, model, "gcg", seed=0), first, tolerance=0)
+    assert set(search(db, model, "gcg", seed=1).pairs().x_id) != set(first.pairs().x_id)
+
+
+def test_draws_are_fixed_for_good():
+    """Runs resume across NumPy versions only while these stay as they are."""
+    assert draws.shuffled(np.arange(8), 0, "cues").tolist() == PERMUTATION
+    assert draws.sample(np.arange(8), 3, 0, "cues").tolist() == sorted(PERMUTATION[:3])

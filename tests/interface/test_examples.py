@@ -1,0 +1,102 @@
+"""The examples in docstrings, pages and the notebook run, with a tiny model for the real one."""
+
+import doctest
+import inspect
+import re
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pandas as pd
+import pytest
+
+import nmph_db
+from nmph_db import analysis
+from nmph_db.config.options import option_text
+from nmph_db.inputs.study import read_study
+from nmph_db.runner.preparation import Request
+from tests.helpers import nmph
+from tests.release.interface import public_objects
+
+ROOT = Path(__file__).parents[2]
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MODULES = [
+    ".".join(("nmph_db", *path.relative_to(ROOT).with_suffix("").parts))
+    .replace("nmph_db.nmph_db", "nmph_db")
+    .removesuffix(".__init__")
+    for path in sorted({*ROOT.glob("nmph_db/**/*.py"), *ROOT.glob("analysis/**/*.py")})
+    if path == path.resolve() and ">>>" in path.read_text()
+]
+BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+pytestmark = pytest.mark.filterwarnings("ignore::nmph_db.analysis.AnalysisWarning")
+
+
+@pytest.fixture
+def names(finished, tmp_path, monkeypatch):
+    """What `nmph shell` provides, and a finished `run`."""
+    monkeypatch.chdir(tmp_path)
+    db = nmph_db.connect()
+    finished.copy_to(db)
+    return {"nmph_db": nmph_db, "analysis": analysis, "pd": pd, "db": db, "run": db["full"]}
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_docstring_examples(module, names):
+    outcome = doctest.testmod(import_module(module), extraglobs=names)
+    assert outcome.attempted and not outcome.failed
+
+
+def test_every_public_call_has_an_example():
+    def needs_one(name, value):
+        calls = inspect.isfunction(value) or isinstance(value, property)
+        return calls or (inspect.isclass(value) and not issubclass(value, Exception))
+
+    lacking = [n for n, v in public_objects() if needs_one(n, v) and ">>>" not in (v.__doc__ or "")]
+    assert lacking == []
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
+def test_page_examples(page, names, model):
+    for language, code in BLOCK.findall(page.read_text().replace(REAL_MODEL, model)):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            result = nmph(*arguments)
+            assert (program, result.code) == ("nmph", 0), f"{line}\n{result.err}"
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [(p, to) for p in PAGES for to in re.findall(r"\]\(([^):#]+)[)#]", p.read_text())]
+    assert links and [link for link in links if not (link[0].parent / link[1]).exists()] == []
+
+
+def test_the_options_table_is_the_config():
+    page = (ROOT / "docs" / "running.md").read_text()
+    for name, field in nmph_db.RunConfig.model_fields.items():
+        default = "" if field.is_required() else option_text(name, field.default)
+        assert f"| `{name}` | {default} | {field.description} |" in page
+
+
+@pytest.mark.parametrize(("study", "runs"), [("paper_study", 28), ("cpu_study", 8)])
+def test_shipped_studies_are_valid(study, runs):
+    requests = map(Request.read, read_study(ROOT / "examples" / f"{study}.toml"))
+    assert len({request.name for request in requests}) == runs
+
+
+def test_the_tutorial_notebook(model, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    text = (ROOT / "examples" / "tutorial.ipynb").read_text().replace(REAL_MODEL, model)
+    notebook = nbclient.execute(nbformat.reads(text, 4), cwd=tmp_path, timeout=600)
+    outputs = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
+    assert sum("image/png" in output for output in outputs) == 3
+    assert any("<progress" in output.get("text/html", "") for output in outputs)
+    assert (tmp_path / "tour-report" / "index.html").is_file()

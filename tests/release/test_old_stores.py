@@ -1,0 +1,51 @@
+"""A store of every format still opens whole, and its interrupted run still resumes."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+import nmph_db
+from nmph_db.store.schema import REVISIONS
+from tests.helpers import assert_same_results, nmph
+
+HERE = Path(__file__).parent
+
+
+def row_counts(url):
+    engine = sa.create_engine(
+        url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool
+    )
+    with engine.connect() as connection:
+        tables = sa.inspect(connection).get_table_names()
+        return {t: connection.exec_driver_sql(f"select count(*) from {t}").scalar() for t in tables}
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch):
+    data = gzip.decompress((HERE / f"{revision}.{kind}.gz").read_bytes())
+    if kind == "sqlite":
+        (tmp_path / "old.db").write_bytes(data)
+        url = f"sqlite:///{tmp_path}/old.db"
+    else:
+        postgres = request.getfixturevalue("postgres")
+        name = postgres.new_database()
+        postgres.execute(data, name)
+        url = postgres.url(name)
+    before = row_counts(url)
+    assert all(before.values())
+    assert nmph("db", "upgrade", "--db", url).code == 0
+    assert before.items() <= row_counts(url).items()
+
+    db = nmph_db.connect(url)
+    assert db.runs().status.tolist() == ["complete", "complete", "interrupted"]
+    assert db["complete"].tags == ("kept",) and "試行" in db["complete"].notes().text[0]
+    assert db["supplied"].pairs().y.tolist() == ["dog", "▁earth"]
+    with pytest.raises(nmph_db.ModelError, match="NMPH_MODEL_PATH"):
+        db["interrupted"].resume()
+    monkeypatch.setenv("NMPH_MODEL_PATH", str(HERE))
+    assert_same_results(db["interrupted"].resume(), db["complete"])
+    assert db["complete"].verify(samples=3).passed
+    assert db.check().problems == []

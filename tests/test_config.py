@@ -1,0 +1,88 @@
+import random
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from nmph_db import InputError, RunConfig
+from nmph_db.config import Groups
+from nmph_db.config.grid import format_grid, parse_grid
+from nmph_db.config.layers import band_layers, resolve_layer
+
+
+def config(**options):
+    return RunConfig.create(model="some/model", **options)
+
+
+def test_default_edges_are_exact_decimals_and_half_open():
+    groups = config().similarity_groups
+    assert groups.edges == tuple(float(Decimal(n) / 100) for n in range(10, 100, 5))
+    for index, edge in enumerate(groups.lower_edges):
+        assert groups.index_of(edge) == index
+        assert groups.index_of(np.nextafter(edge, 0)) == (index - 1 if index else None)
+    assert groups.index_of(0.95) is None
+    assert groups.midpoint(1) == 0.175
+
+
+def test_equal_options_compare_equal_however_they_are_spelt():
+    typed = config(
+        groups=" 0.10:0.950:.05", repetitions="3, 2-4,", layer="-2", seed="7", tags="b,a"
+    )
+    given = config(repetitions=np.array([4, 2, 3]), layer=np.int64(-2), seed=7, tags=["a", "b"])
+    assert typed == given
+    assert typed.repetitions == (1, 2, 3, 4)
+    assert str(Groups.parse("-0.0:1.0:0.50")) == "0:1:0.5"
+
+
+def test_grids_survive_their_short_form():
+    draw = random.Random(0)
+    for _ in range(200):
+        grid = tuple(sorted({1, *draw.choices(range(1, 40), k=draw.randrange(30))}))
+        assert parse_grid(format_grid(grid)) == grid
+
+
+def test_layers_and_bands():
+    assert [resolve_layer(n, 30) for n in (0, -1, -31, "mid", "mid+1")] == [0, 30, 0, 15, 16]
+    assert [band_layers(b, 30) for b in ("early", "mid", "late")] == [(1, 2), (15, 16), (28, 29)]
+    for beyond in (31, -32):
+        with pytest.raises(InputError, match="0 to 30"):
+            resolve_layer(beyond, 30)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"per_grup": 3}, "Did you mean 'per_group'"),
+        ({"device": "cuda"}, "belongs to a runner"),
+        ({"per_group": 0}, "per_group"),
+        ({"per_group": True}, "needs a number"),
+        ({"per_group": 10**6}, "limit of 1,000,000 pairs"),
+        ({"strategy": "gcd"}, "'gcg'"),
+        ({"repetitions": "1-1000000000"}, "1,000,000 repetitions"),
+        ({"repetitions": "1-999999"}, "10,000 points"),
+        ({"repetitions": range(1, 10**12)}, "10,000 points"),
+        ({"repetitions": "5-2"}, "backwards"),
+        ({"repetitions": "0"}, "outside the limits"),
+        ({"repetitions": [1.5]}, "whole number"),
+        ({"repetitions": ""}, "whole number"),
+        ({"groups": "0.1-0.9"}, "start:stop:width"),
+        ({"groups": "nan:1:0.1"}, "start:stop:width"),
+        ({"groups": "0.9:0.1:0.1"}, "start < stop"),
+        ({"groups": "0:1:0.3"}, "evenly"),
+        ({"groups": "0:1:1e-30"}, "1,000 groups"),
+        ({"layer": "last"}, "whole number"),
+        ({"survey": True, "interference_sample": 0}, "need an interference_sample"),
+        ({"control": True, "control_repetitions": "11"}, "not on the grid"),
+        ({"control_repetitions": "2"}, "needs control"),
+        ({"tags": ["a\0b"]}, "control character"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_bad_options_name_their_cause(options, message):
+    with pytest.raises(InputError, match=message):
+        config(**options)
+
+
+def test_every_fault_is_listed_at_once():
+    with pytest.raises(InputError, match=r"(?s)strategy.*seed.*colour"):
+        config(strategy="x", seed="x", colour=1)
