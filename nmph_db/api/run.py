@@ -15,7 +15,7 @@ from nmph_db.config.grid import format_grid
 from nmph_db.display import html_table
 from nmph_db.errors import ComputeError
 from nmph_db.runner import activations, submission, verification
-from nmph_db.runner.progress import Progress
+from nmph_db.runner.progress import Progress, running_ipython
 from nmph_db.runner.worker import Assignment, Worker
 from nmph_db.store import copying, runs, status
 from nmph_db.store.connection import Store
@@ -50,7 +50,7 @@ class Run(RunView):
         try:
             Worker(self._store, Assignment(device, self._id), Progress(progress)).work()
         except KeyboardInterrupt:
-            if "IPython" in sys.modules:
+            if running_ipython():
                 print(f"Interrupted. Continue with db[{self.name!r}].resume()", file=sys.stderr)
             raise
         if self.status == "cancelled":

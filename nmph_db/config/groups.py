@@ -71,4 +71,5 @@ class Groups:
         return None if index is None else self.edges[index]
 
     def label(self, index: int) -> str:
-        return f"{self.edges[index]:g}–{self.edges[index + 1]:g}"
+        low, high = self.edges[index : index + 2]
+        return f"{low:g}{' to ' if low < 0 else '–'}{high:g}"

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from nmph_db.display import duration
 from nmph_db.errors import NmphError
-from nmph_db.store import coverage
 from nmph_db.store.presence import busy_run_ids
 from nmph_db.store.status import StageProgress, current_stage
 
@@ -42,7 +41,7 @@ class Progress:
         if stage in ("search", "screen") and context.run_id not in self._range_checked:
             self._range_checked.add(context.run_id)
             run = context.run
-            for warning in coverage.unreachable(context.config, run.range_sample(), run.groups()):
+            for warning in run._range_warnings(run.groups()):
                 logger.warning("%s: %s", run.name, warning)
         if stage != "plan" and (not self._current or self._current[1].stage != stage):
             self._due = -math.inf
@@ -146,8 +145,12 @@ class _NotebookBar(_LogLines):
         self._handle = None
 
 
-def _choose_display() -> _LogLines:
+def running_ipython() -> object | None:
     ipython = sys.modules.get("IPython")
-    if ipython and hasattr(ipython.get_ipython(), "kernel"):
+    return ipython.get_ipython() if ipython else None
+
+
+def _choose_display() -> _LogLines:
+    if hasattr(running_ipython(), "kernel"):
         return _NotebookBar()
     return _TerminalBar() if sys.stderr.isatty() else _LogLines()

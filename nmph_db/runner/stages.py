@@ -4,16 +4,18 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import pandas as pd
+
 from nmph_db.experiment import calibration, screen
 from nmph_db.experiment.gradient_search import GroupSearch, GroupState
 from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metric import Metric
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
-from nmph_db.records import Pair, Record
+from nmph_db.records import LayerScale, Pair, RangeSample, Record
 from nmph_db.runner.context import RunContext
 from nmph_db.runner.plan import plan
-from nmph_db.store.coverage import failures_in_a_row
+from nmph_db.store import coverage
 from nmph_db.store.queue import Claim, Commit
 
 CHECKPOINT_SECONDS = 1.0
@@ -38,7 +40,7 @@ def _search(context: RunContext, payload: Payload) -> Iterator[Commit]:
     state = GroupState(
         ended_attempts=len(attempts) - len(under_way),
         pairs=len(context.run.pairs(group=edge, source=("searched", "spillover"))),
-        failures_in_a_row=failures_in_a_row(attempts["outcome"].tolist()),
+        failures_in_a_row=coverage.failures_in_a_row(attempts["outcome"].tolist()),
         steps=context.steps(under_way)[0] if under_way else [],
     )
     pending: list[Record] = []
@@ -53,13 +55,22 @@ def _search(context: RunContext, payload: Payload) -> Iterator[Commit]:
 
 def _calibrate(context: RunContext, payload: Payload) -> Commit:
     config, model, run = context.config, context.model, context.run
-    scales, sample = [], []
-    if config.metric == "standardized":
-        scales = calibration.layer_scales(model, run.token_ids("words"), config.seed)
-    if not config.pairs:
+
+    def take_scales() -> list[LayerScale]:
+        return calibration.layer_scales(model, run.token_ids("words"), config.seed)
+
+    def take_sample(scales: list[LayerScale]) -> list[RangeSample]:
         scorer = Scorer(model, Metric(scales, model.device), config.layer_index)
-        sample = calibration.range_sample(scorer, run.token_ids(), config)
-    return Commit([*scales, *sample])
+        return calibration.range_sample(scorer, run.token_ids(), config)
+
+    scales = take_scales() if config.metric == "standardized" else []
+    sample = [] if config.pairs else take_sample(scales)
+    advice = {}
+    could_standardize = sample and not scales and len(run.token_ids("words")) > 1
+    if could_standardize and coverage.beyond_reach(config, pd.DataFrame(sample)):
+        standardized = pd.DataFrame(take_sample(take_scales()))
+        advice["standardized_groups"] = str(coverage.fitting_groups(standardized))
+    return Commit([*scales, *sample], result=advice)
 
 
 def _score(context: RunContext, payload: Payload) -> Commit:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import pandas as pd
 
@@ -70,38 +70,46 @@ def shortfalls(config: RunConfig, table: pd.DataFrame) -> list[str]:
     ]
 
 
-def unreachable(config: RunConfig, sample: pd.DataFrame, table: pd.DataFrame) -> list[str]:
-    """A warning about the unfilled groups that lie outside the sampled range."""
-    random = sample.loc[sample["x_id"] != sample["y_id"], "similarity"]
+def beyond_reach(config: RunConfig, sample: pd.DataFrame) -> list[int]:
+    """The groups, by index, that lie outside the range of a sample of pairs."""
+    random = _random_pairs(sample)
     if len(random) < 2:
         return []
     margin = 0.0 if config.strategy == "screen" else REACH_IN_DEVIATIONS * random.std()
-    low, high = sample["similarity"].min(), sample["similarity"].max()
-    asked = config.similarity_groups
-    beyond = [
-        asked.label(index)
-        for index in table.index[table["shortfall"] > 0]
-        if asked.edges[index + 1] <= low - margin or asked.edges[index] > high + margin
-    ]
+    low, high = sample["similarity"].min() - margin, sample["similarity"].max() + margin
+    spans = enumerate(pairwise(config.similarity_groups.edges))
+    return [index for index, (start, stop) in spans if stop <= low or start > high]
+
+
+def unreachable(
+    config: RunConfig, sample: pd.DataFrame, table: pd.DataFrame, standardized_groups: str | None
+) -> list[str]:
+    """A warning about the unfilled groups that lie outside the sampled range."""
+    asked, found = config.similarity_groups, sample["similarity"]
+    beyond = [asked.label(i) for i in beyond_reach(config, sample) if table["shortfall"][i] > 0]
     if not beyond:
         return []
-    advice = f"--groups={_fitting_groups(*random.quantile([0.002, 0.998]).tolist())}"
-    if config.metric == "cosine":
-        advice += ", or --metric standardized, which spreads a narrow range"
-        advice += " (start with --groups=-0.1:0.55:0.05)"
+    advice = f"--groups={fitting_groups(sample)}"
+    if standardized_groups:
+        advice += f", or --metric standardized --groups={standardized_groups}"
     return [
-        f"Sampled pairs at layer {config.layer} have similarities from {low:.3f} to {high:.3f}, so "
-        f"{len(beyond)} of {len(asked)} groups look out of reach: {', '.join(beyond)}. "
-        f"Try {advice}."
+        f"Sampled pairs at layer {config.layer} have similarities from {found.min():.3f} to "
+        f"{found.max():.3f}, so {len(beyond)} of {len(asked)} groups look out of reach: "
+        f"{', '.join(beyond)}. Try {advice}."
     ]
 
 
-def _fitting_groups(low: float, high: float) -> Groups:
-    """At least about eight groups of a round width that cover a range."""
+def fitting_groups(sample: pd.DataFrame) -> Groups:
+    """At least about eight groups of a round width that cover nearly all of a sample."""
+    low, high = _random_pairs(sample).quantile([0.002, 0.998]).tolist()
     thousandths = next((w for w in (50, 20, 10, 5, 2) if (high - low) * 1000 >= 8 * w), 1)
     first = min(math.floor(low * 1000 / thousandths), 1000 // thousandths - 1)
     last = max(first + 1, math.ceil(high * 1000 / thousandths))
     return Groups.parse(":".join(str(n * thousandths / 1000) for n in (first, last, 1)))
+
+
+def _random_pairs(sample: pd.DataFrame) -> pd.Series[float]:
+    return sample["similarity"][sample["x_id"] != sample["y_id"]]
 
 
 def pair_gaps(

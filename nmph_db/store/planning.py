@@ -1,4 +1,4 @@
-"""Reads that only a runner needs, to find out what is left to do."""
+"""Reads of a run's working state: what is left to do, and what its tasks have left behind."""
 
 from typing import Any
 
@@ -42,3 +42,10 @@ def wave_results(store: Store, run_id: int, wave: int) -> list[Any]:
     query = sa.select(Task.result).filter_by(run_id=run_id, wave=wave).order_by(Task.number)
     with store.read() as connection:
         return list(connection.scalars(query))
+
+
+def standardized_groups(store: Store, run_id: int) -> str | None:
+    """The groups that would fit the standardised metric, if calibration had cause to look."""
+    query = sa.select(Task.result).filter_by(run_id=run_id, stage="calibrate")
+    with store.read() as connection:
+        return (connection.scalar(query) or {}).get("standardized_groups")

@@ -16,7 +16,7 @@ from nmph_db.config import RunConfig
 from nmph_db.config.layers import resolve_layer
 from nmph_db.errors import RunNotFoundError
 from nmph_db.records import Ints, ModelInfo
-from nmph_db.store import coverage, frames, models
+from nmph_db.store import coverage, frames, models, planning
 from nmph_db.store.catalog import CURRENT_CONFIG
 from nmph_db.store.connection import Store
 from nmph_db.store.filters import (
@@ -321,7 +321,7 @@ class RunView:
         finished = self.status == "complete"
         return [
             *self._row.origin.get("notices", []),
-            *coverage.unreachable(config, self.range_sample(), groups),
+            *self._range_warnings(groups),
             *coverage.shortfalls(config, groups),
             *coverage.pair_gaps(config, self.model, self.pairs(), contexts if finished else None),
             *coverage.failed_work(failed),
@@ -337,6 +337,10 @@ class RunView:
         query = sa.select(note.created_at, note.author, note.text).filter_by(run_id=self._id)
         with self._reading() as connection:
             return frames.frame(connection, query.order_by(note.created_at))
+
+    def _range_warnings(self, groups: pd.DataFrame) -> list[str]:
+        advice = planning.standardized_groups(self._store, self._id)
+        return coverage.unreachable(self.config, self.range_sample(), groups, advice)
 
     @contextmanager
     def _reading(self) -> Iterator[sa.Connection]:

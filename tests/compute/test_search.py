@@ -1,11 +1,13 @@
 """Stored searches, replayed by brute force on a tiny model."""
 
+import re
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import nmph_db
+from nmph_db.config import Groups
 from nmph_db.experiment import draws
 from nmph_db.experiment.gradient_search import GroupSearch, GroupState
 from nmph_db.experiment.metric import Metric
@@ -151,6 +153,11 @@ def test_an_unreachable_group_is_warned_about_and_given_up(db, model, strategy, 
     run = search(db, model, strategy, groups="-1:-0.9:0.1")
     assert "out of reach" in caplog.text and "standardized" in caplog.text
     assert run.status == "complete" and len(run.searches()) == 4 and run.pairs().empty
+    advised = re.search(r"--metric standardized --groups=(\S+)\.", run.warnings()[0])[1]
+    spread = search(db, model, "screen", metric="standardized", groups=advised).range_sample()
+    low, *_, high = Groups.parse(advised).edges
+    assert spread.similarity.between(low, high).mean() > 0.99
+    assert low > spread.similarity.min() - 0.05 and high < spread.similarity.max() + 0.05
     assert "given up after 4 failed attempts in a row" in " ".join(run.warnings())
 
 
