@@ -255,7 +255,8 @@ class Database:
     def _overview(self) -> tuple[str, list[list[str]]]:
         listed = catalog.list_runs(self._store, RunFilter())
         more = f"; the last {RECENT_RUNS}" * (len(listed) > RECENT_RUNS)
-        return f"{self.url}: {len(listed)} run(s){more}", catalog.overview(listed[-RECENT_RUNS:])
+        recent = catalog.described(self._store, listed[-RECENT_RUNS:])
+        return f"{self.url}: {len(listed)} run(s){more}", catalog.overview(recent)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -51,7 +51,8 @@ def ls(
     where = catalog.RunFilter(
         model or None, tag or None, owner or None, status or None, since, until
     )
-    listed = catalog.list_runs(open_store(db, read_only=True), where)
+    store = open_store(db, read_only=True)
+    listed = catalog.described(store, catalog.list_runs(store, where))
     if as_json:
         print(json.dumps(listed, default=str, indent=2))
     else:

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from nmph_db.config import RunConfig
 from nmph_db.config.layers import resolve_layer
@@ -20,7 +21,7 @@ from nmph_db.store.models import ConfigRevision, Model, Pair, Run, Tag
 from nmph_db.store.status import STATUSES, current_stage, status_column
 
 SHOWN_OPTIONS = ("strategy", "layer", "metric", "per_group", "seed")
-RUN_COLUMNS = ("name", "model", "status", "pairs", *SHOWN_OPTIONS, "tags", "owner", "created_at")
+RUN_COLUMNS = ("name", "model", "status", *SHOWN_OPTIONS, "tags", "owner", "created_at")
 OVERVIEW_COLUMNS = ("name", "model", "status", "pairs", "strategy", "owner", "created", "tags")
 CURRENT_CONFIG = (ConfigRevision.run_id == Run.id) & (
     ConfigRevision.revision == Run.config_revision
@@ -79,46 +80,54 @@ def model_ids(store: Store, names: Iterable[str]) -> set[int]:
         return set(connection.scalars(sa.select(Model.id).where(model_matches(names))))
 
 
-def list_runs(store: Store, where: RunFilter) -> list[dict[str, Any]]:
-    """The chosen runs, oldest first, with the fields in `RUN_COLUMNS`."""
+def list_runs(store: Store, where: RunFilter) -> list[tuple[Any, ...]]:
+    """The chosen runs, oldest first, under `RUN_COLUMNS`. No result row is read."""
     with store.read() as connection:
         status = status_column(connection)
-        pairs = sa.select(sa.func.count()).where(Pair.run_id == Run.id).scalar_subquery()
         chosen = (
             sa.select(Run.id)
             .join(Model)
             .join(ConfigRevision, CURRENT_CONFIG)
             .where(*_conditions(connection, where, status))
         )
-        tags = defaultdict(list)
-        for run_id, tag in connection.execute(chosen.add_columns(Tag.tag).join(Tag)):
-            tags[run_id].append(tag)
-        rows = connection.execute(
-            chosen.add_columns(
-                Run.name, Model.name, status, pairs, ConfigRevision.config, Run.owner
-            )
-            .add_columns(Run.created_at)
-            .order_by(Run.id)
-        ).all()
-    listed = []
-    for run_id, name, model, state, count, config, owner, created_at in rows:
-        options = [config[option] for option in SHOWN_OPTIONS]
-        if config["pairs"]:
-            options[0] = "supplied"
-        values = (name, model, state, count, *options, tuple(sorted(tags[run_id])), owner)
-        listed.append(dict(zip(RUN_COLUMNS, (*values, created_at), strict=True)))
-    return listed
+        tags: dict[int, tuple[str, ...]] = defaultdict(tuple)
+        for run_id, tag in sorted(connection.execute(chosen.add_columns(Tag.tag).join(Tag))):
+            tags[run_id] += (tag,)
+        config_text = sa.cast(ConfigRevision.config, sa.Text)
+        columns = (Run.name, Model.name, status, config_text, Run.owner, Run.created_at)
+        rows = connection.execute(chosen.add_columns(*columns).order_by(Run.id)).all()
+    return [
+        (name, model, state, *_shown_options(config), tags[run_id], owner, created_at)
+        for run_id, name, model, state, config, owner, created_at in rows
+    ]
 
 
-def overview(listed: Iterable[Mapping[str, Any]]) -> list[list[str]]:
-    """Rows of `list_runs` as text, under `OVERVIEW_COLUMNS`."""
+def _shown_options(stored: str) -> tuple[object, ...]:
+    config = from_json(stored)
+    if config["pairs"]:
+        config["strategy"] = "supplied"
+    return tuple(config[option] for option in SHOWN_OPTIONS)
+
+
+def described(store: Store, listed: Iterable[tuple[Any, ...]]) -> list[dict[str, Any]]:
+    """Rows of `list_runs` by column name, each with its number of pairs."""
+    runs = [dict(zip(RUN_COLUMNS, row, strict=True)) for row in listed]
+    pairs = sa.select(sa.func.count()).where(Pair.run_id == Run.id).scalar_subquery()
+    query = sa.select(Run.name, pairs).where(Run.name.in_([run["name"] for run in runs]))
+    with store.read() as connection:
+        counts = {row[0]: row[1] for row in connection.execute(query)}
+    return [run | {"pairs": counts.get(run["name"], 0)} for run in runs]
+
+
+def overview(runs: Iterable[Mapping[str, Any]]) -> list[list[str]]:
+    """Runs that are `described` as text, under `OVERVIEW_COLUMNS`."""
     return [
         [
             *(str(run[column]) for column in OVERVIEW_COLUMNS[:-2]),
             f"{run['created_at']:%Y-%m-%d %H:%M}Z",
             ",".join(run["tags"]),
         ]
-        for run in listed
+        for run in runs
     ]
 
 
