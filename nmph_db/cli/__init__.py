@@ -75,4 +75,5 @@ def _exit_code() -> int:
 
 def _complain(message: str) -> None:
     """Errors can quote a misplaced argument, which may be a URL with its password."""
+    message = re.sub(r"(password=)[^&\s]*", r"\1***", message)
     print(re.sub(r"(://[^:/@\s]*:)\S*@", r"\1***@", message), file=sys.stderr)
