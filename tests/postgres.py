@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import quote
 from uuid import uuid4
 
 import psycopg
@@ -28,9 +29,14 @@ def free_port():
 
 
 class Postgres:
-    """The role `postgres` needs no password; every other role does."""
+    """The role `postgres` needs no password; every other role does.
 
-    def __init__(self, settings=("fsync=off",)):
+    `enter` is a command prefix that leads to another network namespace. The server then listens on
+    that one's loopback, and `url` names its socket file.
+    """
+
+    def __init__(self, settings=("fsync=off",), enter=()):
+        self.enter = enter
         self.binaries = find_binaries()
         self.folder = Path(tempfile.mkdtemp(prefix="nmph-pg-"))
         self.port = free_port()
@@ -40,9 +46,11 @@ class Postgres:
         self._call("initdb", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
         data = self.folder / "data"
         (data / "pg_hba.conf").write_text(
+            "local all postgres trust\n"
             "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
-        fixed = ("listen_addresses='127.0.0.1'", f"port={self.port}", "unix_socket_directories=''")
+        sockets = f"unix_socket_directories='{self.folder if enter else ''}'"
+        fixed = ("listen_addresses='127.0.0.1'", f"port={self.port}", sockets)
         with (data / "postgresql.conf").open("a") as conf:
             conf.writelines(f"{setting}\n" for setting in (*fixed, *settings))
         self.start()
@@ -60,7 +68,8 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def url(self, database="postgres", login="postgres"):
-        return f"postgresql://{login}@127.0.0.1:{self.port}/{database}"
+        host = quote(str(self.folder), safe="") if self.enter else "127.0.0.1"
+        return f"postgresql://{login}@{host}:{self.port}/{database}"
 
     def execute(self, statement, database="postgres"):
         with psycopg.connect(self.url(database), autocommit=True) as connection:
@@ -73,9 +82,11 @@ class Postgres:
         return name
 
     def _call(self, program, *arguments):
+        # Only root can enter a namespace, so there the user is changed afterwards.
+        prefix = [*self.enter, f"--setuid={self.folder.stat().st_uid}"] if self.enter else []
         done = subprocess.run(
-            [self.binaries / program, "-D", self.folder / "data", *arguments],
-            user=self.user,
+            [*prefix, self.binaries / program, "-D", self.folder / "data", *arguments],
+            user=None if self.enter else self.user,
             cwd=self.folder,
             capture_output=True,
             text=True,

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from nmph_db.cli.common import AsJson, Db, Device, Name, given, open_database
+from nmph_db.config.labels import check_label
 from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.display import duration, text_table
 from nmph_db.errors import InputError, StoreUnavailableError
@@ -99,7 +100,7 @@ def launch(
 
         options = SlurmOptions(workers or 1, **asked)
         script = slurm.job_script(options)
-        slurm.check_location(location)
+        slurm.check(location, assignment)
         if dry_run:
             each = shlex.join(local.worker_command(location, assignment, device or options.device))
             print(script, textwrap.indent(f"Each job works as this does:\n{each}", "# "), sep="\n")
@@ -205,5 +206,7 @@ def copy(
     ] = False,
 ) -> None:
     """Copy a run, finished or not, to another store. Repeating it changes nothing."""
+    if new_name is not None:
+        check_label(new_name, "run name")  # before the target is created
     outcome = open_database(db, read_only=True)[name].copy_to(to, name=new_name, replace=replace)
     print(f"{new_name or name} in {Location.parse(to)}: {outcome}")

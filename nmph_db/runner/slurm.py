@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -47,7 +48,11 @@ def job_script(options: SlurmOptions) -> str:
     return _Executor(options).script(options.workers)
 
 
-def check_location(location: Location) -> None:
+def check(location: Location, assignment: Assignment) -> None:
+    """Refuse what no node could work with. Which devices exist, only the node can tell."""
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", assignment.device or "auto"):
+        raise InputError(f"Unknown device {assignment.device!r} for a job: use cpu or cuda.")
+    login_environment(location)
     if location.path is None:
         return
     if location.network_filesystem():

@@ -1,0 +1,215 @@
+"""Mishaps, each set up inside a child process by calling it."""
+
+import ctypes
+import itertools
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from nmph_db import host
+from nmph_db.records import Attempt, Outcome, Step
+from nmph_db.runner import stages
+from nmph_db.store import copying, queue
+from nmph_db.store.queue import Queue
+
+MOMENTS = ("before", "inside", "after")
+
+
+@dataclass
+class AtCommit:
+    """Act before, inside or after the transaction of this process's `nth` commit of `stage`.
+
+    The stage `trajectory` means a search step that neither begins nor ends its attempt.
+    """
+
+    stage: str | None = None
+    nth: int = 1
+    moment: str = "before"
+
+    def act(self):
+        raise NotImplementedError
+
+    def __call__(self):
+        plain_commit, plain_write = Queue.commit, queue.write_records
+        count, due = itertools.count(1), False
+
+        def reach(moment):
+            if due and moment == self.moment:
+                self.act()
+
+        def write_records(*arguments):
+            plain_write(*arguments)
+            reach("inside")
+
+        def commit(own, claim, content):
+            nonlocal due
+            kinds = set(map(type, content.records))
+            midway = Step in kinds and not kinds & {Attempt, Outcome}
+            chosen = self.stage in (None, claim.stage) or (self.stage == "trajectory" and midway)
+            due = chosen and next(count) == self.nth
+            reach("before")
+            plain_commit(own, claim, content)
+            reach("after")
+
+        Queue.commit, queue.write_records = commit, write_records
+
+
+@dataclass
+class Signal(AtCommit):
+    number: int = signal.SIGKILL
+
+    def act(self):
+        signal.raise_signal(self.number)
+
+
+class FreezeBetweenWrites(AtCommit):
+    """SIGSTOP, but not during a heartbeat, whose lock on SQLite would hold everyone up."""
+
+    def __call__(self):
+        self._beating, plain = threading.Lock(), Queue.heartbeat
+
+        def heartbeat(own):
+            with self._beating:
+                plain(own)
+
+        Queue.heartbeat = heartbeat
+        super().__call__()
+
+    def act(self):
+        with self._beating:
+            signal.raise_signal(signal.SIGSTOP)
+
+
+@dataclass
+class SwallowedSignal(Signal):
+    """The signal lands in a finaliser, where Python drops any exception."""
+
+    def act(self):
+        type("Finalised", (), {"__del__": lambda _: signal.raise_signal(self.number)})()
+
+
+@dataclass
+class Pause(AtCommit):
+    """Say `paused`, and go on once the file `until` exists. Heartbeats continue."""
+
+    until: Path | None = None
+
+    def act(self):
+        say("paused")
+        while not (self.until and self.until.exists()):
+            time.sleep(0.02)
+
+
+@dataclass
+class SignalSoon(AtCommit):
+    """A signal from another thread, at whatever line is running `delay` seconds later.
+
+    It lands within two further commits, however the machine is loaded.
+    """
+
+    number: int = signal.SIGKILL
+    delay: float = 0.0
+
+    def __call__(self):
+        Pause(self.stage, self.nth + 2)()
+        super().__call__()
+
+    def act(self):
+        threading.Timer(self.delay, os.kill, (os.getpid(), self.number)).start()
+
+
+@dataclass
+class Failing:
+    """Tasks of `stage` raise, in every run or in the named one, each time or the first `times`."""
+
+    stage: str
+    run: str | None = None
+    times: float = float("inf")
+    message: str = "the tensor is on fire"
+
+    def __call__(self):
+        plain, count = stages.compute, itertools.count(1)
+
+        def compute(context, claim):
+            chosen = claim.stage == self.stage and self.run in (None, context.run.name)
+            if chosen and next(count) <= self.times:
+                raise RuntimeError(self.message)
+            return plain(context, claim)
+
+        stages.compute = compute
+
+
+@dataclass
+class DieInCopy:
+    """SIGKILL once a copy has written `table`."""
+
+    table: str
+
+    def __call__(self):
+        plain = copying._copy_rows
+
+        def copy_rows(*arguments):
+            plain(*arguments)
+            if arguments[-1].name == self.table:
+                signal.raise_signal(signal.SIGKILL)
+
+        copying._copy_rows = copy_rows
+
+
+@dataclass
+class Together:
+    """Wait until `count` processes have got this far."""
+
+    folder: Path
+    count: int
+
+    def __call__(self):
+        (self.folder / f"ready-{os.getpid()}").touch()
+        while len(list(self.folder.glob("ready-*"))) < self.count:
+            time.sleep(0.002)
+
+
+@dataclass
+class FileSizeLimit:
+    size: int
+
+    def __call__(self):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (self.size, self.size))
+
+
+@dataclass
+class EnterMounts:
+    """See the file systems that the process `pid` sees."""
+
+    pid: int
+
+    def __call__(self):
+        libc, file_system_state = ctypes.CDLL(None), 0x200  # CLONE_FS
+        assert libc.unshare(file_system_state) == 0
+        assert libc.setns(os.open(f"/proc/{self.pid}/ns/mnt", os.O_RDONLY), 0) == 0
+
+
+def endless_lease():
+    """A test then hangs if anyone waits for this process's lease to run out."""
+    plain = Queue.__init__
+    Queue.__init__ = lambda own, store, device, _, run_id: plain(own, store, device, 86_400, run_id)
+
+
+def on_another_host():
+    """Others then learn of this process's death only from its lease."""
+    host.process_space = lambda: f"host of {os.getpid()}"
+
+
+def say(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def is_stopped(child):
+    return psutil.Process(child.pid).status() == psutil.STATUS_STOPPED
