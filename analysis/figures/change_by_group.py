@@ -19,6 +19,7 @@ from nmph_db.analysis.figures.layout import GREY, PHASE_STYLES, Style, figure_fu
 from nmph_db.analysis.inference.group_change import change, controls
 from nmph_db.analysis.reading.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.results import LEVELS, PHASES
+from nmph_db.config.grid import parse_grid
 from nmph_db.errors import InputError
 
 if TYPE_CHECKING:
@@ -176,9 +177,7 @@ def plot_controls(runs: Runs, **options: Any) -> Figure:
                 )
             if own.empty:
                 layout.say(ax, "No control trials in this phase")
-            points = own["repetitions"].unique()
-            known = len(points) == 1 and ";" not in points[0]
-            layout.title(ax, name, f"{phase} (r = {points[0]})" if known else phase)
+            layout.title(ax, name, phase + _span(own["repetitions"]))
             change_axes(ax, groups, table.attrs)
     legend = {f"paired, {phase}": PHASE_STYLES[phase] for phase in phases} | _CONTROL_STYLES
     meaning = (
@@ -186,3 +185,10 @@ def plot_controls(runs: Runs, **options: Any) -> Figure:
         "seen. Only a gap between paired and unpaired speaks for association."
     )
     return layout.finish(figure, table.attrs, legend, change_note(table), meaning)
+
+
+def _span(repetitions: pd.Series[str]) -> str:
+    # Parsing adds the first repetition, which no change includes.
+    points = parse_grid(",".join(["1", *repetitions.unique()]).replace(";", ","))[1:]
+    ends = sorted({*points[:1], *points[-1:]})
+    return f" (r = {'–'.join(map(str, ends))})" if ends else ""

@@ -94,7 +94,16 @@ def layer_name(label: object) -> str:
 def say(ax: Axes, text: str) -> None:
     """Explain an empty panel."""
     wrapped = textwrap.fill(text, 32)
-    ax.text(0.5, 0.6, wrapped, transform=ax.transAxes, ha="center", va="center", color=GREY)
+    ax.text(
+        0.5,
+        0.6,
+        wrapped,
+        transform=ax.transAxes,
+        ha="center",
+        va="center",
+        color=GREY,
+        backgroundcolor="white",
+    )
 
 
 def series_style(index: int) -> Style:

@@ -92,7 +92,7 @@ def _scatter(ax: Axes, pairs: pd.DataFrame, fit: pd.Series[Any], identical: bool
 def _verdict(fit: pd.Series[Any]) -> str:
     if np.isnan(fit["q"]):
         return "untested"
-    return f"a U (q = {fit['q']:.2g})" if fit["is_u"] else "no U"
+    return f"a U (q = {fit['q']:.2g})" if fit["is_u"] else "no significant U"
 
 
 @figure_function

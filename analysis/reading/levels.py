@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from nmph_db.errors import InputError
 TERTILES = (1 / 3, 2 / 3)
 # Levels mostly tell runs apart when one level holds this much of a run, against a third expected.
 _LOPSIDED = 2 / 3
+# Beyond this correlation, initial similarity explains half of the variance of interference.
+_CONFOUNDED = 0.5**0.5
 
 
 def interference_of(snapshot: Snapshot, layers: Sequence[int], repetition: int = 1) -> Array:
@@ -59,6 +61,7 @@ def interference_levels(
         values = interference_of(snapshot, measure.layers).mean(axis=1)
         part = snapshot.pairs[["pair_id", "similarity_group", "source"]]
         parts.append(part.assign(run=snapshot.name, interference=values)[~np.isnan(values)])
+        basis.warn(_confounding(snapshot, values))
         if waiting := int(np.isnan(values).sum()):
             basis.warn(
                 [f"{snapshot.name}: {waiting} pairs have no interference yet, and no level."]
@@ -83,3 +86,15 @@ def interference_levels(
     first = ["run", "pair_id", "interference", "level"]
     table = table[[*first, *table.columns.drop(first)]]
     return basis.attach(table, thresholds=thresholds, counts=counts)
+
+
+def _confounding(snapshot: Snapshot, interference: Array) -> Iterator[str]:
+    both = snapshot.pairs[["initial_similarity"]].assign(interference=interference)
+    correlation = both.corr().to_numpy()[0, 1]
+    if abs(correlation) > _CONFOUNDED:
+        remedy = f" A balanced set helps: {remedies.command(snapshot, 'extend', '--survey')}"
+        yield (
+            f"{snapshot.name}: interference correlates {correlation:+.2f} with initial similarity, "
+            "so the levels cover different groups. Compare them only within a group."
+            + ("" if snapshot.config.survey else remedy)
+        )

@@ -25,7 +25,7 @@ def require_poolable(
     snapshots: Sequence[Snapshot], measured: Sequence[Sequence[Measure]] | None
 ) -> None:
     """`measured` is None when each run's own layer is used and bands are kept apart."""
-    apart = "Analyse them without pool=True."
+    apart = "They can be analysed side by side, without pooling."
     require_same_metric(snapshots, apart)
     require_same("groups", {s.name: s.config.groups for s in snapshots}, apart)
     if measured is None:

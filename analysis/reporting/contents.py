@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nmph_db.analysis.figures import (
@@ -23,29 +22,10 @@ from nmph_db.analysis.inference import (
     similarity_categories,
 )
 from nmph_db.analysis.learning import phase_tables
-from nmph_db.analysis.reading.layers import band_of
 from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.reporting.comparisons import across_runs
+from nmph_db.analysis.reporting.item import Item
 from nmph_db.analysis.tables import interference_counts, stimuli
-
-
-@dataclass(frozen=True)
-class Item:
-    """A table or figure. `needs` names the data that a run must have to take part.
-
-    `among` is the runs that it compares, if it is a comparison.
-    """
-
-    name: str
-    title: str
-    function: Callable[..., Any]
-    needs: str = "change"
-    options: dict[str, Any] = field(default_factory=dict)
-    among: Sequence[Snapshot] | None = None
-
-    @property
-    def call(self) -> str:
-        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
-        return f"analysis.{self.function.__name__}(runs{options})"
 
 
 def sections(snapshots: Sequence[Snapshot]) -> dict[str, list[Item]]:
@@ -59,7 +39,7 @@ def sections(snapshots: Sequence[Snapshot]) -> dict[str, list[Item]]:
         "Controls": list(_controls(apart)),
         "Interference": list(_interference(apart, levels)),
         "Layers": list(_layers(apart)),
-        "Across runs": list(_across(snapshots)) if several else [],
+        "Across runs": list(across_runs(snapshots)) if several else [],
         "Models and pairs": list(_stimuli()),
     }
 
@@ -144,6 +124,10 @@ def _controls(apart: dict[str, Any]) -> Iterator[Item]:
         options = {"baseline": control, **apart}
         name, title = f"change_vs_{control}", f"Difference from the {control} control"
         yield Item(name, title, change_by_group.plot_change, "controls", options)
+        overall = {**options, "identical": False, "by_group": False}
+        yield Item(
+            f"{name}_overall", f"{title}, over all groups", group_change.change, "controls", overall
+        )
         yield Item(
             name,
             f"{title}, by group",
@@ -244,107 +228,6 @@ def _layers(apart: dict[str, Any]) -> Iterator[Item]:
         "Interference by layer (Fig. 16)",
         interference.plot_interference_by_layer,
         "interference",
-    )
-
-
-def _across(snapshots: Sequence[Snapshot]) -> Iterator[Item]:
-    """Only runs that differ in no more than their model, seed or size are pooled unasked."""
-    for suffix, alike in _sets(snapshots, lambda s: (*_design(s), _band(s), s.config.strategy)):
-        for item in _pooled():
-            yield replace(item, name=item.name + suffix, among=alike)
-    for suffix, alike in _sets(snapshots, _design, varying=_band):
-        title = "Pairs searched at each band of layers (Fig. 15a)"
-        yield Item(
-            f"change_by_band{suffix}",
-            title,
-            change_by_layer.plot_change_by_band,
-            "groups",
-            among=alike,
-        )
-    for suffix, alike in _sets(
-        snapshots, lambda s: (s.config.metric, _band(s)), varying=interference.vocabulary_of
-    ):
-        title = "Interference by vocabulary (Fig. 12)"
-        yield Item(
-            f"interference_by_vocabulary{suffix}",
-            title,
-            interference.plot_interference_by_vocabulary,
-            "interference",
-            among=alike,
-        )
-
-
-def _design(snapshot: Snapshot) -> tuple[str, ...]:
-    return snapshot.config.metric, snapshot.config.groups, interference.vocabulary_of(snapshot)
-
-
-def _band(snapshot: Snapshot) -> str:
-    return band_of(snapshot.layer, snapshot.model.layers)
-
-
-def _sets(
-    snapshots: Sequence[Snapshot],
-    shared: Callable[[Snapshot], object],
-    varying: Callable[[Snapshot], object] = lambda snapshot: snapshot.name,
-) -> Iterator[tuple[str, list[Snapshot]]]:
-    """The sets of runs that share one trait and differ in another, with suffixes for file names."""
-    sets: dict[object, list[Snapshot]] = {}
-    for snapshot in snapshots:
-        sets.setdefault(shared(snapshot), []).append(snapshot)
-    mixed = [alike for alike in sets.values() if len(set(map(varying, alike))) > 1]
-    for number, alike in enumerate(mixed, 1):
-        yield (f"_{number}" if number > 1 else ""), alike
-
-
-def _pooled() -> Iterator[Item]:
-    pool = {"pool": True}
-    yield Item(
-        "accuracy_pooled",
-        "Mean accuracy over runs (Figs. 11a, 13a, 14)",
-        accuracy.plot_accuracy,
-        "trials",
-        {"aligned": True},
-    )
-    yield Item(
-        "change_pooled", "Change, pooled over runs", change_by_group.plot_change, "groups", pool
-    )
-    yield Item(
-        "change_pooled",
-        "Pooled change by group",
-        group_change.change,
-        "groups",
-        {**pool, "identical": False},
-    )
-    yield Item("u_shape_pooled", "Pooled two-lines test", shape.u_shape, "change", pool)
-    yield Item(
-        "categories_pooled",
-        "Pooled similarity categories (Fig. 10)",
-        shapes.plot_categories,
-        "groups",
-        pool,
-    )
-    yield Item(
-        "change_by_level_pooled",
-        "Pooled change by level of interference",
-        change_by_group.plot_change_by_level,
-        "levels",
-        pool,
-    )
-    yield Item(
-        "interference_pooled",
-        "Pooled interference levels (Fig. 6)",
-        interference.plot_interference,
-        "interference",
-    )
-    yield Item(
-        "survey_pooled", "The surveys and their sum (Fig. 4)", heat_maps.plot_survey, "survey", pool
-    )
-    yield Item(
-        "balanced_pooled",
-        "The balanced sets and their sum (Fig. 5)",
-        heat_maps.plot_survey,
-        "balanced",
-        {**pool, "balanced": True},
     )
 
 

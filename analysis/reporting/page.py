@@ -16,7 +16,8 @@ from nmph_db.analysis.reading.layers import measures
 from nmph_db.analysis.reading.pooling import require_poolable
 from nmph_db.analysis.reading.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.reporting import outputs
-from nmph_db.analysis.reporting.contents import Item, sections
+from nmph_db.analysis.reporting.contents import sections
+from nmph_db.analysis.reporting.item import Item
 from nmph_db.analysis.reporting.methods import methods_paragraph, provenance
 from nmph_db.analysis.reporting.plain_words import findings_of
 from nmph_db.analysis.reporting.support import lacking
@@ -76,7 +77,7 @@ class _Builder:
             able = [snapshot for snapshot, reason in reasons.items() if not reason]
             if not item.among:
                 gaps += filter(None, reasons.values())
-            if len(able) >= (2 if item.among else 1):
+            if item.can_use(able):
                 try:
                     entries.append(self._entry(item, able))
                 except InputError as refusal:

@@ -151,11 +151,12 @@ def _controls(snapshot: Snapshot, phase: str) -> Iterator[str]:
         phase = _main_phase(table)
     cells = table[table["phase"] == phase]
     effects = _effects(cells, snapshot, "end up closer", "end up further apart")
-    nothing = "no group differs significantly, so nothing there speaks for association"
+    nothing = "no single group differs significantly"
     yield (
         f"Against the unpaired control (the same exposure, but never together) in {phase} "
         f"(r = {cells['repetitions'].iloc[0]}), {effects or nothing}."
     )
+    yield from _overall(snapshot)
     for baseline in ("unpaired", "novel"):
         shapes = u_shape(snapshot, baseline=baseline).dropna(subset="q")
         subject = f"The difference from the {baseline} control"
@@ -163,6 +164,21 @@ def _controls(snapshot: Snapshot, phase: str) -> Iterator[str]:
             yield f"{subject} is U-shaped {_places(found, 'the control')}."
         elif len(shapes):
             yield f"{subject} shows no U in {_listing(shapes['phase'], 'or')}."
+
+
+def _overall(snapshot: Snapshot) -> Iterator[str]:
+    """Single groups are small, so a difference that all share can escape every one of them."""
+    table = change(snapshot, baseline="unpaired", identical=False, by_group=False).dropna(
+        subset="q"
+    )
+    sizes = [
+        f"{row['mean']:+.3f} in {row['phase']} (q = {row['q']:.2g})" for _, row in table.iterrows()
+    ]
+    if sizes:
+        yield (
+            f"Over all groups together, paired less unpaired is {_listing(sizes, 'and')}. "
+            "Only a difference from this control speaks for association."
+        )
 
 
 def _places(found: pd.DataFrame, zero: str) -> str:

@@ -10,6 +10,7 @@ import pytest
 from nmph_db import analysis
 from nmph_db.errors import InputError
 from nmph_db.store.runs import add_note
+from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic
 
 HOSTILE = "=<script>alert('$x^{$')</script> ../\"日本\""
@@ -101,7 +102,8 @@ def test_findings_say_what_the_tables_say(run, other):
     assert "Consolidation starts at repetition 10, and forgetting starts at repetition 40" in text
     assert "change is U-shaped in consolidation" in text
     assert "lies below zero" in text
-    assert "Against the unpaired control" in text
+    rows = direct.trials(run, baseline="unpaired").query("x_id != y_id and phase == 'encoding'")
+    assert f"paired less unpaired is {rows.delta.mean():+.3f} in encoding" in text
     text = " ".join(analysis.findings(other))
     assert "finds no U in encoding, consolidation or forgetting" in text
     assert re.search(r"start at 0\.1 to 0\.\d+ move together.* to 0\.95 move apart", text)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from nmph_db import analysis
+from nmph_db import analysis, records
 from nmph_db.errors import InputError
 from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic
@@ -27,6 +27,15 @@ def test_levels_of_other_metrics_are_not_pooled(store, run):
     with pytest.raises(InputError, match="per_run=True"):
         analysis.change([run, unlike], by="level")
     assert analysis.change([run, unlike], by="level", per_run=True).run.nunique() == 2
+
+
+def test_levels_that_follow_similarity_warn(store):
+    made = Synthetic(store, "tied")
+    values = np.array([[pair.initial_similarity] * 9 for pair in made.pairs])
+    made.write(*made.pairs, records.InterferenceBatch(list(range(102)), 1, values))
+    warning = analysis.interference_levels(made.run).attrs["warnings"][-1]
+    assert "correlates +1.00" in warning
+    assert warning.endswith("nmph extend tied --survey")
 
 
 def test_regression_equals_statsmodels(run):
