@@ -17,6 +17,7 @@ from nmph_db.analysis.reading.selection import BUILT_IN, EXTRA_PREFIX, Selection
 from nmph_db.analysis.reading.snapshot import Array, Snapshot
 from nmph_db.analysis.results import PHASES, Basis
 from nmph_db.config.grid import format_grid
+from nmph_db.inputs.extras import PREFIX
 from nmph_db.records import CONDITIONS
 
 
@@ -48,10 +49,10 @@ def observe(snapshots: Sequence[Snapshot], selection: Selection) -> Observations
         basis.warn(levels.attrs["warnings"])
         details |= {name: levels.attrs[name] for name in ("thresholds", "counts")}
     basis.warn(
-        f"{s.name}: by={name!r} is not the pairs' own column; for that, use '{EXTRA_PREFIX}{name}'."
+        f"{s.name}: by={name!r} is not the pairs' own column; for that, use '{PREFIX}{name}'."
         for s in snapshots
         for name in by
-        if name in BUILT_IN and name in s.run.extra_columns
+        if name in BUILT_IN and PREFIX + name in s.run.extra_columns
     )
     if selection.pool and (again := repeated(rows, ["phase", "layer"])).any():
         count = len(rows[again].drop_duplicates(["run", "pair_id"]))

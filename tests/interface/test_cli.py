@@ -210,3 +210,15 @@ def test_verify_fails_on_altered_values(finished, damage, quantity):
     result = nmph("verify", "full", "--samples", "3")
     (line,) = [line for line in result.out.splitlines() if line.strip().startswith(f"{quantity} ")]
     assert result.code == 1 and line.endswith("False")
+
+
+def test_a_supplied_column_is_not_mistaken_for_interference_levels(model, tmp_path):
+    rows = ["x,y,level", "cat,dog,a", "moon,earth,a", "river,shirt,b", "width,garden,b"]
+    (tmp_path / "mine.csv").write_text("\n".join(rows))
+    options = {"repetitions": "1-3", "interference_sample": 9, "groups": "-1:1:2"}
+    run = nmph_db.connect().run(model, pairs="mine.csv", **options)
+    with pytest.warns(nmph_db.analysis.AnalysisWarning) as caught:
+        nmph_db.analysis.change(run, by="level")
+        own = nmph_db.analysis.change(run, by="supplied_level")
+    assert any("use 'supplied_level'" in str(warning.message) for warning in caught)
+    assert own[["supplied_level", "n"]].values.tolist() == [["a", 2], ["b", 2]]
