@@ -69,7 +69,7 @@ def matrix_products(model):
     for size in (1024, 2048):
         a, b = torch.randn(2, size, size, device=model.device)
         ways = [lambda a=a, b=b: a @ b]
-        if kernels.suits(model.network):
+        if kernels.suits(model.network) and torch.backends.mkldnn.is_available():
             packed = torch.ops.mkldnn._reorder_linear_weight(b, size)
             ways.append(lambda a=a, b=packed: kernels.product(a, b))
             ways.append(lambda a=a, b=b: a.numpy() @ b.numpy())

@@ -1,12 +1,15 @@
-"""Faster float32 arithmetic on a CPU, through the oneDNN library that torch ships.
+"""Faster float32 arithmetic on a CPU.
 
-torch's default matrix product runs at under half of oneDNN's rate on some processors. These
-replacements read the model's own weights, so they need no more memory.
+torch's default matrix product, Intel's MKL, runs at under half the rate of the oneDNN library that
+torch also ships on some other makers' processors. These replacements read the model's own weights,
+so they need no more memory.
 """
 
 import itertools
+import platform
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,11 +22,15 @@ Replacements = dict[nn.Module, Callable[..., Any]]
 
 
 def suits(network: Any) -> bool:
-    return bool(
-        network.device.type == "cpu"
-        and network.dtype == torch.float32
-        and torch.backends.mkldnn.is_available()
-    )
+    return bool(network.device.type == "cpu" and network.dtype == torch.float32)
+
+
+def prefers_onednn() -> bool:
+    """Goes by the processor's maker. Timing both could pick another rounding at each start."""
+    cpuinfo = Path("/proc/cpuinfo")
+    processor = cpuinfo.read_text() if cpuinfo.exists() else platform.processor()
+    mkl_is_at_home = torch.backends.mkl.is_available() and "GenuineIntel" in processor
+    return bool(torch.backends.mkldnn.is_available() and not mkl_is_at_home)
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
@@ -78,6 +85,12 @@ def causal_attention(query: Tensor, key: Tensor, value: Tensor, scale: float) ->
 
 
 def _gated_mlp(mlp: Any, x: Tensor) -> Tensor:
+    gate = nn.functional.silu(mlp.gate_proj(x), inplace=True)
+    result: Tensor = mlp.down_proj(gate.mul_(mlp.up_proj(x)))
+    return result
+
+
+def _gated_mlp_by_onednn(mlp: Any, x: Tensor) -> Tensor:
     gate = product(x, mlp.gate_proj.weight, mlp.gate_proj.bias, "swish")
     return product(
         gate.mul_(product(x, mlp.up_proj.weight, mlp.up_proj.bias)),
@@ -92,7 +105,7 @@ def _rms_norm(norm: Any, x: Tensor) -> Tensor:
     return (x * scale).mul_(norm.weight)
 
 
-def fused_layers(network: Any) -> Replacements:
+def fused_layers(network: Any, onednn: bool) -> Replacements:
     """Llama-style blocks with fewer trips through memory. Gradients take the model's own code."""
     config = network.config
     if config.model_type not in ("llama", "mistral", "qwen2") or config.hidden_act != "silu":
@@ -101,9 +114,10 @@ def fused_layers(network: Any) -> Replacements:
     def unless_differentiating(fused: Callable[..., Tensor], module: Any, x: Tensor) -> Any:
         return type(module).forward(module, x) if x.requires_grad else fused(module, x)
 
+    gated_mlp = _gated_mlp_by_onednn if onednn else _gated_mlp
     return {
         module: partial(unless_differentiating, fused, module)
         for module in network.modules()
-        for suffix, fused in (("MLP", _gated_mlp), ("RMSNorm", _rms_norm))
+        for suffix, fused in (("MLP", gated_mlp), ("RMSNorm", _rms_norm))
         if type(module).__name__.endswith(suffix)
     }

@@ -80,8 +80,9 @@ def load(info: ModelInfo, dtype: str, device: torch.device) -> LanguageModel:
             "sharing prefixes": partial(_use_branch_attention, model),
         }
         if kernels.suits(model.network):
-            paths["oneDNN products"] = partial(_use_onednn, model)
-            if fused := kernels.fused_layers(model.network):
+            if onednn := kernels.prefers_onednn():
+                paths["oneDNN products"] = partial(_use_onednn, model)
+            if fused := kernels.fused_layers(model.network, onednn):
                 paths["fused blocks"] = partial(_replace, fused)
         for name, turn_on in paths.items():
             with ExitStack() as undo:

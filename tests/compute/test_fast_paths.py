@@ -1,5 +1,7 @@
 """Every fast path against plain forward passes, on tiny random models."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -18,17 +20,25 @@ SAMPLE = np.array([290, 350, 377, 410, 455, 501, 590, 620])
 CLOSE = {"atol": 2e-5, "rtol": 0}
 TRANSFORMERS = ["llama", "mistral", "gemma2", "gpt2", "gpt_neox"]
 HAS = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-CASES = [(name, "cpu") for name in [*TRANSFORMERS, "bloom", "mamba"]] + [
-    pytest.param((name, device), marks=pytest.mark.gpu)
-    for device in filter(HAS.get, HAS)
-    for name in TRANSFORMERS
+CASES = [
+    *((name, "cpu") for name in [*TRANSFORMERS, "bloom", "mamba"]),
+    *((name, "onednn") for name in TRANSFORMERS if torch.backends.mkldnn.is_available()),
+    *(
+        pytest.param((name, device), marks=pytest.mark.gpu)
+        for device in filter(HAS.get, HAS)
+        for name in TRANSFORMERS
+    ),
 ]
 
 
 @pytest.fixture(scope="module", params=CASES, ids="-".join)
 def both(request, tiny_models):
-    name, device = request.param
-    return load_fast(tiny_models(name), device), Plain(tiny_models(name))
+    """Both CPU libraries are tested, whichever this processor would get."""
+    name, place = request.param
+    with patch.object(kernels, "prefers_onednn", return_value=place == "onednn"):
+        fast = load_fast(tiny_models(name), place.replace("onednn", "cpu"))
+    assert ("oneDNN products" in fast.fast_paths) == (place == "onednn")
+    return fast, Plain(tiny_models(name))
 
 
 def assert_trials_match(fast, plain, grid, condition):
@@ -189,6 +199,7 @@ def test_non_finite_activations_are_refused(model, value):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 def test_a_wrong_kernel_is_caught_when_the_model_loads(model, monkeypatch, caplog):
     right = kernels.product
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
     monkeypatch.setattr(kernels, "product", lambda *arguments: right(*arguments) * 1.01)
     fast = load_fast(model)
     assert "runs without oneDNN products" in caplog.text
