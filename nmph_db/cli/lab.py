@@ -25,6 +25,7 @@ from nmph_db.store.schema import open_store
 app = typer.Typer()
 
 WATCH_SECONDS = 2
+_CLEAR_SCREEN = "\x1b[2J\x1b[H"
 OnlyRuns = Annotated[list[str] | None, typer.Option("--run", help="Work on this run only.")]
 OnlyModels = Annotated[list[str] | None, typer.Option("--model", help="Work on this model only.")]
 Lease = Annotated[float, typer.Option(help="Seconds of silence before others take over a task.")]
@@ -129,7 +130,7 @@ def status(
     def show() -> None:
         activity = catalog.activity(store)
         if watch and not as_json:
-            typer.clear()
+            print(_CLEAR_SCREEN if sys.stdout.isatty() else "\n", end="")
         text = json.dumps(activity, default=datetime.isoformat) if as_json else _as_text(activity)
         print(text, flush=True)
 

@@ -13,11 +13,15 @@ def interrupt_on_termination(*also: signal.Signals) -> None:
 
     def interrupt(number: int, frame: object) -> None:
         for each in numbers:
-            signal.signal(each, signal.SIG_IGN)
+            signal.signal(each, _already_stopping)
         raise KeyboardInterrupt
 
     for number in numbers:
         signal.signal(number, interrupt)
+
+
+def _already_stopping(number: int, frame: object) -> None:
+    """Does nothing, but unlike SIG_IGN it shows that the process was told to stop."""
 
 
 class Interrupts:
@@ -32,7 +36,7 @@ class Interrupts:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        self._seen = False
+        self._seen = signal.getsignal(signal.SIGTERM) is _already_stopping
         handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
 
         def relay(number: int, frame: FrameType | None) -> None:

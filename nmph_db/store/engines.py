@@ -58,6 +58,7 @@ def _postgresql_engine(url: sa.URL, secrets: dict[str, str]) -> sa.Engine:
         "client_encoding": "utf8",
         "keepalives_idle": "30",
         "keepalives_interval": "10",
+        "tcp_user_timeout": "120000",  # keepalives do not cover a statement sent to a dead host
     }
     arguments |= {name: value for name, value in defaults.items() if name not in url.query}
     engine = sa.create_engine(

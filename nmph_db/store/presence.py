@@ -38,7 +38,7 @@ def register(store: Store, device: str, lease: timedelta, run_id: int | None = N
     """Announce this process as a worker, and return its id."""
     worker_id = uuid4().hex
     _active_here.add(worker_id)
-    with store.write(lease.total_seconds()) as connection:
+    with store.write() as connection:
         moment = now(connection)
         connection.execute(
             sa.insert(Worker).values(

@@ -28,6 +28,8 @@ MAX_STRIKES = 12
 STRIKES_PER_ERROR = 4
 # A worker that is told to stop does not wait for ever on a suspended holder of SQLite's lock.
 SIGN_OFF_SECONDS = 4.0
+# However short the lease, a busy machine needs this long between a transaction's statements.
+SHORTEST_IDLE_SECONDS = 5.0
 _NO_LEASE = {"lease_token": None, "lease_expires_at": None}
 _HOLDERS_DIED = "Its workers kept dying or falling silent. They may be running out of memory."
 
@@ -88,7 +90,7 @@ class Queue:
         self._store = store
         self._device = device
         self._lease = timedelta(seconds=lease_seconds)
-        self._idle_seconds = lease_seconds
+        self._idle_seconds = max(lease_seconds, SHORTEST_IDLE_SECONDS)
         self._claim: Claim | None = None
         self.worker_id = presence.register(store, device, self._lease, run_id)
 

@@ -16,6 +16,7 @@ import psutil
 from nmph_db import host
 from nmph_db.records import Attempt, Outcome, Step
 from nmph_db.runner import stages
+from nmph_db.runner.worker import Worker
 from nmph_db.store import copying, queue
 from nmph_db.store.queue import Queue
 
@@ -89,10 +90,8 @@ class FreezeBetweenWrites(AtCommit):
 
 @dataclass
 class SwallowedSignal(Signal):
-    """The signal lands in a finaliser, where Python drops any exception."""
-
     def act(self):
-        type("Finalised", (), {"__del__": lambda _: signal.raise_signal(self.number)})()
+        _signal_in_finaliser(self.number)
 
 
 @dataclass
@@ -194,6 +193,15 @@ class EnterMounts:
         libc, file_system_state = ctypes.CDLL(None), 0x200  # CLONE_FS
         assert libc.unshare(file_system_state) == 0
         assert libc.setns(os.open(f"/proc/{self.pid}/ns/mnt", os.O_RDONLY), 0) == 0
+
+
+def _signal_in_finaliser(number):
+    """Python drops any exception that is raised there."""
+    type("Finalised", (), {"__del__": lambda _: signal.raise_signal(number)})()
+
+
+def swallowed_sigterm_at_start():
+    Worker.device_label = lambda own: _signal_in_finaliser(signal.SIGTERM) or "cpu"
 
 
 def endless_lease():

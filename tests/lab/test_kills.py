@@ -6,9 +6,17 @@ import signal
 
 import pytest
 
-from tests.helpers import flags
+from tests.helpers import assert_same_results, flags
 from tests.lab.conftest import OPTIONS, count
-from tests.lab.faults import MOMENTS, Pause, Signal, SignalSoon, SwallowedSignal, endless_lease
+from tests.lab.faults import (
+    MOMENTS,
+    Pause,
+    Signal,
+    SignalSoon,
+    SwallowedSignal,
+    endless_lease,
+    swallowed_sigterm_at_start,
+)
 
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 
@@ -65,7 +73,7 @@ def test_kills_in_the_other_searches(db, url, model, start, assert_whole, strate
 
 
 def test_kills_at_random_lines(db, url, model, start, undisturbed, assert_whole):
-    chance, command = random.Random(url[:2]), commands(url, model)
+    chance, command = random.Random(url.startswith("postgresql")), commands(url, model)
     apart = count_commits(undisturbed()) // 9 - 2
     for number in SIGNALS * 3:
         before = count(db, "work_log")
@@ -86,6 +94,25 @@ def test_a_signal_that_python_drops_still_stops_the_run(db, url, model, start):
     fault = SwallowedSignal("search", 2, "before", signal.SIGTERM)
     assert_interrupted(db, start(*next(commands(url, model)), faults=[fault]), signal.SIGTERM)
     assert count(db, "work_log where stage = 'search'") == 2
+
+
+def test_a_signal_dropped_during_start_up_still_stops_a_worker(start):
+    assert start("worker", "--until-idle", faults=[swallowed_sigterm_at_start]).finish().code == 130
+
+
+def test_kills_with_supplied_pairs_and_in_an_extension(db, url, model, start, tmp_path):
+    options = {"repetitions": "1,2", "interference_sample": 0, "metric": "standardized"}
+    options["pairs"] = tmp_path / "pairs.csv"
+    options["pairs"].write_text("x_id,y_id\n" + "".join(f"{x},{x + 7}\n" for x in range(300, 330)))
+    for command, stage, nth in (
+        (["run", model, "--name=lab", *flags(options)], "score", 2),
+        (["extend", "lab", "--repetitions=4"], "trials", 4),
+    ):
+        child = start(*command, "--db", url, faults=[endless_lease, Signal(stage, nth, "inside")])
+        assert_interrupted(db, child, signal.SIGKILL)
+    start("resume", "lab", "--db", url).succeed()
+    alone = db.run(model, "alone", progress=False, **options | {"repetitions": "1,2,4"})
+    assert_same_results(db["lab"], alone)
 
 
 def test_resume_leaves_a_live_process_its_task(db, url, model, start, tmp_path, assert_whole):

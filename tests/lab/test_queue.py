@@ -226,15 +226,19 @@ def test_status_shows_runs_and_workers(db, url, model, start):
     assert activity["workers"][0]["state"] == "dead"
 
 
-def test_status_watches_until_ctrl_c(model, start, tmp_path):
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_status_watches_until_ctrl_c(model, start, tmp_path, form):
     db = nmph_db.connect(tmp_path / "nmph.db")
-    watcher = start("status", "--watch", "--json")
+    watcher = start("status", "--watch", *form)
     watcher.wait_until(lambda: watcher.out, "it printed")
     db.submit(model, "later", **QUICK)
     watcher.wait_until(lambda: "later" in watcher.out, "it showed the new run")
     watcher.send(signal.SIGINT)
     lines = watcher.succeed().out.splitlines()
-    assert [len(json.loads(line)["runs"]) for line in (lines[0], lines[-1])] == [0, 1]
+    if form:
+        assert [len(json.loads(line)["runs"]) for line in (lines[0], lines[-1])] == [0, 1]
+    else:
+        assert lines.count("No workers.") >= 2
 
 
 def test_check_reports_the_lease_of_a_dead_worker(db, url, model, start):

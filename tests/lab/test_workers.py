@@ -57,7 +57,7 @@ def reading_throughout(url):
 
 def test_four_workers_killed_at_random_with_a_reader(db, url, model, start, assert_whole):
     submit(model, url)
-    chance, kills = random.Random(url[:2]), 0
+    chance, kills = random.Random(url.startswith("postgresql")), 0
 
     def worker(*faults):
         return start("worker", "--until-idle", "--lease=2", "--db", url, faults=faults)
