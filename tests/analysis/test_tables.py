@@ -11,7 +11,9 @@ from tests.analysis.synthetic import Synthetic
 
 def test_levels_are_tertiles_before_learning(run, other):
     values = pd.concat([r.interference(-1, 1).interference for r in (run, other)])
-    expected, edges = pd.qcut(values, 3, ["low", "mid", "high"], retbins=True)
+    assert len(values) == 340  # so each tertile is exactly one of the values
+    edges = [-np.inf, *np.sort(values)[[113, 226]], np.inf]
+    expected = pd.cut(values, edges, labels=["low", "mid", "high"])
     table = analysis.interference_levels([run, other])
     assert table.level.tolist() == expected.tolist()
     assert table.attrs["thresholds"]["other"] == pytest.approx(edges[1:3])
