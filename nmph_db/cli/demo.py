@@ -15,9 +15,10 @@ app = typer.Typer()
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 OPTIONS: dict[str, Any] = {
     "name": "demo",
+    "strategy": "screen",  # `gcg` alone would take longer than all the rest
     "per_group": 6,
-    "repetitions": "1-10,15,20,30,50,75,100,150,200,300,400",
-    "interference_sample": 250,
+    "repetitions": "1-10,15,20,30,50,75,100,150,200,300",
+    "interference_sample": 100,
     "control": True,
     "control_repetitions": "2,3,5,10,20,30",
 }
