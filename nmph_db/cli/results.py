@@ -1,7 +1,10 @@
 """Commands that read runs."""
 
 import json
+import shutil
 import signal
+import sys
+import textwrap
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -83,12 +86,20 @@ def print_statistics(run: "Run") -> None:
             _print_table("Phases", phases[["repetition", "accuracy", "phase"]])
             change = analysis.change(run, identical=False)
             _print_table("Change in similarity, without x = y pairs", change[SHOWN_STATISTICS])
-            print("", *analysis.findings(run), sep="\n")
+            print("", *map(_fitted, analysis.findings(run)), sep="\n")
         caveats += change.attrs["warnings"]
     except MissingDataError as error:
         print(f"\n{error}")
     for caveat in caveats:
-        print(f"Warning: {caveat}")
+        print(_fitted(f"Warning: {caveat}"))
+
+
+def _fitted(text: str) -> str:
+    """Wrapped at spaces for a terminal; left on one line for a pipe."""
+    if not sys.stdout.isatty():
+        return text
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _print_table(title: str, table: "pd.DataFrame") -> None:
