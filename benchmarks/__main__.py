@@ -8,7 +8,16 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-PARTS = ("passes", "search", "whole_run", "storage", "large_store", "memory", "many_workers")
+PARTS = (
+    "passes",
+    "search",
+    "screen",
+    "whole_run",
+    "storage",
+    "large_store",
+    "memory",
+    "many_workers",
+)
 
 
 def main():

@@ -1,4 +1,4 @@
-"""A run from end to end: the database's share of it, and `screen` against `gcg`."""
+"""The database's share of a run from end to end."""
 
 import threading
 import time
@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import nmph_db
-from benchmarks.harness import row, speedup, timed
+from benchmarks.harness import row, timed
 from nmph_db.store.connection import Store
 
-# A tenth of the default. The same rows are written for less computing, so the share is no lower.
-INTERFERENCE_SAMPLE = 100
+# Less computing for each row than a default run has, so the database's share is no lower.
+SHORT_RUN = {"per_group": 2, "interference_sample": 100}
 
 
 @contextmanager
@@ -20,9 +20,9 @@ def transaction_times():
 
     def timing(transaction):
         @contextmanager
-        def wrapped(*arguments):
+        def wrapped(*arguments, **options):
             start = time.perf_counter()
-            with transaction(*arguments) as connection:
+            with transaction(*arguments, **options) as connection:
                 yield connection
             if threading.current_thread() is threading.main_thread():
                 seconds.append(time.perf_counter() - start)
@@ -35,16 +35,9 @@ def transaction_times():
 
 def measure(bench):
     db = nmph_db.connect(bench.folder / "store.db")
-    options = {"device": bench.device, "repetitions": 1, "interference_sample": 0}
-    screen = db.run(bench.model, "screen", strategy="screen", **options)
-    options = {"device": bench.device, "interference_sample": INTERFERENCE_SAMPLE}
+    db.run(bench.model, "loading", pairs=[(300, 301)], device=bench.device, interference_sample=0)
     with transaction_times() as waits:
-        whole, gcg = timed(lambda: db.run(bench.model, "gcg", **options))
-    searching = []
-    for run in (screen, gcg):
-        assert run.groups().shortfall.sum() == 0
-        stages = [w for w in run.provenance["work"] if w["stage"] in ("search", "screen")]
-        searching.append(sum(stage["seconds"] for stage in stages))
-    yield speedup("filling 17 × 12 with `screen`, against our `gcg`", *searching, 5)
+        whole, run = timed(lambda: db.run(bench.model, "run", device=bench.device, **SHORT_RUN))
+    assert run.status == "complete"
     times = (f"{value:.3g} s" for value in (sum(waits), whole))
     yield row("database time in a run", *times, 100 * sum(waits) / whole, 3, "%", at_most=True)
