@@ -1,8 +1,8 @@
 """Faster float32 arithmetic on a CPU.
 
 torch's default matrix product, Intel's MKL, runs at under half the rate of the oneDNN library that
-torch also ships on some other makers' processors. These replacements read the model's own weights,
-so they need no more memory.
+torch also ships on AMD processors with AVX-512. These replacements read the model's own weights, so
+they need no more memory.
 """
 
 import itertools
@@ -26,11 +26,13 @@ def suits(network: Any) -> bool:
 
 
 def prefers_onednn() -> bool:
-    """Goes by the processor's maker. Timing both could pick another rounding at each start."""
+    """Goes by the kind of processor. Timing both could pick another rounding at each start."""
     cpuinfo = Path("/proc/cpuinfo")
     processor = cpuinfo.read_text() if cpuinfo.exists() else platform.processor()
-    mkl_is_at_home = torch.backends.mkl.is_available() and "GenuineIntel" in processor
-    return bool(torch.backends.mkldnn.is_available() and not mkl_is_at_home)
+    mkl_is_faster = torch.backends.mkl.is_available() and (
+        "GenuineIntel" in processor or torch.backends.cpu.get_cpu_capability() != "AVX512"
+    )
+    return bool(torch.backends.mkldnn.is_available() and not mkl_is_faster)
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
