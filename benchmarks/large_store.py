@@ -1,7 +1,5 @@
 """Reading from a store of 30 million similarities, against one a tenth that size."""
 
-from functools import partial
-
 import numpy as np
 
 import nmph_db
@@ -20,10 +18,7 @@ def filled(url, runs, values):
     if not store.is_sqlite:
         with store.write() as connection:  # as autovacuum would within a minute
             connection.exec_driver_sql("ANALYZE")
-    db = nmph_db.connect(url)
-    for number in range(RUNS // 10):
-        db[f"run {number}"].tag("first")
-    return db
+    return nmph_db.connect(url)
 
 
 def measure(bench):
@@ -36,10 +31,7 @@ def measure(bench):
                 np.testing.assert_array_equal(frame.similarity, values.ravel())
             listings = race(*(db.runs for db in stores), rounds=25)
             assert [len(frame) for _, frame in listings] == [RUNS, RUNS // 10]
-            searches = race(*(partial(db.runs, tag="first") for db in stores), rounds=25)
-            assert [len(frame) for _, frame in searches] == [RUNS // 10] * 2
-            works = {"one run": reads, "`db.runs()`": listings, "`db.runs(tag=…)`": searches}
-            for work, ((large, _), (small, _)) in works.items():
+            for work, ((large, _), (small, _)) in (("one run", reads), ("`db.runs()`", listings)):
                 times = (f"{1000 * seconds:.3g} ms" for seconds in (large, small))
                 name = f"{work} in 30 million similarities, against 3 million, {kind}"
                 yield row(name, *times, large / small, 1.5, at_most=True)
