@@ -17,6 +17,7 @@ PARTS = (
     "large_store",
     "memory",
     "many_workers",
+    "large_models",
 )
 
 

@@ -1,9 +1,11 @@
 """Timing, result rows, and throwaway databases."""
 
+import re
 import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 from tests.postgres import Postgres
 
@@ -25,6 +27,38 @@ def race(*works, rounds=3):
     """Each work's best time and its result. They take turns, so that all meet the same noise."""
     laps = [[timed(work) for work in works] for _ in range(rounds)]
     return [min(times, key=lambda lap: lap[0]) for times in zip(*laps, strict=True)]
+
+
+def warm_up(db, model, device):
+    """Import and load all that a run of the model needs."""
+    options = {"pairs": [(300, 301)], "repetitions": 1, "interference_sample": 0}
+    db.run(model, f"warm-up {uuid4()}", device=device, progress=False, **options)
+
+
+@contextmanager
+def extra_memory(device):
+    """Gives a list that ends up with the peak, in MB, above what was in use (Linux or CUDA)."""
+    import torch
+
+    def of_process(field):
+        return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+    peak = []
+    if device.startswith("cuda"):
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        yield peak
+        peak.append((torch.cuda.max_memory_allocated(device) - before) / 1e6)
+    else:
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before = of_process("VmRSS")
+        yield peak
+        peak.append((of_process("VmHWM") - before) / 1e6)
+
+
+def figure(work, ours, baseline="", result=""):
+    """A row with no target."""
+    return work, ours, baseline, result, "", ""
 
 
 def row(work, ours, baseline, value, target, unit="×", *, at_most=False):

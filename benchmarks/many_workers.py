@@ -8,7 +8,7 @@ import numpy as np
 
 import nmph_db
 from benchmarks import synthetic
-from benchmarks.harness import postgres_server, row
+from benchmarks.harness import figure, postgres_server, row
 from nmph_db.records import InterferenceBatch
 from nmph_db.runner.progress import Progress
 from nmph_db.runner.worker import Assignment, Worker
@@ -81,11 +81,5 @@ def measure(bench):
     ideal = TASKS * WAIT_SECONDS / WORKERS
     work = f"efficiency of {WORKERS} workers, {WAIT_SECONDS:g} s a task"
     yield row(work, f"{waiting:.3g} s", f"{ideal:.3g} s", 100 * ideal / waiting, 90, "%")
-    yield (
-        "the same tasks with no wait",
-        f"{flat_out:.3g} s",
-        "",
-        f"{TASKS / flat_out:.0f} a second",
-        "",
-        "",
-    )
+    rate = f"{TASKS / flat_out:.0f} a second"
+    yield figure("the same tasks with no wait", f"{flat_out:.3g} s", result=rate)

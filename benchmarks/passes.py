@@ -11,14 +11,16 @@ from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metric import Metric
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm import kernels
+from nmph_db.runner.plan import TASK_TOKENS
 
-PAIRS = 5
 CLOSE = {"atol": 1e-4, "rtol": 0}
 
 
 def measure(bench):
     model, plain, words = load_both(bench)
-    tokens = draws.with_replacement(words, 2 * PAIRS, 0, "benchmark").reshape(-1, 2).tolist()
+    # One batch of a CPU's, or all of one task, which a GPU takes in one batch.
+    count = min(model.batch_tokens, TASK_TOKENS) // prompt_length(max(DEFAULT_GRID))
+    tokens = draws.with_replacement(words, 2 * count, 0, "benchmark").reshape(-1, 2).tolist()
     pairs = [[index, *pair] for index, pair in enumerate(tokens)]
 
     def trials():
@@ -29,7 +31,7 @@ def measure(bench):
     )
     np.testing.assert_allclose(batch.similarity, expected[..., :-1], **CLOSE)
     np.testing.assert_allclose(batch.target_logprob, expected[..., -1], atol=2e-3)
-    yield speedup(f"trials, default grid, {PAIRS} pairs", ours, theirs, 12)
+    yield speedup(f"trials, default grid, {count} pairs", ours, theirs, 12)
 
     sample, (x, y) = draws.sample(words, 1000, 0, "benchmark"), tokens[0]
     (ours, batch), (theirs, expected) = race(
@@ -48,7 +50,7 @@ def measure(bench):
 
     products = list(matrix_products(model))
     (ours, _), *others = race(trials, *(work for work, _ in products), rounds=7)
-    rate = PAIRS * trial_operations(model) / ours / 1e9
+    rate = count * trial_operations(model) / ours / 1e9
     best = max(size / lap[0] / 1e9 for (_, size), lap in zip(products, others, strict=True))
     rates = (f"{value:.0f} GFLOP/s" for value in (rate, best))
     yield row("arithmetic during trials", *rates, 100 * rate / best, 75, "%")
@@ -66,13 +68,16 @@ def trial_operations(model):
 
 def matrix_products(model):
     """Square float32 products in every library at hand, each with its count of operations."""
-    for size in (1024, 2048):
+    sizes = (1024, 2048) if model.device.type == "cpu" else (4096, 8192)
+    for size in sizes:
         a, b = torch.randn(2, size, size, device=model.device)
         ways = [lambda a=a, b=b: a @ b]
         if kernels.suits(model.network) and torch.backends.mkldnn.is_available():
             packed = torch.ops.mkldnn._reorder_linear_weight(b, size)
             ways.append(lambda a=a, b=packed: kernels.product(a, b))
             ways.append(lambda a=a, b=b: a.numpy() @ b.numpy())
-        times = 2**36 // size**3  # as long as a lap of trials, so neither is a lucky burst
+        times = (
+            8 * (max(sizes) // size) ** 3
+        )  # as long as a lap of trials, so neither is a lucky burst
         for way in ways:
             yield (lambda w=way, n=times: [float(w()[0, 0]) for _ in range(n)]), 2 * size**3 * times

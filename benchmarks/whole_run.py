@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import nmph_db
-from benchmarks.harness import row, timed
+from benchmarks.harness import row, timed, warm_up
 from nmph_db.store.connection import Store
 
 # Less computing for each row than a default run has, so the database's share is no lower.
@@ -35,7 +35,7 @@ def transaction_times():
 
 def measure(bench):
     db = nmph_db.connect(bench.folder / "store.db")
-    db.run(bench.model, "loading", pairs=[(300, 301)], device=bench.device, interference_sample=0)
+    warm_up(db, bench.model, bench.device)
     with transaction_times() as waits:
         whole, run = timed(lambda: db.run(bench.model, "run", device=bench.device, **SHORT_RUN))
     assert run.status == "complete"

@@ -26,7 +26,8 @@ def layer_scales(model: LanguageModel, words: Ints, seed: int) -> list[LayerScal
     prompts = model.ids(np.insert(scale_pairs(words, seed), 0, model.info.bos_id, axis=1))
 
     def sums(layer: int, states: Tensor) -> Tensor:
-        exact = states.flatten(0, 1).cpu().double()
+        on_device = states.cpu() if states.is_mps else states  # MPS has no doubles
+        exact = on_device.flatten(0, 1).double()
         return torch.stack([exact.sum(0), exact.square().sum(0)])
 
     batches = model.in_batches(
@@ -34,9 +35,9 @@ def layer_scales(model: LanguageModel, words: Ints, seed: int) -> list[LayerScal
         3,
         lambda part: model.read_positions(prompts[part], (1, 2), model.all_layers, sums).layers,
     )
+    totals = finite_array(torch.stack([torch.stack(layers) for layers in batches]).sum(0))
     scales = []
-    for layer, parts in enumerate(zip(*batches, strict=True)):
-        mean, mean_square = finite_array(torch.stack(parts).sum(0)) / (2 * len(prompts))
+    for layer, (mean, mean_square) in enumerate(totals / (2 * len(prompts))):
         deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
         deviation[deviation <= NOISE_FLOOR * np.sqrt(mean_square.mean())] = np.inf
         scales.append(LayerScale(layer, *(v.astype("<f4").tobytes() for v in (mean, deviation))))

@@ -67,9 +67,8 @@ def survey_cue(
     forks = [1] + [2] * len(sample)
 
     def read(part: slice) -> Tensor:
-        return model.read_branches(trunk, tokens[:, part], forks[part], [layer], metric.unit)[0][0][
-            0
-        ]
+        reading = model.read_branches(trunk, tokens[:, part], forks[part], [layer], metric.unit)
+        return reading.layers[0][0]
 
     unit = torch.cat(model.in_batches(len(forks), 1, read))
     gram = finite_array((unit @ unit.T).clamp_(-1, 1))

@@ -16,6 +16,7 @@ from nmph_db.errors import InputError, ModelError
 from nmph_db.lm import attention, kernels
 from nmph_db.lm.identity import identify, loading
 from nmph_db.lm.model import LanguageModel
+from nmph_db.lm.precision import full_precision, require_full_precision
 from nmph_db.lm.source import first_line, locate_pinned
 from nmph_db.records import ModelInfo
 
@@ -46,6 +47,7 @@ def device_label(device: torch.device) -> str:
 
 def load_network(info: ModelInfo, dtype: str, device: torch.device) -> Any:
     """The pinned Transformers model, exactly as the library runs it."""
+    require_full_precision(device)
     source = locate_pinned(info.name, info.commit_hash)
     found = identify(source).info
     if (found.tokenizer_hash, found.bos_id) != (info.tokenizer_hash, info.bos_id):
@@ -72,8 +74,12 @@ def load_network(info: ModelInfo, dtype: str, device: torch.device) -> Any:
 
 
 def load(info: ModelInfo, dtype: str, device: torch.device) -> LanguageModel:
-    model = LanguageModel(load_network(info, dtype, device), info)
-    with loading(info.name):
+    return with_fast_paths(load_network(info, dtype, device), info)
+
+
+def with_fast_paths(network: Any, info: ModelInfo) -> LanguageModel:
+    model = LanguageModel(network, info)
+    with loading(info.name), full_precision(model.device):
         probe = _Probe(model)
         paths: dict[str, Callable[[ExitStack], None]] = {
             "reading layers by hooks": partial(_use_hooks, model),

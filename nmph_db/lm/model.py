@@ -45,7 +45,9 @@ class LanguageModel:
         return range(self.info.layers + 1)
 
     def ids(self, values: Any) -> Tensor:
-        return torch.as_tensor(np.array(values, np.int64)).to(self.device, non_blocking=True)
+        on_host = torch.as_tensor(np.array(values, np.int64))
+        # CUDA has copied the values when it returns. MPS may read them after they are freed.
+        return on_host.to(self.device, non_blocking=self.device.type == "cuda")
 
     @torch.inference_mode()
     def read_positions(

@@ -29,9 +29,12 @@ def recompute(
         raise InputError(f"{repetition:,} repetitions are beyond {info.name}'s context.")
     layer = resolve_layer(config.layer if layer is None else layer, info.layers)
     from nmph_db.lm.model import finite_array
+    from nmph_db.lm.precision import full_precision
 
     model = get_model(info, config.dtype, device)
     tokens = pair[["x_id", "y_id"]].iloc[0].tolist()
     prompt = [*lead_in(info.bos_id, tokens, repetition, "paired"), *tokens]
-    reading = model.read_positions(model.ids([prompt]), (len(prompt) - 2, len(prompt) - 1), [layer])
+    last_two = len(prompt) - 2, len(prompt) - 1
+    with full_precision(model.device):
+        reading = model.read_positions(model.ids([prompt]), last_two, [layer])
     return Activations(*finite_array(reading.layers[0][0]))

@@ -181,12 +181,14 @@ class Worker:
         return self.context
 
     def perform(self, context: RunContext, claim: Claim) -> None:
+        from nmph_db.lm.precision import full_precision
         from nmph_db.runner.stages import compute
 
-        for commit in compute(context, claim):
-            self.queue.commit(claim, commit)
-            self._interrupts.check()
-            self.progress.update(context)
+        with full_precision(context.model.device):
+            for commit in compute(context, claim):
+                self.queue.commit(claim, commit)
+                self._interrupts.check()
+                self.progress.update(context)
 
     def _attempt(self, context: RunContext, claim: Claim) -> None:
         try:

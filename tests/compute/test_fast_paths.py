@@ -9,6 +9,7 @@ import torch
 from nmph_db import ComputeError
 from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.plain import PlainPasses
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm import attention, kernels
@@ -19,6 +20,14 @@ PAIRS = [[0, 300, 410, 520, 530], [1, 350, 350, 600, 300], [2, 300, 640, 333, 44
 SAMPLE = np.array([290, 350, 377, 410, 455, 501, 590, 620])
 CLOSE = {"atol": 2e-5, "rtol": 0}
 TRANSFORMERS = ["llama", "mistral", "gemma2", "gpt2", "gpt_neox"]
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 100.0,
+    "factor": 32.0,
+    "short_factor": [1.0] * 4,
+    "long_factor": [6.0] * 4,
+    "original_max_position_embeddings": 16,
+}
 HAS = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 CASES = [
     *((name, "cpu") for name in [*TRANSFORMERS, "bloom", "mamba"]),
@@ -26,7 +35,7 @@ CASES = [
     *(
         pytest.param((name, device), marks=pytest.mark.gpu)
         for device in filter(HAS.get, HAS)
-        for name in TRANSFORMERS
+        for name in [*TRANSFORMERS, "bloom", "mamba"]
     ),
 ]
 
@@ -94,12 +103,27 @@ def test_the_sliding_window_changes_these_results(tiny_models):
 
 @pytest.mark.parametrize("condition", ["paired", "novel"])
 def test_positions_that_depend_on_the_length_of_the_pass(tmp_path, condition):
-    rope = {"rope_type": "longrope", "rope_theta": 100.0, "factor": 32.0}
-    rope |= {"short_factor": [1.0] * 4, "long_factor": [6.0] * 4}
-    folder = tiny.make_model(
-        tmp_path, rope_parameters=rope | {"original_max_position_embeddings": 16}
-    )
+    folder = tiny.make_model(tmp_path, rope_parameters=LONGROPE)
     assert_trials_match(load_fast(folder), Plain(folder), [1, 3, 7, 8, 20], condition)
+
+
+@pytest.mark.parametrize("name", [*TRANSFORMERS, "bloom", "mamba", "longrope"])
+def test_verify_feeds_a_long_prompt_in_pieces_where_that_is_exact(
+    tiny_models, tmp_path, monkeypatch, name
+):
+    monkeypatch.setattr("nmph_db.experiment.plain.PIECE_TOKENS", 12)
+    is_longrope = name == "longrope"
+    folder = (
+        tiny.make_model(tmp_path, rope_parameters=LONGROPE) if is_longrope else tiny_models(name)
+    )
+    plain, lengths = Plain(folder), []
+    expected = plain.similarity(*[300, 410] * 20)
+    plain.network.get_input_embeddings().register_forward_pre_hook(
+        lambda _, arguments: lengths.append(arguments[0].shape[1])
+    )
+    found, _ = PlainPasses(plain.network, 0, []).trial(300, 410, 20)
+    np.testing.assert_allclose(found, expected, **CLOSE)
+    assert lengths == ([41] if name in ("mamba", "longrope") else [11, 10, 10, 10])
 
 
 def test_a_dense_grid_is_read_in_several_passes(model, monkeypatch):

@@ -1,0 +1,106 @@
+"""What only a CUDA device can show. Where there is one, the rest of the suite uses it too."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+
+import nmph_db
+from nmph_db.experiment.calibration import layer_scales
+from nmph_db.experiment.interference import measure_interference, survey_cue
+from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.scoring import Scorer
+from nmph_db.experiment.trials import run_trials
+from nmph_db.lm.model import release_memory
+from tests import tiny
+from tests.compute.plain import load_fast
+from tests.helpers import EVERYTHING, assert_same_results
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device"),
+]
+
+SAMPLE = np.arange(400, 450)
+WORK = {
+    "trials": lambda model, pairs: run_trials(model, Metric(), pairs[:, :3].tolist(), [1, 5, 40]),
+    "controls": lambda model, pairs: run_trials(
+        model, Metric(), pairs.tolist(), [1, 5, 40], "unpaired"
+    ),
+    "interference": lambda model, pairs: measure_interference(
+        model, Metric(), pairs[:, :3].tolist(), 1, SAMPLE
+    ),
+    "survey": lambda model, pairs: survey_cue(model, Metric(), model.info.layers, 300, pairs[:, 1]),
+    "candidates": lambda model, pairs: Scorer(model, Metric(), model.info.layers).candidates(
+        pairs[:, 1].tolist(), pairs[:, 2:]
+    ),
+    "gradient": lambda model, _: Scorer(model, Metric(), model.info.layers).gradient(300, 410),
+    "scales": lambda model, pairs: layer_scales(model, pairs[:, 1], 0),
+}
+
+
+def some_pairs(count):
+    return np.array([[n, 300 + n, 400 + n, 500 + n, 600 + n % 40] for n in range(count)])
+
+
+def synchronisations(work):
+    work()  # what is cached on first use does not count
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            work()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return sum("synchronizing CUDA operation" in str(each.message) for each in caught)
+
+
+@pytest.fixture(scope="module", params=["llama", "mistral", "gemma2", "gpt2"])
+def shallow_and_deep(request, tiny_models, tmp_path_factory):
+    name = request.param
+    depth = {"n_layer" if name == "gpt2" else "num_hidden_layers": 10}
+    deep = tiny.make_model(tmp_path_factory.mktemp("deep"), name, **depth)
+    return load_fast(tiny_models(name), "cuda"), load_fast(deep, "cuda")
+
+
+@pytest.mark.parametrize("stage", WORK)
+def test_the_host_waits_for_no_single_pair_or_layer(shallow_and_deep, stage):
+    shallow, deep = shallow_and_deep
+    few = synchronisations(lambda: WORK[stage](shallow, some_pairs(2)))
+    many = synchronisations(lambda: WORK[stage](deep, some_pairs(60)))
+    assert 0 < few == many
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"strategy": "screen"}, {"metric": "standardized"}],
+    ids=["gcg", "screen", "standardized"],
+)
+def test_a_run_has_the_rows_that_it_has_on_the_cpu(model, tmp_path, options):
+    db, options = nmph_db.connect(tmp_path / "store.db"), EVERYTHING | options
+    on_cpu, on_cuda = (db.run(model, name, device=name, **options) for name in ("cpu", "cuda"))
+    assert_same_results(on_cuda, on_cpu, tolerance=5e-5)
+    assert {work["device"][:6] for work in on_cuda.provenance["work"]} == {"cuda:0"}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("name", ["llama", "gemma2"])
+def test_a_run_in_half_precision_verifies(tiny_models, tmp_path, name, dtype):
+    db = nmph_db.connect(tmp_path / "store.db")
+    assert db.run(tiny_models(name), dtype=dtype, device="cuda", **EVERYTHING).verify().passed
+
+
+def test_batches_shrink_when_the_device_is_full(tmp_path, caplog):
+    fast = load_fast(tiny.make_model(tmp_path, intermediate_size=8192), "cuda")
+    pairs, grid = some_pairs(40)[:, :3].tolist(), [1, 100]
+    (expected,) = run_trials(fast, Metric(), pairs, grid)
+    release_memory()
+    allowed = torch.cuda.memory_reserved() + 150e6  # the whole batch needs over 500 MB
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        (found,) = run_trials(fast, Metric(), pairs, grid)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "Out of memory; going on" in caplog.text
+    np.testing.assert_allclose(found.similarity, expected.similarity, atol=2e-5, rtol=0)

@@ -1,0 +1,61 @@
+"""A process that prefers speed to precision gets the same numbers, and keeps its settings."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+
+import nmph_db
+from nmph_db.lm.loading import choose_device
+from tests.helpers import EVERYTHING, assert_same_results, nmph
+
+
+@contextmanager
+def autocast():
+    kind = choose_device(None).type
+    with torch.autocast(kind, torch.bfloat16):
+        yield
+        assert torch.is_autocast_enabled(kind)
+
+
+@contextmanager
+def tf32_everywhere():
+    torch.set_float32_matmul_precision("high")
+    try:
+        yield
+        assert torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@contextmanager
+def tf32_in_cublas():
+    products = torch.backends.cuda.matmul
+    if not hasattr(products, "fp32_precision"):
+        pytest.skip("torch is older than 2.9")
+    before, products.fp32_precision = products.fp32_precision, "tf32"
+    try:
+        yield
+        assert products.fp32_precision == "tf32"
+    finally:
+        products.fp32_precision = before
+
+
+@pytest.mark.parametrize("setting", [autocast, tf32_everywhere, tf32_in_cublas])
+def test_the_callers_settings_change_no_number(setting, model, finished, tmp_path, caplog):
+    vectors = finished.activations(0, 3)
+    nmph_db.free_model()
+    with setting():
+        run = nmph_db.connect(tmp_path / "store.db").run(model, progress=False, **EVERYTHING)
+        np.testing.assert_array_equal(run.activations(0, 3), vectors)
+        assert run.verify().passed
+    assert_same_results(run, finished, tolerance=0)
+    assert "runs without" not in caplog.text
+
+
+def test_products_that_stay_rounded_are_refused(model, tmp_path, monkeypatch):
+    nmph_db.free_model()
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: a.half().float().matmul(b))
+    finished = nmph("run", model, "--db", tmp_path / "store.db")
+    assert (finished.code, "rounded to less than float32" in finished.err) == (1, True)
