@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from nmph_db.errors import StoreError
 from nmph_db.experiment.stimuli import Stimuli
@@ -53,7 +52,7 @@ class RunContext:
     @cached_property
     def stimuli(self) -> Stimuli:
         taken = defaultdict(list)
-        for _, x, y in pair_tokens(self.run.pairs(source="balanced")):
+        for _, x, y in planning.pairs(self.store, self.run_id, balanced=True):
             taken[x].append(y)
         return Stimuli(self.config, self.run.token_ids(), dict(taken))
 
@@ -74,9 +73,3 @@ class RunContext:
         for step in map(Step._make, rows):
             by_attempt[step.search_id].append(step)
         return list(by_attempt.values())
-
-
-def pair_tokens(pairs: pd.DataFrame) -> list[list[int]]:
-    """`pair_id, x, y` for each row."""
-    rows: list[list[int]] = pairs[["pair_id", "x_id", "y_id"]].to_numpy().tolist()
-    return rows

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from nmph_db.experiment.gradient_search import spill_over
 from nmph_db.experiment.screen import Screening
 from nmph_db.experiment.selection import balanced_pairs, draw_contexts
 from nmph_db.records import RangeSample, Record, SampledToken
-from nmph_db.runner.context import RunContext, pair_tokens
+from nmph_db.runner.context import RunContext
 from nmph_db.store import planning
 from nmph_db.store.queue import Claim, Commit, NewTask
 
@@ -27,6 +28,8 @@ from nmph_db.store.queue import Claim, Commit, NewTask
 TASK_TOKENS = 4400
 MOST_PAIRS_PER_TASK = 256
 SMALLEST_SCREEN_ROUND = 4
+# Stored rows are compared with the config a page at a time, as a run can have millions.
+ROWS_PER_PAGE = 10_000
 
 
 def plan(context: RunContext, claim: Claim) -> Commit:
@@ -107,14 +110,13 @@ def _spill(context: RunContext, claim: Claim) -> Commit:
 
 def _measure(context: RunContext, claim: Claim) -> Commit:
     config, run = context.config, context.run
-    table = run.pairs()
-    pairs = pair_tokens(table)
+    pairs = planning.pairs(context.store, context.run_id)
     tasks = _trial_tasks(context, "paired", pairs, config.grid)
     rows = []
     if config.control:
         contexts = planning.control_contexts(context.store, context.run_id)
         needing = [pair for pair in pairs if pair[0] not in contexts]
-        others = pair_tokens(table[table["source"] != "balanced"])
+        others = planning.pairs(context.store, context.run_id, balanced=False)
         rows = list(draw_contexts(needing, others, config.seed))
         contexts |= dict(rows)
         tokens = {pair_id: (x, y) for pair_id, x, y in pairs}
@@ -142,14 +144,18 @@ def _balance(context: RunContext, claim: Claim) -> Commit:
 
 
 def _by_missing(
-    pairs: Sequence[list[int]], grid: Sequence[int], stored: pd.DataFrame
+    pairs: Sequence[list[int]], grid: Sequence[int], read: Callable[..., pd.DataFrame]
 ) -> dict[tuple[int, ...], list[list[int]]]:
-    """Pairs, keyed by the repetitions of `grid` that `stored` lacks for them."""
-    have = set(zip(stored["pair_id"].tolist(), stored["repetition"].tolist(), strict=True))
+    """Pairs, keyed by the repetitions of `grid` that `read(pair_id=...)` lacks for them."""
     lacking = defaultdict(list)
-    for pair in pairs:
-        if missing := tuple(r for r in grid if (pair[0], r) not in have):
-            lacking[missing].append(pair)
+    size = max(1, ROWS_PER_PAGE // max(1, len(grid)))
+    for start in range(0, len(pairs), size):
+        page = pairs[start : start + size]
+        stored = read(pair_id=[pair[0] for pair in page])
+        have = set(zip(stored["pair_id"].tolist(), stored["repetition"].tolist(), strict=True))
+        for pair in page:
+            if missing := tuple(r for r in grid if (pair[0], r) not in have):
+                lacking[missing].append(pair)
     return lacking
 
 
@@ -157,9 +163,10 @@ def _trial_tasks(
     context: RunContext, condition: str, pairs: Sequence[list[int]], grid: Sequence[int]
 ) -> list[NewTask]:
     stage = "trials" if condition == "paired" else "controls"
+    lacking = _by_missing(pairs, grid, partial(context.run.trials, condition))
     return [
         NewTask(stage, {"condition": condition, "repetitions": missing, "pairs": chunk}, len(chunk))
-        for missing, members in _by_missing(pairs, grid, context.run.trials(condition)).items()
+        for missing, members in lacking.items()
         for chunk in _chunks(members, prompt_length(max(missing), condition))
     ]
 
@@ -167,9 +174,9 @@ def _trial_tasks(
 def _interference_tasks(context: RunContext, pairs: Sequence[list[int]]) -> list[NewTask]:
     tasks = []
     for repetition in context.config.interference_repetitions:
-        stored = context.run.interference(0, repetition)
+        read = partial(context.run.interference, 0, repetition)
         passes = defaultdict(list)
-        for pair in _by_missing(pairs, [repetition], stored).get((repetition,), []):
+        for pair in _by_missing(pairs, [repetition], read).get((repetition,), []):
             passes[pair[1] if repetition == 1 else pair[0]].append(pair)
         bounded = [part for members in passes.values() for part in _chunks(members, 1)]
         for chunk in _chunks(bounded, len(context.sample) + prompt_length(repetition)):

@@ -24,6 +24,16 @@ def supplied_pairs(store: Store, run_id: int) -> list[list[int]]:
         return list(map(list, connection.execute(query.order_by(row.pair_id))))
 
 
+def pairs(store: Store, run_id: int, *, balanced: bool | None = None) -> list[list[int]]:
+    """`pair_id, x, y` of every pair, or only of those that are, or are not, balanced."""
+    row = models.Pair
+    query = sa.select(row.pair_id, row.x_id, row.y_id).filter_by(run_id=run_id)
+    if balanced is not None:
+        query = query.where(row.source == "balanced" if balanced else row.source != "balanced")
+    with store.read() as connection:
+        return list(map(list, connection.execute(query.order_by(row.pair_id))))
+
+
 def control_contexts(store: Store, run_id: int) -> dict[int, int]:
     row = models.ControlContext
     query = sa.select(row.pair_id, row.context_pair_id).filter_by(run_id=run_id)
