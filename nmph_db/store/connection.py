@@ -40,7 +40,7 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """One snapshot, which the database itself keeps read-only."""
-        with self.translating(), self._reader.connect() as connection:
+        with self._connected(self._reader) as connection:
             connection.exec_driver_sql(
                 "BEGIN"
                 if self.is_sqlite
@@ -58,7 +58,7 @@ class Store:
         `patience` is how many seconds to wait for SQLite's write lock.
         """
         self.require_writable()
-        with self.translating(), self._writer.connect() as connection:
+        with self._connected(self._writer) as connection:
             if self.is_sqlite:
                 self._when_unlocked(connection, "BEGIN IMMEDIATE", patience)
             else:
@@ -78,7 +78,7 @@ class Store:
     def pragma(self, setting: str) -> None:
         """Run a SQLite pragma outside any transaction. PostgreSQL needs none."""
         if self.is_sqlite:
-            with self.translating(), self._writer.connect() as connection:
+            with self._connected(self._writer) as connection:
                 self._when_unlocked(connection, f"PRAGMA {setting}")
 
     def settle(self) -> None:
@@ -96,6 +96,17 @@ class Store:
             if is_driver_error(error):
                 raise translate(error, self.location) from None
             raise
+
+    @contextmanager
+    def _connected(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+        with self.translating(), engine.connect() as connection:
+            try:
+                yield connection
+            except KeyboardInterrupt:
+                # With a statement in flight psycopg cannot roll back, and the locks would stay.
+                if not self.is_sqlite:
+                    connection.invalidate()
+                raise
 
     def _when_unlocked(
         self, connection: sa.Connection, statement: str, patience: float = math.inf

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from nmph_db.store.schema import open_store
 from tests.helpers import assert_same_results, flags
 from tests.lab.conftest import OPTIONS, count
 from tests.lab.faults import (
@@ -126,3 +127,13 @@ def test_resume_leaves_a_live_process_its_task(db, url, model, start, tmp_path, 
     assert "taken over" not in first.succeed().err
     second.succeed()
     assert_whole(db)
+
+
+def test_an_interrupt_with_a_statement_in_flight_leaves_no_lock_behind(postgres_url):
+    store, lock = open_store(postgres_url), "LOCK TABLE tasks"
+    with pytest.raises(KeyboardInterrupt), store.write() as interrupted:
+        interrupted.exec_driver_sql(lock)
+        interrupted.connection.driver_connection.pgconn.send_query(b"SELECT 1")
+        raise KeyboardInterrupt
+    with store.write() as connection:
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '30s'; {lock}")
