@@ -3,6 +3,9 @@ PYTHON ?= python3
 TORCH ?= torch
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Python compiles the few modules that it imports; compiling all of them takes minutes.
+INSTALL := $(BIN)/pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
@@ -11,8 +14,9 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 demo: $(VENV)/.core
 	$(BIN)/nmph demo
 
+# Many tests wait for a lease or a lock, so three processes suit two cores.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 test-cluster: $(VENV)/.dev
 	$(BIN)/pytest -m cluster
@@ -28,10 +32,10 @@ bench: $(VENV)/.bench
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet '$(TORCH)'
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) '$(TORCH)'
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(INSTALL) --editable '.[$*]'
 	touch $@
