@@ -9,14 +9,16 @@ unexport PYTHONDONTWRITEBYTECODE
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-cluster lint bench
+.PHONY: demo test test-slow test-cluster lint bench
 
 demo: $(VENV)/.core
 	$(BIN)/nmph demo
 
-# Many tests wait for a lease or a lock, so three processes suit two cores.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 test-cluster: $(VENV)/.dev
 	$(BIN)/pytest -m cluster

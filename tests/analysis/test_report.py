@@ -30,6 +30,7 @@ assert not {"torch", "transformers"} & set(sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_path):
     with (
         closing(sqlite3.connect(study.location.path)) as source,

@@ -155,6 +155,7 @@ def test_a_runner_refuses_other_weights_tokenizers_and_methods(tmp_path):
     assert nmph("resume", "a").code == 0
 
 
+@pytest.mark.slow
 def test_the_demo_ends_with_a_report(model, monkeypatch, tmp_path):
     monkeypatch.setattr(demo, "MODEL", model)
     small = {"repetitions": "1-10,20,30", "per_group": 2, "patience": 1, "interference_sample": 9}

@@ -62,6 +62,7 @@ def test_every_public_call_has_an_example():
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
+@pytest.mark.slow
 def test_page_examples(page, names, model):
     for language, code in BLOCK.findall(page.read_text().replace(REAL_MODEL, model)):
         if language == "python":
@@ -91,6 +92,7 @@ def test_shipped_studies_are_valid(study, runs):
     assert len({request.name for request in requests}) == runs
 
 
+@pytest.mark.slow
 def test_the_tutorial_notebook(model, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))

@@ -60,6 +60,7 @@ def test_kills_around_the_commits_of_every_stage(db, url, model, start, assert_w
         ("screen", ["screen", "screen", "screen", "plan", "plan"]),
     ],
 )
+@pytest.mark.slow
 def test_kills_in_the_other_searches(db, url, model, start, assert_whole, strategy, stages):
     command = commands(url, model, strategy)
     ways = zip(SIGNALS * 2, ("after", "inside", "before", "inside", "after"), strict=False)
