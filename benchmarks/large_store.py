@@ -5,7 +5,7 @@ import numpy as np
 import nmph_db
 from benchmarks import synthetic
 from benchmarks.harness import both_databases, race, row
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.schema import open_store
 
 RUNS = 100
 PAIRS = 570  # 300,390 similarities

@@ -12,8 +12,8 @@ from benchmarks.harness import figure, postgres_server, row
 from nmph_db.records import InterferenceBatch
 from nmph_db.runner.progress import Progress
 from nmph_db.runner.worker import Assignment, Worker
-from nmph_db.store.queue import Commit, NewTask
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queue.leases import Commit, NewTask
 
 WORKERS = 64
 TASKS = 15 * WORKERS

@@ -11,7 +11,7 @@ import nmph_db
 from benchmarks import synthetic
 from benchmarks.harness import both_databases, race, row, speedup, timed
 from benchmarks.trackers import Mlflow, Optuna
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.schema import open_store
 
 PAIRS = 204
 ROUNDS = 2

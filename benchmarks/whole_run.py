@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import nmph_db
 from benchmarks.harness import row, timed, warm_up
-from nmph_db.store.connection import Store
+from nmph_db.store.access.connection import Store
 
 # Less computing for each row than a default run has, so the database's share is no lower.
 SHORT_RUN = {"per_group": 2, "interference_sample": 100}

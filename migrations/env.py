@@ -6,11 +6,12 @@ import sqlalchemy as sa
 from alembic import context
 
 from nmph_db.errors import NmphError
-from nmph_db.store import models, queue_models  # noqa: F401  (they fill the metadata)
+from nmph_db.store import models  # noqa: F401  (fills the metadata)
+from nmph_db.store.access.connection import Store
+from nmph_db.store.access.location import Location
+from nmph_db.store.access.schema import VERSION_TABLE, migrating
 from nmph_db.store.columns import Base
-from nmph_db.store.connection import Store
-from nmph_db.store.location import Location
-from nmph_db.store.schema import VERSION_TABLE, migrating
+from nmph_db.store.queue import models as queue_models  # noqa: F401  (fills the metadata)
 
 
 def is_ours(name: str | None, kind: str, parents: object) -> bool:

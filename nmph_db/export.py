@@ -19,7 +19,7 @@ from pyarrow import csv, parquet
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.records import CONDITIONS
 from nmph_db.spreadsheet import protect_frame
-from nmph_db.store.view import RunView
+from nmph_db.store.queries.view import RunView
 from nmph_db.version import __version__
 
 FORMATS = ("csv", "parquet")

@@ -10,8 +10,8 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 import nmph_db
 from nmph_db.api.database import Database
 from nmph_db.errors import InputError, NmphError, SchemaError
-from nmph_db.store.schema import open_store
-from nmph_db.store.sql import parameter_names
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries.sql import parameter_names
 
 
 @magics_class

@@ -4,7 +4,7 @@ import os
 import pytest
 
 import nmph_db
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.schema import open_store
 from tests import tiny
 from tests.helpers import EVERYTHING
 from tests.postgres import Postgres, find_binaries

@@ -15,7 +15,7 @@ from nmph_db.analysis.figures import (
     single,
 )
 from nmph_db.analysis.results import entry_point
-from nmph_db.store.view import RunView
+from nmph_db.store.queries.view import RunView
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nmph_db.analysis.results import Basis
 from nmph_db.errors import InputError
-from nmph_db.store.view import RunView
+from nmph_db.store.queries.view import RunView
 
 Array: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]

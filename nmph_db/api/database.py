@@ -20,11 +20,12 @@ from nmph_db.runner import submission
 from nmph_db.runner.preparation import Request
 from nmph_db.runner.progress import Progress
 from nmph_db.runner.worker import Assignment, Worker, check_filters
-from nmph_db.store import catalog, check, roles
-from nmph_db.store.catalog import RunFilter, Texts
-from nmph_db.store.connection import Store
-from nmph_db.store.schema import open_store
-from nmph_db.store.sql import run_sql
+from nmph_db.store.access import roles
+from nmph_db.store.access.connection import Store
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries import catalog, check
+from nmph_db.store.queries.catalog import RunFilter, Texts
+from nmph_db.store.queries.sql import run_sql
 
 Runs: TypeAlias = str | Run | pd.DataFrame | Iterable[str | Run] | None
 RECENT_RUNS = 10

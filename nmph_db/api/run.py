@@ -17,10 +17,11 @@ from nmph_db.errors import ComputeError
 from nmph_db.runner import activations, submission, verification
 from nmph_db.runner.progress import Progress, running_ipython
 from nmph_db.runner.worker import Assignment, Worker
-from nmph_db.store import copying, runs, status
-from nmph_db.store.connection import Store
-from nmph_db.store.schema import open_store
-from nmph_db.store.view import RunView
+from nmph_db.store.access.connection import Store
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue import status
+from nmph_db.store.writing import copying, runs
 
 if TYPE_CHECKING:
     from nmph_db.analysis import RunPlots

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from nmph_db.cli.common import Db
-from nmph_db.store import roles, schema
-from nmph_db.store.check import check_store
+from nmph_db.store.access import roles, schema
+from nmph_db.store.queries.check import check_store
 
 app = typer.Typer(help="Create, upgrade, check and share a store.", no_args_is_help=True)
 

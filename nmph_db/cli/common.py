@@ -11,8 +11,8 @@ import typer
 
 from nmph_db.config import RunConfig
 from nmph_db.config.options import option_text
-from nmph_db.store.location import Location
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.location import Location
+from nmph_db.store.access.schema import open_store
 
 if TYPE_CHECKING:
     from nmph_db.api.database import Database

@@ -18,9 +18,9 @@ from nmph_db.config.labels import check_label
 from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.display import duration, text_table
 from nmph_db.errors import InputError, StoreUnavailableError
-from nmph_db.store import catalog
-from nmph_db.store.location import Location
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.location import Location
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries import catalog
 
 app = typer.Typer()
 

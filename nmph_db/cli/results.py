@@ -14,8 +14,8 @@ import typer
 from nmph_db.cli.common import AsJson, Db, Device, Name, open_database
 from nmph_db.display import text_table
 from nmph_db.errors import MissingDataError
-from nmph_db.store import catalog
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries import catalog
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ from nmph_db.errors import InputError
 from nmph_db.experiment.prompts import lead_in
 from nmph_db.records import Floats
 from nmph_db.runner.models import get_model
-from nmph_db.store.view import RunView
+from nmph_db.store.queries.view import RunView
 
 
 class Activations(NamedTuple):

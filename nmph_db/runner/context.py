@@ -11,9 +11,9 @@ import numpy as np
 from nmph_db.errors import StoreError
 from nmph_db.experiment.stimuli import Stimuli
 from nmph_db.records import Ints, Step
-from nmph_db.store import planning
-from nmph_db.store.connection import Store
-from nmph_db.store.view import RunView
+from nmph_db.store.access.connection import Store
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue import planning
 
 if TYPE_CHECKING:
     from nmph_db.experiment.metric import Metric

@@ -11,9 +11,9 @@ from itertools import cycle, islice
 
 from nmph_db.errors import ComputeError, InputError
 from nmph_db.runner.worker import Assignment, check_filters
-from nmph_db.store import queue
-from nmph_db.store.location import Location
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.location import Location
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queue import leases
 
 
 def login_environment(location: Location) -> dict[str, str]:
@@ -28,7 +28,7 @@ def login_environment(location: Location) -> dict[str, str]:
 def check_store(target: str | None, assignment: Assignment) -> None:
     """Find a wrong address, right or name now, and not in every worker after a long wait."""
     with closing(open_store(target, create=False)) as store:
-        queue.require_right_to_work(store)
+        leases.require_right_to_work(store)
         if assignment.until_idle:
             check_filters(store, assignment)
 

@@ -21,8 +21,8 @@ from nmph_db.experiment.screen import Screening
 from nmph_db.experiment.selection import balanced_pairs, draw_contexts
 from nmph_db.records import RangeSample, Record, SampledToken
 from nmph_db.runner.context import RunContext
-from nmph_db.store import planning
-from nmph_db.store.queue import Claim, Commit, NewTask
+from nmph_db.store.queue import planning
+from nmph_db.store.queue.leases import Claim, Commit, NewTask
 
 # A task is what a kill can cost. Its size is fixed in tokens, whatever hardware will run it.
 TASK_TOKENS = 4400

@@ -23,7 +23,7 @@ from nmph_db.inputs.pairs import PairList, read_pairs, resolve_pairs
 from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
 from nmph_db.records import ModelInfo
-from nmph_db.store.runs import NewRun
+from nmph_db.store.writing.runs import NewRun
 
 if TYPE_CHECKING:
     from nmph_db.lm.identity import Identity

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from nmph_db.display import duration
 from nmph_db.errors import NmphError
-from nmph_db.store.presence import busy_run_ids
-from nmph_db.store.status import StageProgress, current_stage
+from nmph_db.store.queue.presence import busy_run_ids
+from nmph_db.store.queue.status import StageProgress, current_stage
 
 if TYPE_CHECKING:
     from nmph_db.runner.context import RunContext

@@ -23,8 +23,8 @@ from nmph_db.runner.progress import Progress
 from nmph_db.runner.signals import interrupt_on_termination
 from nmph_db.runner.slurm_options import SlurmOptions
 from nmph_db.runner.worker import Assignment, Worker
-from nmph_db.store.location import Location
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.location import Location
+from nmph_db.store.access.schema import open_store
 
 logger = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from nmph_db.experiment.trials import run_trials
 from nmph_db.records import LayerScale, Pair, RangeSample, Record
 from nmph_db.runner.context import RunContext
 from nmph_db.runner.plan import plan
-from nmph_db.store import coverage
-from nmph_db.store.queue import Claim, Commit
+from nmph_db.store.queries import coverage
+from nmph_db.store.queue.leases import Claim, Commit
 
 CHECKPOINT_SECONDS = 1.0
 

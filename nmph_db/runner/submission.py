@@ -14,10 +14,11 @@ from nmph_db.errors import InputError
 from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
 from nmph_db.runner.models import get_model
 from nmph_db.runner.preparation import Request, fit_to_model, resolve
-from nmph_db.store import catalog, runs
-from nmph_db.store.connection import Store, current_user
-from nmph_db.store.runs import NewRun
-from nmph_db.store.view import RunView
+from nmph_db.store.access.connection import Store, current_user
+from nmph_db.store.queries import catalog
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.writing import runs
+from nmph_db.store.writing.runs import NewRun
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from nmph_db.errors import InputError, MissingDataError
 from nmph_db.experiment import draws
 from nmph_db.records import CONDITIONS, Floats
 from nmph_db.runner.models import free_model
-from nmph_db.store import planning
-from nmph_db.store.connection import Store
-from nmph_db.store.view import RunView
+from nmph_db.store.access.connection import Store
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue import planning
 
 if TYPE_CHECKING:
     from nmph_db.experiment.plain import PlainPasses

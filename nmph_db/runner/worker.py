@@ -27,11 +27,11 @@ from nmph_db.runner.context import RunContext
 from nmph_db.runner.heartbeat import beating
 from nmph_db.runner.progress import Progress
 from nmph_db.runner.signals import Interrupts
-from nmph_db.store import catalog
-from nmph_db.store.connection import Store
-from nmph_db.store.queue import Claim, Front, LeaseLostError, Queue
-from nmph_db.store.queue_models import WAVES_PER_REVISION
-from nmph_db.store.view import RunView
+from nmph_db.store.access.connection import Store
+from nmph_db.store.queries import catalog
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue.leases import Claim, Front, LeaseLostError, Queue
+from nmph_db.store.queue.models import WAVES_PER_REVISION
 from nmph_db.version import METHOD_VERSION
 
 logger = logging.getLogger(__name__)

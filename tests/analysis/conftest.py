@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 from nmph_db import analysis
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.schema import open_store
 from tests.analysis.synthetic import Synthetic, falling
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nmph_db import analysis
 from nmph_db.config import RunConfig
-from nmph_db.store.view import RunView
+from nmph_db.store.queries.view import RunView
 from tests.analysis.synthetic import GRID, MODEL, falling, planted_u
 
 CONFIG = RunConfig.create(model="simulated", layer=MODEL.layers, repetitions=GRID)

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from nmph_db import records
 from nmph_db.config import RunConfig
 from nmph_db.config.grid import fitting
-from nmph_db.store.queue_models import Task
-from nmph_db.store.results import write_records
-from nmph_db.store.runs import NewRun, create_run
-from nmph_db.store.view import RunView
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue.models import Task
+from nmph_db.store.writing.results import write_records
+from nmph_db.store.writing.runs import NewRun, create_run
 
 GRID = (1, 2, 3, 4, 5, 10, 20, 30, 40, 50)
 ACCURACY = (0, 0.4, 0.7, 0.87, 0.9, 0.9, 0.9, 0.9, 0.8, 0.7)

@@ -4,7 +4,7 @@ import pytest
 
 from nmph_db import analysis
 from nmph_db.errors import InputError, MissingDataError
-from nmph_db.store.runs import extend_run
+from nmph_db.store.writing.runs import extend_run
 from tests.analysis.synthetic import GRID, PHASES, Synthetic
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from nmph_db import analysis
 from nmph_db.errors import InputError
-from nmph_db.store.runs import add_note
+from nmph_db.store.writing.runs import add_note
 from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic
 
@@ -18,8 +18,8 @@ REBUILD = """
 import sys, warnings
 from nmph_db import analysis
 assert not {"matplotlib", "statsmodels", "jinja2"} & set(sys.modules)
-from nmph_db.store.schema import open_store
-from nmph_db.store.view import RunView
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries.view import RunView
 
 store = open_store(sys.argv[1], read_only=True)
 runs = [RunView(store, int(key)) for key in sys.argv[3:]]

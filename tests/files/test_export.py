@@ -14,10 +14,10 @@ from nmph_db import export, records
 from nmph_db.config import RunConfig
 from nmph_db.errors import InputError
 from nmph_db.export import export_run
-from nmph_db.store.results import write_records
-from nmph_db.store.runs import NewRun, add_note, create_run
-from nmph_db.store.schema import open_store
-from nmph_db.store.view import RunView
+from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.writing.results import write_records
+from nmph_db.store.writing.runs import NewRun, add_note, create_run
 from tests.files.samples import AWKWARD, ID, TEXTS, load, spelt, write
 
 MODEL = records.ModelInfo("tiny", "c0", "llama", 2, 8, len(TEXTS), 1, 512, None, "t0", 0, "bos")

@@ -17,8 +17,9 @@ from nmph_db import host
 from nmph_db.records import Attempt, Outcome, Step
 from nmph_db.runner import stages
 from nmph_db.runner.worker import Worker
-from nmph_db.store import copying, queue
-from nmph_db.store.queue import Queue
+from nmph_db.store.queue import leases
+from nmph_db.store.queue.leases import Queue
+from nmph_db.store.writing import copying
 
 MOMENTS = ("before", "inside", "after")
 
@@ -38,7 +39,7 @@ class AtCommit:
         raise NotImplementedError
 
     def __call__(self):
-        plain_commit, plain_write = Queue.commit, queue.write_records
+        plain_commit, plain_write = Queue.commit, leases.write_records
         count, due = itertools.count(1), False
 
         def reach(moment):
@@ -59,7 +60,7 @@ class AtCommit:
             plain_commit(own, claim, content)
             reach("after")
 
-        Queue.commit, queue.write_records = commit, write_records
+        Queue.commit, leases.write_records = commit, write_records
 
 
 @dataclass

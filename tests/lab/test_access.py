@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 import nmph_db
 from nmph_db import host
+from nmph_db.store.access.location import Location
 from nmph_db.store.columns import Base
-from nmph_db.store.location import Location
 from tests.helpers import flags, nmph
 from tests.lab.conftest import OPTIONS, PASSWORD, QUICK, assert_no_password, count
 

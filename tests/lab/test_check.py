@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 import nmph_db
-from nmph_db.store.schema import REVISIONS
+from nmph_db.store.access.schema import REVISIONS
 from tests.helpers import nmph
 
 FOUND = "(select min(search_id) from pairs)"

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import nmph_db
-from nmph_db.store import copying
+from nmph_db.store.writing import copying
 from tests.helpers import assert_same_results, nmph
 from tests.lab.conftest import QUICK, count, submit
 from tests.lab.faults import DieInCopy, Pause

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from nmph_db.store.schema import open_store
+from nmph_db.store.access.schema import open_store
 from tests.helpers import assert_same_results, flags
 from tests.lab.conftest import OPTIONS, count
 from tests.lab.faults import (

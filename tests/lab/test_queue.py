@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 import nmph_db
-from nmph_db.store.queue import MAX_STRIKES, Queue
+from nmph_db.store.queue.leases import MAX_STRIKES, Queue
 from tests.helpers import nmph
 from tests.lab.conftest import QUICK, count, submit
 from tests.lab.faults import Failing, Pause, Signal

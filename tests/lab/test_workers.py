@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import nmph_db
-from nmph_db.store.schema import REVISIONS
+from nmph_db.store.access.schema import REVISIONS
 from tests.helpers import flags, nmph
 from tests.lab.conftest import OPTIONS, QUICK, count, submit
 from tests.lab.faults import (

@@ -11,7 +11,7 @@ import typer
 import nmph_db
 from nmph_db import analysis, cli
 from nmph_db.store import models
-from nmph_db.store.roles import VIEWS
+from nmph_db.store.access.roles import VIEWS
 from tests import tiny
 from tests.helpers import EVERYTHING, results
 

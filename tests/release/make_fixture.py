@@ -12,8 +12,8 @@ from unittest.mock import patch
 import nmph_db
 from nmph_db.records import Step
 from nmph_db.runner import stages
-from nmph_db.store.queue import Queue
-from nmph_db.store.schema import REVISIONS
+from nmph_db.store.access.schema import REVISIONS
+from nmph_db.store.queue.leases import Queue
 from tests import tiny
 from tests.helpers import EVERYTHING, SEARCH_ONLY
 from tests.postgres import Postgres

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 import nmph_db
-from nmph_db.store.schema import REVISIONS
+from nmph_db.store.access.schema import REVISIONS
 from tests.helpers import assert_same_results, nmph
 
 HERE = Path(__file__).parent

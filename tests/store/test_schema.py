@@ -11,7 +11,7 @@ import pytest
 from alembic.script import ScriptDirectory
 
 import nmph_db
-from nmph_db.store import schema
+from nmph_db.store.access import schema
 from tests.helpers import assert_same_results, nmph
 
 ROOT = Path(__file__).parents[2]

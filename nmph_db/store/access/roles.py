@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from nmph_db.errors import InputError, PermissionDeniedError
+from nmph_db.store.access.connection import Store
+from nmph_db.store.access.schema import VERSION_TABLE
 from nmph_db.store.columns import Base
-from nmph_db.store.connection import Store
-from nmph_db.store.schema import VERSION_TABLE
 
 RIGHTS = ("reader", "member", "none")
 VIEWS = (

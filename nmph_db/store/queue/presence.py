@@ -12,9 +12,9 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from nmph_db import host
-from nmph_db.store.connection import Store, now
+from nmph_db.store.access.connection import Store, now
 from nmph_db.store.models import Run
-from nmph_db.store.queue_models import Worker
+from nmph_db.store.queue.models import Worker
 
 SILENT_WORKERS_SHOWN_FOR = timedelta(hours=1)
 

@@ -10,7 +10,7 @@ from nmph_db.errors import (
     StoreFullError,
     StoreUnavailableError,
 )
-from nmph_db.store.location import Location
+from nmph_db.store.access.location import Location
 
 # Lost connections, deadlocks, too many clients, shutdowns, and our own idle timeout.
 _PASSING_STATES = ("08", "40", "53300", "57P", "25P03")

@@ -13,10 +13,10 @@ import sqlalchemy as sa
 
 from nmph_db.errors import PermissionDeniedError
 from nmph_db.host import user_name
+from nmph_db.store.access.engines import create_engine
+from nmph_db.store.access.failures import is_busy, is_driver_error, translate
+from nmph_db.store.access.location import Location
 from nmph_db.store.columns import UtcDateTime
-from nmph_db.store.engines import create_engine
-from nmph_db.store.failures import is_busy, is_driver_error, translate
-from nmph_db.store.location import Location
 
 logger = logging.getLogger(__name__)
 

@@ -14,16 +14,16 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from nmph_db.errors import InputError, SchemaError
-from nmph_db.store.connection import Store
-from nmph_db.store.engines import open_sqlite
-from nmph_db.store.location import Location
+from nmph_db.store.access.connection import Store
+from nmph_db.store.access.engines import open_sqlite
+from nmph_db.store.access.location import Location
 
 logger = logging.getLogger(__name__)
 
 VERSION_TABLE = "nmph_schema_version"
 # Oldest first. Listed here so that opening a store need not import Alembic.
 REVISIONS: tuple[str, ...] = ("0001",)
-MIGRATIONS = Path(__file__).parent.parent / "migrations"
+MIGRATIONS = Path(__file__).parents[2] / "migrations"
 _ADVISORY_LOCK = int.from_bytes(b"nmph-db")
 _ALEMBIC_IN_USE = threading.Lock()  # it keeps its context in module globals
 

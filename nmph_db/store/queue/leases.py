@@ -15,13 +15,13 @@ import sqlalchemy as sa
 
 from nmph_db import host
 from nmph_db.records import Record
-from nmph_db.store import presence
-from nmph_db.store.bulk import insert_rows
+from nmph_db.store.access.connection import Store, now
 from nmph_db.store.columns import table_of
-from nmph_db.store.connection import Store, now
 from nmph_db.store.models import Run
-from nmph_db.store.queue_models import UNFINISHED, WAVES_PER_REVISION, Task, WorkEntry, Worker
-from nmph_db.store.results import write_records
+from nmph_db.store.queue import presence
+from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task, WorkEntry, Worker
+from nmph_db.store.writing.bulk import insert_rows
+from nmph_db.store.writing.results import write_records
 
 # Three errors in a row fail a task, and so do twelve holders that die without committing.
 MAX_STRIKES = 12

@@ -13,8 +13,8 @@ from sqlalchemy.orm import aliased
 from nmph_db.errors import StoreError
 from nmph_db.records import CONDITIONS
 from nmph_db.store import models
-from nmph_db.store.filters import Clauses, Numbers, PairFilter, among
 from nmph_db.store.models import Pair, SearchAttempt, SearchStep, Similarity, Trial
+from nmph_db.store.queries.filters import Clauses, Numbers, PairFilter, among
 
 _LAYER_SLOTS = 2**16
 

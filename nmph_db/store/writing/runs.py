@@ -16,13 +16,13 @@ from nmph_db.config import RunConfig
 from nmph_db.config.labels import check_label, check_note
 from nmph_db.errors import InputError, PermissionDeniedError, RunNotFoundError
 from nmph_db.records import Ints, ModelInfo, SuppliedPair
-from nmph_db.store.bulk import insert_columns, insert_rows
+from nmph_db.store.access.connection import Store, current_user, is_sqlite, now
+from nmph_db.store.access.engines import to_json
 from nmph_db.store.columns import Base, table_of
-from nmph_db.store.connection import Store, current_user, is_sqlite, now
-from nmph_db.store.engines import to_json
 from nmph_db.store.models import ConfigRevision, Model, Note, Run, Tag, Token, Vocabulary
-from nmph_db.store.queue_models import UNFINISHED, WAVES_PER_REVISION, Task
-from nmph_db.store.results import write_records
+from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task
+from nmph_db.store.writing.bulk import insert_columns, insert_rows
+from nmph_db.store.writing.results import write_records
 from nmph_db.version import METHOD_VERSION
 
 

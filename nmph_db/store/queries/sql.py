@@ -9,7 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from nmph_db.errors import InputError, PermissionDeniedError
-from nmph_db.store.connection import Store
+from nmph_db.store.access.connection import Store
 
 
 def run_sql(

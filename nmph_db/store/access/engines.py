@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.store.location import Location
+from nmph_db.store.access.location import Location
 
 BUSY_SECONDS = 5.0
 to_json = partial(json.dumps, separators=(",", ":"), allow_nan=False)

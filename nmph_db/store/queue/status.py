@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from nmph_db.store.models import Run
-from nmph_db.store.presence import busy_run_ids
-from nmph_db.store.queue_models import UNFINISHED, WAVES_PER_REVISION, Task
+from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task
+from nmph_db.store.queue.presence import busy_run_ids
 
 STATUSES = ("queued", "running", "interrupted", "complete", "failed", "cancelled")
 

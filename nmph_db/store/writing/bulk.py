@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.store.connection import is_sqlite
+from nmph_db.store.access.connection import is_sqlite
 
 _NUMERIC = (sa.Integer, sa.Float, sa.Boolean)
 _ROWS_PER_STATEMENT = 50_000

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from nmph_db import records
 from nmph_db.store import models
-from nmph_db.store.connection import Store
-from nmph_db.store.queue_models import Task
+from nmph_db.store.access.connection import Store
+from nmph_db.store.queue.models import Task
 
 
 def layer_scales(store: Store, run_id: int) -> list[records.LayerScale]:

@@ -11,13 +11,13 @@ import sqlalchemy as sa
 from nmph_db.config.labels import check_label
 from nmph_db.errors import InputError, RunNotFoundError
 from nmph_db.records import ModelInfo
-from nmph_db.store import runs
-from nmph_db.store.bulk import insert_columns
+from nmph_db.store.access.connection import Store, current_user
+from nmph_db.store.access.engines import to_json
 from nmph_db.store.columns import Base, table_of
-from nmph_db.store.connection import Store, current_user
-from nmph_db.store.engines import to_json
 from nmph_db.store.models import ConfigRevision, Model, Note, Run, Tag, Token
-from nmph_db.store.queue_models import Task, WorkEntry, Worker
+from nmph_db.store.queue.models import Task, WorkEntry, Worker
+from nmph_db.store.writing import runs
+from nmph_db.store.writing.bulk import insert_columns
 
 _ROWS_AT_A_TIME = 50_000
 _ANNOTATIONS = (Tag, Note)

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.store.queue_models import WorkEntry
+from nmph_db.store.queue.models import WorkEntry
 
 
 def work_summary(connection: sa.Connection, run_id: int) -> list[dict[str, Any]]:

@@ -14,11 +14,11 @@ from pydantic_core import from_json
 from nmph_db.config import RunConfig
 from nmph_db.config.layers import resolve_layer
 from nmph_db.errors import InputError, RunNotFoundError, did_you_mean
-from nmph_db.store import presence
-from nmph_db.store.connection import Store
-from nmph_db.store.engines import to_json
+from nmph_db.store.access.connection import Store
+from nmph_db.store.access.engines import to_json
 from nmph_db.store.models import ConfigRevision, Model, Pair, Run, Tag
-from nmph_db.store.status import STATUSES, current_stage, status_column
+from nmph_db.store.queue import presence
+from nmph_db.store.queue.status import STATUSES, current_stage, status_column
 
 SHOWN_OPTIONS = ("strategy", "layer", "metric", "per_group", "seed")
 RUN_COLUMNS = ("name", "model", "status", *SHOWN_OPTIONS, "tags", "owner", "created_at")

@@ -13,15 +13,16 @@ from nmph_db.config import RunConfig
 from nmph_db.config.grid import fitting
 from nmph_db.config.limits import MAX_PAIRS
 from nmph_db.records import CONDITIONS
-from nmph_db.store import models, presence
-from nmph_db.store.catalog import CURRENT_CONFIG
+from nmph_db.store import models
+from nmph_db.store.access.connection import Store, now
+from nmph_db.store.access.schema import read_version
 from nmph_db.store.columns import Base
-from nmph_db.store.connection import Store, now
 from nmph_db.store.models import Pair, Run, SearchOutcome, SearchStep, Trial
 from nmph_db.store.models import SearchAttempt as Attempt
-from nmph_db.store.queue_models import UNFINISHED, Task, WorkEntry, Worker
-from nmph_db.store.schema import read_version
-from nmph_db.store.status import status_column
+from nmph_db.store.queries.catalog import CURRENT_CONFIG
+from nmph_db.store.queue import presence
+from nmph_db.store.queue.models import UNFINISHED, Task, WorkEntry, Worker
+from nmph_db.store.queue.status import status_column
 
 
 @dataclass(frozen=True)

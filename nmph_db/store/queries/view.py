@@ -16,10 +16,12 @@ from nmph_db.config import RunConfig
 from nmph_db.config.layers import resolve_layer
 from nmph_db.errors import RunNotFoundError
 from nmph_db.records import Ints, ModelInfo
-from nmph_db.store import coverage, frames, models, planning
-from nmph_db.store.catalog import CURRENT_CONFIG
-from nmph_db.store.connection import Store
-from nmph_db.store.filters import (
+from nmph_db.store import models
+from nmph_db.store.access.connection import Store
+from nmph_db.store.models import ConfigRevision, Run, SearchAttempt
+from nmph_db.store.queries import coverage, frames
+from nmph_db.store.queries.catalog import CURRENT_CONFIG
+from nmph_db.store.queries.filters import (
     Clauses,
     Edges,
     Names,
@@ -33,9 +35,9 @@ from nmph_db.store.filters import (
     in_groups,
     listed,
 )
-from nmph_db.store.models import ConfigRevision, Run, SearchAttempt
-from nmph_db.store.provenance import work_summary
-from nmph_db.store.status import failures, status_column
+from nmph_db.store.queries.provenance import work_summary
+from nmph_db.store.queue import planning
+from nmph_db.store.queue.status import failures, status_column
 
 Found = TypeVar("Found")
 

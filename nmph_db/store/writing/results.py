@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from nmph_db import records
 from nmph_db.store import models
-from nmph_db.store.bulk import insert_columns
 from nmph_db.store.columns import Base, table_of
+from nmph_db.store.writing.bulk import insert_columns
 
 # Parents before children. A record's fields are its table's columns.
 _TABLES: dict[Any, type[Base]] = {

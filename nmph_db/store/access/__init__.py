@@ -1,0 +1,1 @@
+"""Reach a database: its address, connections, format and roles."""

@@ -1,0 +1,1 @@
+"""Create, change and copy runs, and write their results."""
