@@ -7,7 +7,7 @@ from nmph_db.config.layers import resolve_layer
 from nmph_db.errors import InputError
 from nmph_db.experiment.prompts import lead_in
 from nmph_db.records import Floats
-from nmph_db.runner.models import get_model
+from nmph_db.runner.models import using_model
 from nmph_db.store.queries.view import RunView
 
 
@@ -29,12 +29,10 @@ def recompute(
         raise InputError(f"{repetition:,} repetitions are beyond {info.name}'s context.")
     layer = resolve_layer(config.layer if layer is None else layer, info.layers)
     from nmph_db.lm.model import finite_array
-    from nmph_db.lm.precision import full_precision
 
-    model = get_model(info, config.dtype, device)
     tokens = pair[["x_id", "y_id"]].iloc[0].tolist()
     prompt = [*lead_in(info.bos_id, tokens, repetition, "paired"), *tokens]
     last_two = len(prompt) - 2, len(prompt) - 1
-    with full_precision(model.device):
+    with using_model(info, config.dtype, device) as model:
         reading = model.read_positions(model.ids([prompt]), last_two, [layer])
     return Activations(*finite_array(reading.layers[0][0]))

@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 class RunContext:
     """Cached values are first read by tasks that come after the ones that store them."""
 
-    def __init__(self, store: Store, run_id: int, revision: int, model: LanguageModel) -> None:
+    # Set for each task, as another thread may have replaced the model since the last.
+    model: LanguageModel
+
+    def __init__(self, store: Store, run_id: int, revision: int) -> None:
         self.store = store
         self.run_id = run_id
         self.revision = revision
-        self.model = model
         self.run = RunView(store, run_id)
         history = self.run.config_history
         self.config = history[revision]
@@ -43,7 +45,7 @@ class RunContext:
             raise StoreError("The run's standardisation is missing. Run `nmph db check`.")
         return Metric(scales, self.model.device)
 
-    @cached_property
+    @property
     def scorer(self) -> Scorer:
         from nmph_db.experiment.scoring import Scorer
 

@@ -1,8 +1,12 @@
-"""The one model that this process keeps loaded."""
+"""The one model that this process keeps loaded, which threads take turns to use."""
 
 from __future__ import annotations
 
 import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from nmph_db.records import ModelInfo
@@ -13,19 +17,39 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _loaded: dict[tuple[ModelInfo, str, str], LanguageModel] = {}
+# A pass puts hooks on the model and changes torch's precision for the whole process.
+_turn = threading.RLock()
 
 
-def get_model(info: ModelInfo, dtype: str, device: str | None) -> LanguageModel:
-    """Load a model, in place of the one before, unless it is loaded already."""
+@contextmanager
+def using_model(info: ModelInfo, dtype: str, device: str | None) -> Iterator[LanguageModel]:
+    """The model, at full precision and for this thread alone. It replaces any other one."""
     from nmph_db.lm.loading import choose_device, load
+    from nmph_db.lm.precision import full_precision
 
     target = choose_device(device)
     key = (info, dtype, str(target))
-    if key not in _loaded:
+    with _turn:
+        if key not in _loaded:
+            free_model()
+            logger.info("Loading %s in %s on %s.", info.name, dtype, target)
+            _loaded[key] = load(info, dtype, target)
+        with full_precision(target):
+            yield _loaded[key]
+
+
+def preload(info: ModelInfo, dtype: str, device: str | None) -> None:
+    """Load a model now, so that a failure comes before anything is stored or claimed."""
+    with using_model(info, dtype, device):
+        pass
+
+
+@contextmanager
+def without_model() -> Iterator[None]:
+    """A turn with no model loaded, for work that loads its own."""
+    with _turn:
         free_model()
-        logger.info("Loading %s in %s on %s.", info.name, dtype, target)
-        _loaded[key] = load(info, dtype, target)
-    return _loaded[key]
+        yield
 
 
 def free_model() -> None:
@@ -33,9 +57,21 @@ def free_model() -> None:
 
     >>> nmph_db.free_model()
     """
-    if _loaded:
-        from nmph_db.lm.model import release_memory
+    with _turn:
+        if _loaded:
+            _, model = _loaded.popitem()
+            model.release()
 
-        # Emptied in place, since an interrupted call's traceback may still refer to the model.
-        vars(_loaded.popitem()[1]).clear()
-        release_memory()
+
+def _forget_other_threads() -> None:
+    """A model that a thread was using when the process forked still has that thread's hooks."""
+    global _turn
+    if _turn.acquire(blocking=False):
+        _turn.release()
+    else:
+        _turn = threading.RLock()
+        _loaded.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

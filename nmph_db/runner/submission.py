@@ -12,7 +12,7 @@ from nmph_db.config import RunConfig
 from nmph_db.config.extension import grown
 from nmph_db.errors import InputError
 from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
-from nmph_db.runner.models import get_model
+from nmph_db.runner.models import preload
 from nmph_db.runner.preparation import Request, fit_to_model, resolve
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
@@ -50,7 +50,7 @@ def submit(store: Store, requests: Sequence[Request], *, load_on: str | None = N
         for notice in new.origin["notices"]:
             logger.warning("%s: %s", new.name, notice)
     if fresh and load_on is not None:
-        get_model(fresh[0].model, fresh[0].config.dtype, load_on)
+        preload(fresh[0].model, fresh[0].config.dtype, load_on)
     with store.write() as connection:
         for name, run_id in run_ids.items():
             runs.add_tags(connection, run_id, resolved[name].config.tags)
@@ -108,7 +108,7 @@ def extend(store: Store, run_id: int, options: Mapping[str, Any], *, load_on: st
     if old.differences(new):
         store.require_writable()
         if load_on is not None:
-            get_model(run.model, new.dtype, load_on)
+            preload(run.model, new.dtype, load_on)
         runs.extend_run(store, run_id, len(history), new)
     if new.tags:
         with store.write() as connection:

@@ -12,7 +12,7 @@ import pandas as pd
 from nmph_db.errors import InputError, MissingDataError
 from nmph_db.experiment import draws
 from nmph_db.records import CONDITIONS, Floats
-from nmph_db.runner.models import free_model
+from nmph_db.runner.models import without_model
 from nmph_db.store.access.connection import Store
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
@@ -66,15 +66,15 @@ def verify(
     from nmph_db.lm.loading import choose_device, load_network
 
     target = choose_device(device)
-    free_model()  # the model is loaded afresh, with no fast path in it
-    network = load_network(run.model, run.config.dtype, target)
-    plain = PlainPasses(network, run.model.bos_id, planning.layer_scales(store, run_id))
-    checker = _Checker(run, plain, samples, interference, seed)
+    with without_model():  # the model is loaded afresh, with no fast path in it
+        network = load_network(run.model, run.config.dtype, target)
+        plain = PlainPasses(network, run.model.bos_id, planning.layer_scales(store, run_id))
+        found = list(_Checker(run, plain, samples, interference, seed).findings())
     findings = pd.DataFrame(
         [
             # A missing value counts as an infinite difference.
             (quantity, np.size(errors), np.nan_to_num(np.max(errors), nan=np.inf), limit, where)
-            for quantity, where, errors, limit in checker.findings()
+            for quantity, where, errors, limit in found
         ],
         columns=["quantity", "values", "largest_difference", "tolerance", "where"],
     )

@@ -176,15 +176,15 @@ class Worker:
                 f"{run.name} was started with method version {run.method_version}, and this "
                 f"nmph-db computes version {METHOD_VERSION}. Use a release that matches."
             )
-        model = models.get_model(run.model, run.config.dtype, self.assignment.device)
-        self.context = RunContext(self.store, front.run_id, revision, model)
+        models.preload(run.model, run.config.dtype, self.assignment.device)
+        self.context = RunContext(self.store, front.run_id, revision)
         return self.context
 
     def perform(self, context: RunContext, claim: Claim) -> None:
-        from nmph_db.lm.precision import full_precision
         from nmph_db.runner.stages import compute
 
-        with full_precision(context.model.device):
+        info, dtype = context.run.model, context.config.dtype
+        with models.using_model(info, dtype, self.assignment.device) as context.model:
             for commit in compute(context, claim):
                 self.queue.commit(claim, commit)
                 self._interrupts.check()

@@ -10,7 +10,7 @@ import nmph_db
 from nmph_db.experiment.interference import measure_interference
 from nmph_db.experiment.metric import Metric
 from nmph_db.experiment.trials import run_trials
-from nmph_db.runner.models import get_model
+from tests.compute.plain import load_fast
 
 REFERENCE = json.loads((Path(__file__).parent.parent / "data" / "smollm2-135m.json").read_text())
 PAIRS = list(enumerate(REFERENCE["pairs"]))
@@ -30,7 +30,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def loaded(run):
-    return get_model(run.model, "float32", None)
+    return load_fast(run.model.name)
 
 
 def test_identity_and_tokens(run):
