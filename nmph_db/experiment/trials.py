@@ -59,7 +59,7 @@ def _one_pass(
     else:
         branches = endings[:, None].expand(-1, len(grid), -1)
         similarities, logits = model.read_branches(
-            leads, branches, cue_positions, layers, reduce, logits=True
+            leads, branches, cue_positions, layers, reduce, logits_at=range(0, 2 * len(grid), 2)
         )
     assert logits is not None
     return (*_judge(logits.float(), endings[:, 1]), torch.stack(similarities, -1))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,21 +15,26 @@ from nmph_db.lm.attention import Layout, branching
 
 # Takes a layer's number and its batch × position × dimension states, and returns what to keep.
 Reduce = Callable[[int, Tensor], Tensor]
+# Takes a stretch of the positions that predict and their batch × position × token logits.
+Judge = Callable[[slice, Tensor], Tensor]
+
+# Logits are a row of the whole vocabulary each, so only this many are held for a prompt at once.
+PREDICTIONS_AT_ONCE = 256
 
 
 class Reading(NamedTuple):
-    """What was kept of each layer asked for, and logits as batch × position × token."""
+    """What was kept of each layer asked for, and of the logits."""
 
     layers: list[Tensor]
-    logits: Tensor | None
+    predictions: Tensor | None
 
 
 class _DeepEnoughError(Exception):
     """Leaves a pass once the last wanted layer has been read."""
 
 
-def keep_all(layer: int, states: Tensor) -> Tensor:
-    return states
+def keep_all(which: object, values: Tensor) -> Tensor:
+    return values
 
 
 class Forward:
@@ -59,13 +64,15 @@ class Forward:
         reduce: Reduce = keep_all,
         logits_at: Tensor | None = None,
         layout: Layout | None = None,
+        judge: Judge = keep_all,
     ) -> Reading:
         # An explicit mask stops Transformers from taking repeated positions for packed texts.
         inputs: dict[str, Any] = {"attention_mask": torch.ones_like(tokens), "use_cache": False}
         if layout is not None:
             inputs["position_ids"] = layout.positions[None]
+        pieces = [] if logits_at is None else self._pieces(len(logits_at))
         if self._trims_logits:
-            inputs["logits_to_keep"] = 1 if logits_at is None else logits_at
+            inputs["logits_to_keep"] = 1 if logits_at is None else logits_at[pieces[0]]
         kept: dict[int, Tensor] = {}
 
         def keep(layer: int, states: Tensor) -> None:
@@ -76,16 +83,41 @@ class Forward:
             if logits_at is None and layer == max(layers):
                 raise _DeepEnoughError
 
-        logits = None
+        decoded: list[Any] = []
         with ExitStack() as hooks, branching(layout), suppress(_DeepEnoughError):
             for layer in layers if self.taps else ():
                 hooks.enter_context(self._hook(layer, partial(tap, layer)))
+            if self.taps and len(pieces) > 1:
+                keep_output = self.taps[-1].register_forward_hook
+                hooks.enter_context(keep_output(lambda _, __, output: decoded.append(output)))
             output = self.network(input_ids=tokens, output_hidden_states=not self.taps, **inputs)
             for layer in () if self.taps else layers:
                 keep(layer, output.hidden_states[layer])
-            if logits_at is not None:
-                logits = output.logits if self._trims_logits else output.logits[:, logits_at]
-        return Reading([kept[layer] for layer in layers], logits)
+        states = [kept[layer] for layer in layers]
+        if logits_at is None:
+            return Reading(states, None)
+        logits = output.logits if self._trims_logits else output.logits[:, logits_at]
+        judged = [judge(pieces[0], logits)]
+        for piece in pieces[1:]:
+            inputs["logits_to_keep"] = logits_at[piece]
+            with self._decoder_returning(decoded[0]):
+                judged.append(judge(piece, self.network(input_ids=tokens, **inputs).logits))
+        return Reading(states, torch.cat(judged, 1))
+
+    def _pieces(self, count: int) -> list[slice]:
+        size = PREDICTIONS_AT_ONCE if self.taps and self._trims_logits else count
+        return [slice(start, min(count, start + size)) for start in range(0, count, size)]
+
+    @contextmanager
+    def _decoder_returning(self, output: Any) -> Iterator[None]:
+        """Skip the blocks, so that a call runs only the model's own head, with any cap or scale."""
+        assert self.taps
+        decoder: Any = self.taps[-1]
+        decoder.forward = lambda *arguments, **options: output
+        try:
+            yield
+        finally:
+            del decoder.forward
 
     def _hook(self, layer: int, receive: Callable[[Tensor], None]) -> Any:
         assert self.taps

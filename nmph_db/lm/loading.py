@@ -168,7 +168,7 @@ class _Probe:
     def check(self) -> None:
         model = self.model
         states, logits = model.read_branches(
-            self.trunk, self.branches, self.FORKS, model.all_layers, logits=True
+            self.trunk, self.branches, self.FORKS, model.all_layers, logits_at=(0, 2, 4)
         )
         assert logits is not None
         pairs = zip([*states, logits], self.expected, strict=True)

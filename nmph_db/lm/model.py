@@ -16,7 +16,7 @@ from torch import Tensor
 
 from nmph_db.errors import ComputeError
 from nmph_db.lm.attention import Layout
-from nmph_db.lm.forward import Forward, Reading, Reduce, keep_all
+from nmph_db.lm.forward import Forward, Judge, Reading, Reduce, keep_all
 from nmph_db.records import ModelInfo
 
 logger = logging.getLogger(__name__)
@@ -44,6 +44,12 @@ class LanguageModel:
     def all_layers(self) -> range:
         return range(self.info.layers + 1)
 
+    def release(self) -> None:
+        """Give back the memory, even while an interrupted call's traceback refers to the model."""
+        del self.network, self.forward
+        self.__dict__.pop("_embedding_table", None)
+        release_memory()
+
     def ids(self, values: Any) -> Tensor:
         on_host = torch.as_tensor(np.array(values, np.int64))
         # CUDA has copied the values when it returns. MPS may read them after they are freed.
@@ -57,10 +63,11 @@ class LanguageModel:
         layers: Sequence[int],
         reduce: Reduce = keep_all,
         logits_at: Sequence[int] | None = None,
+        judge: Judge = keep_all,
     ) -> Reading:
         """Read chosen positions of a batch of whole prompts."""
         predicting = None if logits_at is None else self.ids(logits_at)
-        return self.forward(tokens, self.ids(positions), layers, reduce, predicting)
+        return self.forward(tokens, self.ids(positions), layers, reduce, predicting, judge=judge)
 
     @torch.inference_mode()
     def read_branches(
@@ -70,19 +77,25 @@ class LanguageModel:
         forks: Sequence[int],
         layers: Sequence[int],
         reduce: Reduce = keep_all,
-        *,
-        logits: bool = False,
+        logits_at: Sequence[int] | None = None,
+        judge: Judge = keep_all,
     ) -> Reading:
         """Read every token of `branches` (batch × branch × token), one branch after another.
 
-        Branch `i` follows the first `forks[i]` tokens of `trunk`. Logits are at its first token.
+        Branch `i` follows the first `forks[i]` tokens of `trunk`. `logits_at` counts the branches'
+        tokens in the same order.
         """
-        if not self.shares_trunks:
-            return self._read_branches_apart(trunk, branches, forks, layers, reduce, logits)
-        layout = Layout(max(forks), self.ids(forks), branches.shape[2])
-        tokens = torch.cat([trunk[:, : layout.trunk], branches.flatten(1)], 1)
-        firsts = self.ids(range(layout.trunk, tokens.shape[1], layout.width)) if logits else None
-        return self.forward(tokens, slice(layout.trunk, None), layers, reduce, firsts, layout)
+        if self.shares_trunks:
+            layout = Layout(max(forks), self.ids(forks), branches.shape[2])
+            tokens = torch.cat([trunk[:, : layout.trunk], branches.flatten(1)], 1)
+            predicting = None if logits_at is None else self.ids(logits_at) + layout.trunk
+            after_trunk = slice(layout.trunk, None)
+            return self.forward(tokens, after_trunk, layers, reduce, predicting, layout, judge)
+        read = self._read_branches_apart(trunk, branches, forks, layers, logits_at is not None)
+        kept = [reduce(layer, states) for layer, states in zip(layers, read, strict=False)]
+        if logits_at is None:
+            return Reading(kept, None)
+        return Reading(kept, judge(slice(0, len(logits_at)), read[-1][:, self.ids(logits_at)]))
 
     def _read_branches_apart(
         self,
@@ -90,18 +103,19 @@ class LanguageModel:
         branches: Tensor,
         forks: Sequence[int],
         layers: Sequence[int],
-        reduce: Reduce,
-        logits: bool,
-    ) -> Reading:
+        with_logits: bool,
+    ) -> list[Tensor]:
+        """Each layer's states and then any logits, from a whole prompt for each branch."""
         rows, _, width = branches.shape
 
         def read(fork: int, members: list[int]) -> list[Tensor]:
             shared = trunk[:, None, :fork].expand(-1, len(members), -1)
             prompts = torch.cat([shared, branches[:, members]], 2).flatten(0, 1)
-            states, scores = self.read_positions(
-                prompts, range(fork, fork + width), layers, logits_at=[fork] if logits else None
+            own = range(fork, fork + width)
+            states, logits = self.read_positions(
+                prompts, own, layers, logits_at=own if with_logits else None
             )
-            parts = states if scores is None else [*states, scores]
+            parts = states if logits is None else [*states, logits]
             return [part.unflatten(0, (rows, -1)) for part in parts]
 
         order, parts = [], []
@@ -114,9 +128,7 @@ class LanguageModel:
                 lambda part: read(fork, members[part]),  # noqa: B023  (called at once)
             )
         back = self.ids(np.argsort(order))
-        whole = [torch.cat(pieces, 1)[:, back].flatten(1, 2) for pieces in zip(*parts, strict=True)]
-        kept = [reduce(layer, states) for layer, states in zip(layers, whole, strict=False)]
-        return Reading(kept, whole[-1] if logits else None)
+        return [torch.cat(pieces, 1)[:, back].flatten(1, 2) for pieces in zip(*parts, strict=True)]
 
     def token_gradient(
         self, prompt: Sequence[int], layer: int, measure: Callable[[Tensor], Tensor]
