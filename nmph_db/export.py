@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -18,6 +17,7 @@ from pyarrow import csv, parquet
 
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.records import CONDITIONS
+from nmph_db.scratch import scratch_folder
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.store.queries.view import RunView
 from nmph_db.version import __version__
@@ -50,7 +50,7 @@ def export_run(run: RunView, out: str | os.PathLike[str], format: str = "csv") -
                 missing.mkdir(exist_ok=True)
                 cleanup.callback(_remove_if_empty, missing)
             _replaceable(folder, names)  # refuse before the work, not after it
-            staging = Path(cleanup.enter_context(TemporaryDirectory(prefix=".export-", dir=folder)))
+            staging = cleanup.enter_context(scratch_folder(folder, prefix=".export-"))
             _write_run(run, staging, tables)
             _swap(folder, staging, _replaceable(folder, names), names)
     except OSError as error:

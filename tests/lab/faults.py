@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from nmph_db import host
+from nmph_db import export, host
 from nmph_db.records import Attempt, Outcome, Step
 from nmph_db.runner import stages
 from nmph_db.runner.worker import Worker
@@ -214,6 +214,10 @@ def endless_lease():
 def on_another_host():
     """Others then learn of this process's death only from its lease."""
     host.process_space = lambda: f"host of {os.getpid()}"
+
+
+def stall_export():
+    export._swap = lambda *arguments: say("stalled") or threading.Event().wait()
 
 
 def say(text):

@@ -58,7 +58,7 @@ def copy_run(
         model_id = _copy_model(reading, run.model_id, writing)
         header = run._asdict() | {"uuid": uuid, "name": name, "owner": owner, "model_id": model_id}
         del header["id"]
-        new_id = writing.scalar(runs.insert_new(writing, Run).values(header).returning(Run.id))
+        new_id = runs.insert_numbered(writing, Run, **header)
         if new_id is None:
             raise InputError(f"{name!r} has just appeared in {target.location}. Try again.")
         for table in _run_tables():

@@ -47,21 +47,28 @@ def insert_new(connection: sa.Connection, model: type[Base]) -> sqlite.Insert | 
     return postgresql.insert(model).on_conflict_do_nothing()
 
 
+def insert_numbered(connection: sa.Connection, model: type[Base], **values: object) -> int | None:
+    """Insert a row and return the key that it was given, or None if such a row exists."""
+    # Not RETURNING, which SQLite has only since 3.35.
+    insert = insert_new(connection, model).values(values).execution_options(preserve_rowcount=True)
+    result = connection.execute(insert)
+    key = result.inserted_primary_key if result.rowcount else None
+    return key[0] if key else None
+
+
 def create_run(connection: sa.Connection, new: NewRun) -> int | None:
     """Insert a run with its first task. Returns its key, or None if the name is taken."""
-    run_id: int | None = connection.scalar(
-        insert_new(connection, Run)
-        .values(
-            uuid=str(uuid4()),
-            name=check_label(new.name, "run name"),
-            owner=current_user(connection),
-            model_id=ensure_model(connection, new.model, new.token_texts),
-            method_version=METHOD_VERSION,
-            config_revision=0,
-            origin=new.origin,
-            created_at=now(connection),
-        )
-        .returning(Run.id)
+    run_id = insert_numbered(
+        connection,
+        Run,
+        uuid=str(uuid4()),
+        name=check_label(new.name, "run name"),
+        owner=current_user(connection),
+        model_id=ensure_model(connection, new.model, new.token_texts),
+        method_version=METHOD_VERSION,
+        config_revision=0,
+        origin=new.origin,
+        created_at=now(connection),
     )
     if run_id is None:
         return None
@@ -79,11 +86,7 @@ def create_run(connection: sa.Connection, new: NewRun) -> int | None:
 def ensure_model(connection: sa.Connection, model: ModelInfo, texts: Mapping[int, str]) -> int:
     """The key of a model, which is stored with its tokens on first use."""
     fingerprint = hashlib.sha256(to_json(asdict(model)).encode()).hexdigest()
-    model_id: int | None = connection.scalar(
-        insert_new(connection, Model)
-        .values(fingerprint=fingerprint, **asdict(model))
-        .returning(Model.id)
-    )
+    model_id = insert_numbered(connection, Model, fingerprint=fingerprint, **asdict(model))
     if model_id is None:
         return connection.scalars(sa.select(Model.id).filter_by(fingerprint=fingerprint)).one()
     columns: dict[str, list[Any]] = {"token_id": list(texts), "text": list(texts.values())}
