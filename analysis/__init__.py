@@ -8,6 +8,7 @@ the warnings behind it.
 True
 """
 
+from nmph_db.analysis.data.interference_levels import interference_levels
 from nmph_db.analysis.figures.accuracy import plot_accuracy
 from nmph_db.analysis.figures.change_by_group import (
     plot_change,
@@ -23,20 +24,19 @@ from nmph_db.analysis.figures.interference import (
     plot_interference_by_layer,
     plot_interference_by_vocabulary,
 )
+from nmph_db.analysis.figures.one_pair import plot_pair, plot_trajectory
 from nmph_db.analysis.figures.run_plots import RunPlots
 from nmph_db.analysis.figures.shapes import plot_categories, plot_u_shape
-from nmph_db.analysis.figures.single import plot_pair, plot_trajectory
-from nmph_db.analysis.inference.group_change import change, controls
-from nmph_db.analysis.inference.regression import interference_regression
-from nmph_db.analysis.inference.sensitivity import robustness
-from nmph_db.analysis.inference.shape import u_shape
-from nmph_db.analysis.inference.similarity_categories import categories, category_change
-from nmph_db.analysis.learning.phase_tables import phase_intervals, phase_table, phases
-from nmph_db.analysis.learning.rules import segment
-from nmph_db.analysis.reading.levels import interference_levels
+from nmph_db.analysis.phases.phase_tables import phase_intervals, phase_table, phases
+from nmph_db.analysis.phases.rules import segment
+from nmph_db.analysis.reporting.findings import findings
 from nmph_db.analysis.reporting.page import report
-from nmph_db.analysis.reporting.plain_words import findings
 from nmph_db.analysis.results import AnalysisWarning
+from nmph_db.analysis.statistics.group_change import change, controls
+from nmph_db.analysis.statistics.interference_regression import interference_regression
+from nmph_db.analysis.statistics.robustness import robustness
+from nmph_db.analysis.statistics.similarity_categories import categories, category_change
+from nmph_db.analysis.statistics.u_shape import u_shape
 from nmph_db.analysis.tables.interference_counts import level_counts, survey_counts
 from nmph_db.analysis.tables.stimuli import count_table, example_pairs, model_table
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags, check_whole
+from nmph_db.analysis.data.snapshot import Runs
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.curves import aligned_mean
 from nmph_db.analysis.figures.layout import PHASE_STYLES, figure_function
-from nmph_db.analysis.learning.phase_tables import phases
-from nmph_db.analysis.reading.snapshot import Runs
+from nmph_db.analysis.phases.phase_tables import phases
 from nmph_db.analysis.results import PHASES
 
 if TYPE_CHECKING:

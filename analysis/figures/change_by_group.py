@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.curves import (
     change_axes,
@@ -16,9 +17,8 @@ from nmph_db.analysis.figures.curves import (
     over_groups,
 )
 from nmph_db.analysis.figures.layout import GREY, PHASE_STYLES, Style, figure_function
-from nmph_db.analysis.inference.group_change import change, controls
-from nmph_db.analysis.reading.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.results import LEVELS, PHASES
+from nmph_db.analysis.statistics.group_change import change, controls
 from nmph_db.config.grid import parse_grid
 from nmph_db.errors import InputError
 

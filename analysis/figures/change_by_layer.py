@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.change_by_group import cells_for, phase_legend
 from nmph_db.analysis.figures.curves import change_axes, change_note, draw_change, groups_of
 from nmph_db.analysis.figures.layout import Style, figure_function
-from nmph_db.analysis.reading.layers import Layers
-from nmph_db.analysis.reading.snapshot import Runs, Snapshot, read
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nmph_db.analysis.data.snapshot import Array, Snapshot
 from nmph_db.analysis.figures.layout import CHANGE, GREY, INITIAL, Style, label
-from nmph_db.analysis.reading.snapshot import Array, Snapshot
 from nmph_db.analysis.results import PHASES
 from nmph_db.config import Groups
 

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags, check_whole
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.interference_levels import interference_of
+from nmph_db.analysis.data.snapshot import Runs, read
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.interference import draw_density
 from nmph_db.analysis.figures.layout import PHASE_STYLES, figure_function
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions, Timeline, timelines
-from nmph_db.analysis.reading import remedies
-from nmph_db.analysis.reading.levels import interference_of
-from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions, Timeline, timelines
 from nmph_db.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def plot_forgetting(
         measured = set(points) <= set(snapshot.config.interference_repetitions)
         later = measured if after_learning is None else after_learning
         if not measured and after_learning is not False:
-            missing = remedies.no_interference(snapshot, points)
+            missing = missing_data.no_interference(snapshot, points)
             if later:
                 raise missing
             basis.warn([f"Interference is shown as it was before learning. {missing}"])
@@ -86,13 +86,13 @@ def around_forgetting(timeline: Timeline, at: Sequence[int] | None = None) -> li
     if at is None:
         start = timeline.boundaries["forgetting"]
         if start is None or start == 1:
-            raise remedies.no_longer_grid(timeline.snapshot, "forgetting phase")
+            raise missing_data.no_longer_grid(timeline.snapshot, "forgetting phase")
         return [timeline.grid[timeline.grid.index(start) - 1], start]
     points = [check_whole("A repetition in at", point) for point in np.atleast_1d(at)]
     if len(points) != 2:
         raise InputError(f"at takes two repetitions, as in at=(30, 40), not {at!r}.")
     if absent := set(points) - set(timeline.snapshot.config.grid):
-        raise remedies.no_repetitions(timeline.snapshot, absent)
+        raise missing_data.no_repetitions(timeline.snapshot, absent)
     if not set(points) <= set(timeline.grid):
         raise InputError(f"at={at!r} is not on the grid of this analysis.")
     return points

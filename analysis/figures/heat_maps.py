@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nmph_db.analysis.data.snapshot import Runs, read
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.layout import figure_function
-from nmph_db.analysis.reading.snapshot import Runs, read
 from nmph_db.analysis.results import POOLED
 from nmph_db.analysis.tables.interference_counts import survey_counts
 

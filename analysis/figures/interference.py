@@ -11,12 +11,12 @@ import pandas as pd
 import scipy
 
 from nmph_db.analysis.arguments import check_flags
+from nmph_db.analysis.data.interference_levels import interference_levels, interference_of
+from nmph_db.analysis.data.pooling import require_same, require_same_metric
+from nmph_db.analysis.data.snapshot import Runs, Snapshot, basis_of, read
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.heat_maps import count_bar, draw_counts
 from nmph_db.analysis.figures.layout import GREY, INTERFERENCE, Style, figure_function
-from nmph_db.analysis.reading.levels import interference_levels, interference_of
-from nmph_db.analysis.reading.pooling import require_same, require_same_metric
-from nmph_db.analysis.reading.snapshot import Runs, Snapshot, basis_of, read
 from nmph_db.analysis.results import LEVELS
 
 if TYPE_CHECKING:

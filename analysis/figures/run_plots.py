@@ -11,8 +11,8 @@ from nmph_db.analysis.figures import (
     forgetting,
     heat_maps,
     interference,
+    one_pair,
     shapes,
-    single,
 )
 from nmph_db.analysis.results import entry_point
 from nmph_db.store.queries.view import RunView
@@ -136,7 +136,7 @@ class RunPlots:
 
         >>> figure = run.plot.trajectory(run.searches().search_id[0])
         """
-        return single.plot_trajectory(self._run, search_id)
+        return one_pair.plot_trajectory(self._run, search_id)
 
     @entry_point
     def pair(self, pair_id: int, **options: Any) -> Figure:
@@ -144,4 +144,4 @@ class RunPlots:
 
         >>> figure = run.plot.pair(run.pairs().pair_id[0])
         """
-        return single.plot_pair(self._run, pair_id, **options)
+        return one_pair.plot_pair(self._run, pair_id, **options)

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nmph_db.analysis.data.snapshot import Runs, read
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.change_by_group import one_layer, phase_legend
 from nmph_db.analysis.figures.curves import aligned_mean, change_label
 from nmph_db.analysis.figures.layout import GREY, PHASE_STYLES, Style, figure_function
-from nmph_db.analysis.inference.shape import u_shape
-from nmph_db.analysis.inference.similarity_categories import category_change
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions
-from nmph_db.analysis.reading.observations import observe
-from nmph_db.analysis.reading.selection import Selection
-from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions
 from nmph_db.analysis.results import LEVELS, POOLED
+from nmph_db.analysis.statistics.observations import observe
+from nmph_db.analysis.statistics.selection import Selection
+from nmph_db.analysis.statistics.similarity_categories import category_change
+from nmph_db.analysis.statistics.u_shape import u_shape
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

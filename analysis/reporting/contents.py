@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.analysis.figures import (
     accuracy,
     change_by_group,
@@ -14,17 +15,16 @@ from nmph_db.analysis.figures import (
     interference,
     shapes,
 )
-from nmph_db.analysis.inference import (
-    group_change,
-    regression,
-    sensitivity,
-    shape,
-    similarity_categories,
-)
-from nmph_db.analysis.learning import phase_tables
-from nmph_db.analysis.reading.snapshot import Snapshot
-from nmph_db.analysis.reporting.comparisons import across_runs
+from nmph_db.analysis.phases import phase_tables
+from nmph_db.analysis.reporting.across_runs import across_runs
 from nmph_db.analysis.reporting.item import Item
+from nmph_db.analysis.statistics import (
+    group_change,
+    interference_regression,
+    robustness,
+    similarity_categories,
+    u_shape,
+)
 from nmph_db.analysis.tables import interference_counts, stimuli
 
 
@@ -83,18 +83,18 @@ def _change(apart: dict[str, Any]) -> Iterator[Item]:
         apart,
     )
     yield Item("u_shape", "Is it a U?", shapes.plot_u_shape, "change", apart)
-    yield Item("u_shape", "Two-lines test, without x = y pairs", shape.u_shape, "change", apart)
+    yield Item("u_shape", "Two-lines test, without x = y pairs", u_shape.u_shape, "change", apart)
     yield Item(
         "u_shape_with_identical",
         "Two-lines test, with x = y pairs",
-        shape.u_shape,
+        u_shape.u_shape,
         "change",
         {"identical": True, **apart},
     )
     yield Item(
         "robustness",
         "Do the significant groups hold under other choices?",
-        sensitivity.robustness,
+        robustness.robustness,
         "groups",
         apart,
     )
@@ -136,7 +136,11 @@ def _controls(apart: dict[str, Any]) -> Iterator[Item]:
             {**options, "identical": False},
         )
         yield Item(
-            f"u_shape_vs_{control}", f"{title}: two-lines test", shape.u_shape, "controls", options
+            f"u_shape_vs_{control}",
+            f"{title}: two-lines test",
+            u_shape.u_shape,
+            "controls",
+            options,
         )
 
 
@@ -156,11 +160,11 @@ def _interference(apart: dict[str, Any], levels: dict[str, Any]) -> Iterator[Ite
         "levels",
         {**by_level, "identical": False},
     )
-    yield Item("u_shape_by_level", "Two-lines test by level", shape.u_shape, "levels", by_level)
+    yield Item("u_shape_by_level", "Two-lines test by level", u_shape.u_shape, "levels", by_level)
     yield Item(
         "interference_regression",
         "Regression of change on similarity and interference",
-        regression.interference_regression,
+        interference_regression.interference_regression,
         "levels",
         apart,
     )
@@ -219,7 +223,7 @@ def _layers(apart: dict[str, Any]) -> Iterator[Item]:
     yield Item(
         "u_shape_by_layer",
         "Two-lines test by depth",
-        shape.u_shape,
+        u_shape.u_shape,
         "change",
         {**depths, "against": "search"},
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.data.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from nmph_db.analysis.learning.rules import THRESHOLD
-from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.data.snapshot import Snapshot
+from nmph_db.analysis.phases.rules import THRESHOLD
 from nmph_db.config.grid import format_grid
 from nmph_db.display import duration
 

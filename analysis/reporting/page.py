@@ -12,15 +12,15 @@ from typing import Any
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_choice
-from nmph_db.analysis.reading.layers import measures
-from nmph_db.analysis.reading.pooling import require_poolable
-from nmph_db.analysis.reading.snapshot import Runs, Snapshot, read
+from nmph_db.analysis.data.layers import layer_sets
+from nmph_db.analysis.data.pooling import require_poolable
+from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.reporting import outputs
 from nmph_db.analysis.reporting.contents import sections
+from nmph_db.analysis.reporting.findings import findings_of
 from nmph_db.analysis.reporting.item import Item
 from nmph_db.analysis.reporting.methods import methods_paragraph, provenance
-from nmph_db.analysis.reporting.plain_words import findings_of
-from nmph_db.analysis.reporting.support import lacking
+from nmph_db.analysis.reporting.requirements import lacking
 from nmph_db.analysis.results import entry_point
 from nmph_db.errors import InputError
 from nmph_db.version import __version__
@@ -99,7 +99,7 @@ class _Builder:
 
 def _pooling_refusal(snapshots: Sequence[Snapshot]) -> list[str]:
     try:
-        require_poolable(snapshots, measures(snapshots, None, pool=True))
+        require_poolable(snapshots, layer_sets(snapshots, None, pool=True))
     except InputError as refusal:
         return [str(refusal)]
     return []

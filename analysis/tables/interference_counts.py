@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags
-from nmph_db.analysis.reading import remedies
-from nmph_db.analysis.reading.levels import interference_levels, interference_of
-from nmph_db.analysis.reading.pooling import repeated, require_poolable, require_same
-from nmph_db.analysis.reading.snapshot import Array, Runs, Snapshot, basis_of, read
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.interference_levels import interference_levels, interference_of
+from nmph_db.analysis.data.pooling import repeated, require_poolable, require_same
+from nmph_db.analysis.data.snapshot import Array, Runs, Snapshot, basis_of, read
 from nmph_db.analysis.results import POOLED, entry_point, in_order
 from nmph_db.config import Groups
 
@@ -41,7 +41,7 @@ def survey_counts(runs: Runs, *, balanced: bool = False, pool: bool = False) -> 
 def _cells(snapshot: Snapshot, balanced: bool) -> pd.DataFrame:
     config = snapshot.config
     if not config.survey or (balanced and snapshot.partial and snapshot.own.all()):
-        raise remedies.no_survey(snapshot, "balanced set" if balanced else "survey")
+        raise missing_data.no_survey(snapshot, "balanced set" if balanced else "survey")
     if balanced:
         interference = interference_of(snapshot, [snapshot.layer])[:, 0]
         cells = snapshot.pairs[["x_id", "y_id", "similarity_group"]].assign(
@@ -50,7 +50,7 @@ def _cells(snapshot: Snapshot, balanced: bool) -> pd.DataFrame:
         return cells.dropna().assign(run=snapshot.name, weights=snapshot.model.commit_hash)
     survey = snapshot.survey
     if survey.empty:
-        raise remedies.no_survey(snapshot)
+        raise missing_data.no_survey(snapshot)
     edges = {
         "similarity_group": _lower_edges(survey["similarity"].to_numpy(), config.similarity_groups),
         "interference_bin": _lower_edges(

@@ -5,13 +5,13 @@ from __future__ import annotations
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags, check_whole
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions, timelines
-from nmph_db.analysis.reading import remedies
-from nmph_db.analysis.reading.layers import band_of
-from nmph_db.analysis.reading.pooling import require_poolable
-from nmph_db.analysis.reading.snapshot import Runs, basis_of, read
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.layers import band_of
+from nmph_db.analysis.data.pooling import require_poolable
+from nmph_db.analysis.data.snapshot import Runs, basis_of, read
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions, timelines
 from nmph_db.analysis.results import PHASES, POOLED, entry_point, in_order
 
 
@@ -52,7 +52,7 @@ def example_pairs(runs: Runs, per_group: int = 3) -> pd.DataFrame:
     for snapshot in snapshots:
         pairs = snapshot.pairs[snapshot.own]
         if pairs.empty:
-            raise remedies.no_rows(snapshot, "pairs")
+            raise missing_data.no_rows(snapshot, "pairs")
         for group, own in pairs.groupby("similarity_group", dropna=False):
             first = own.head(per_group)
             texts = [f"({x}, {y})" for x, y in zip(first["x"], first["y"], strict=True)]

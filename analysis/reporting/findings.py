@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.inference.group_change import change
-from nmph_db.analysis.inference.regression import interference_regression
-from nmph_db.analysis.inference.shape import u_shape
-from nmph_db.analysis.learning.phase_tables import phase_table
-from nmph_db.analysis.learning.rules import Rules
-from nmph_db.analysis.reading.snapshot import Runs, Snapshot, read
+from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
+from nmph_db.analysis.phases.phase_tables import phase_table
+from nmph_db.analysis.phases.rules import Rules
 from nmph_db.analysis.results import entry_point
+from nmph_db.analysis.statistics.group_change import change
+from nmph_db.analysis.statistics.interference_regression import interference_regression
+from nmph_db.analysis.statistics.u_shape import u_shape
 from nmph_db.config import Groups
 from nmph_db.errors import MissingDataError
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nmph_db.analysis.arguments import check_choice, check_flags
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions
-from nmph_db.analysis.reading.layers import Layers
-from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.snapshot import Snapshot
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.records import CONDITIONS
 

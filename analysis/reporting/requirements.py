@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
+from nmph_db.analysis.data.interference_levels import interference_levels
+from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.analysis.figures.forgetting import around_forgetting
-from nmph_db.analysis.inference.group_change import change
-from nmph_db.analysis.learning.timeline import timelines
-from nmph_db.analysis.reading.levels import interference_levels
-from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.phases.timeline import timelines
+from nmph_db.analysis.statistics.group_change import change
 from nmph_db.analysis.tables.interference_counts import survey_counts
 from nmph_db.analysis.tables.stimuli import example_pairs
 from nmph_db.errors import MissingDataError

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_choice, check_share
-from nmph_db.analysis.reading.snapshot import Array
+from nmph_db.analysis.data.snapshot import Array
 from nmph_db.analysis.results import PHASES, entry_point
 from nmph_db.errors import InputError
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nmph_db.analysis.arguments import check_choice, check_whole
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.snapshot import OneRun, basis_of, read_one
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.layout import GREY, Style, figure_function
-from nmph_db.analysis.reading import remedies
-from nmph_db.analysis.reading.snapshot import OneRun, basis_of, read_one
 from nmph_db.errors import InputError
 from nmph_db.records import CONDITIONS
 
@@ -74,9 +74,9 @@ def plot_pair(
         raise InputError(f"The run {snapshot.name!r} has no pair {pair_id}: see run.pairs().")
     rows = snapshot.run.similarities(condition=condition, pair_id=pair_id).dropna(subset=value)
     if rows.empty and condition != "paired":
-        raise remedies.no_controls(snapshot, condition, snapshot.config.grid)
+        raise missing_data.no_controls(snapshot, condition, snapshot.config.grid)
     if rows.empty:
-        raise remedies.no_rows(snapshot, f"trials of pair {pair_id}")
+        raise missing_data.no_rows(snapshot, f"trials of pair {pair_id}")
     values = rows.pivot(index="layer", columns="repetition", values=value)
     x, y = pair["x"].iloc[0], pair["y"].iloc[0]
     figure, (ax,) = layout.panels([f"{snapshot.name}: pair {pair_id} ({x}, {y}), {condition}"])

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags, check_share
-from nmph_db.analysis.reading import remedies
-from nmph_db.analysis.reading.layers import measures
-from nmph_db.analysis.reading.pooling import require_same_metric
-from nmph_db.analysis.reading.snapshot import Array, Runs, Snapshot, basis_of, read
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.layers import layer_sets
+from nmph_db.analysis.data.pooling import require_same_metric
+from nmph_db.analysis.data.snapshot import Array, Runs, Snapshot, basis_of, read
 from nmph_db.analysis.results import LEVELS, entry_point
 from nmph_db.errors import InputError
 
@@ -26,7 +26,7 @@ def interference_of(snapshot: Snapshot, layers: Sequence[int], repetition: int =
     """Pair × layer, with NaN for the pairs still to be measured."""
     values = snapshot.interference(layers, repetition).astype(float)
     if np.isnan(values).all():
-        raise remedies.no_interference(snapshot, [repetition])
+        raise missing_data.no_interference(snapshot, [repetition])
     return values
 
 
@@ -55,7 +55,7 @@ def interference_levels(
     if not per_run:
         require_same_metric(snapshots, "Take interference levels for each run: per_run=True.")
     basis, parts = basis_of(snapshots), []
-    for snapshot, (measure, *others) in zip(snapshots, measures(snapshots, layer), strict=True):
+    for snapshot, (measure, *others) in zip(snapshots, layer_sets(snapshots, layer), strict=True):
         if others:
             raise InputError("Interference levels take one layer or band.")
         values = interference_of(snapshot, measure.layers).mean(axis=1)
@@ -92,7 +92,7 @@ def _confounding(snapshot: Snapshot, interference: Array) -> Iterator[str]:
     both = snapshot.pairs[["initial_similarity"]].assign(interference=interference)
     correlation = both.corr().to_numpy()[0, 1]
     if abs(correlation) > _CONFOUNDED:
-        remedy = f" A balanced set helps: {remedies.command(snapshot, 'extend', '--survey')}"
+        remedy = f" A balanced set helps: {missing_data.command(snapshot, 'extend', '--survey')}"
         yield (
             f"{snapshot.name}: interference correlates {correlation:+.2f} with initial similarity, "
             "so the levels cover different groups. Compare them only within a group."

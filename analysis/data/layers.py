@@ -1,4 +1,4 @@
-"""Which layers an analysis measures, and how those of different models line up."""
+"""Which layers an analysis layer_sets, and how those of different models line up."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
-from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.config.layers import BANDS, band_layers, resolve_layer
 from nmph_db.errors import InputError
 
@@ -17,7 +17,7 @@ _DEPTH = re.compile(r"([0-9]{1,2}(?:\.[0-9]+)?|100)%")
 _TENTHS = tuple(f"{tenth}%" for tenth in range(0, 101, 10))
 
 
-class Measure(NamedTuple):
+class LayerSet(NamedTuple):
     """Layers whose values are averaged, under the label that the `layer` column shows."""
 
     label: int | str
@@ -32,10 +32,10 @@ def band_of(layer: int, last: int) -> str:
     return next(bands, f"{round(10 * layer / last) * 10}%")
 
 
-def measures(
+def layer_sets(
     snapshots: Sequence[Snapshot], layer: Layers, *, split: bool = False, pool: bool = False
-) -> list[list[Measure]]:
-    """Each run's measures. `split` takes bands apart, and `pool` gives all runs the same labels."""
+) -> list[list[LayerSet]]:
+    """Each run's sets. `split` takes bands apart, and `pool` gives all runs the same labels."""
     single = isinstance(layer, str) or not isinstance(layer, Iterable)
     asked: list[object] = list(layer) if isinstance(layer, Iterable) and not single else [layer]
     if not asked:
@@ -55,36 +55,36 @@ def measures(
     return [_merged(own) for own in found]
 
 
-def _resolve(snapshot: Snapshot, item: object, split: bool) -> list[Measure]:
+def _resolve(snapshot: Snapshot, item: object, split: bool) -> list[LayerSet]:
     last = snapshot.model.layers
     if item is None:
-        return [Measure(snapshot.layer, (snapshot.layer,))]
+        return [LayerSet(snapshot.layer, (snapshot.layer,))]
     if item == "all":
-        return [Measure(layer, (layer,)) for layer in range(last + 1)]
+        return [LayerSet(layer, (layer,)) for layer in range(last + 1)]
     if isinstance(item, str) and item in BANDS:
         layers = band_layers(item, last)
-        return [Measure(n, (n,)) for n in layers] if split else [Measure(item, layers)]
+        return [LayerSet(n, (n,)) for n in layers] if split else [LayerSet(item, layers)]
     if isinstance(item, str) and (depth := _DEPTH.fullmatch(item)):
-        return [Measure(item, (int(float(depth[1]) * last / 100 + 0.5),))]
+        return [LayerSet(item, (int(float(depth[1]) * last / 100 + 0.5),))]
     if not isinstance(item, Integral) and item != "mid+1":
         raise InputError(
             "layer must be a number, a band (early, mid or late), a relative depth such as "
             f"'50%', a list of these, or 'all', not {item!r}."
         )
     layer = resolve_layer(item, last)
-    return [Measure(layer, (layer,))]
+    return [LayerSet(layer, (layer,))]
 
 
-def _by_place(measure: Measure, last: int) -> Measure:
+def _by_place(measure: LayerSet, last: int) -> LayerSet:
     if isinstance(measure.label, str):
         return measure
-    return Measure(band_of(measure.label, last), measure.layers)
+    return LayerSet(band_of(measure.label, last), measure.layers)
 
 
-def _merged(found: list[Measure]) -> list[Measure]:
+def _merged(found: list[LayerSet]) -> list[LayerSet]:
     """One measure a label, so that no pair counts twice in a cell."""
     layers: dict[int | str, set[int]] = {}
     mixed = any(isinstance(measure.label, str) for measure in found)
     for label, own in found:
         layers.setdefault(str(label) if mixed else label, set()).update(own)
-    return [Measure(label, tuple(sorted(own))) for label, own in layers.items()]
+    return [LayerSet(label, tuple(sorted(own))) for label, own in layers.items()]

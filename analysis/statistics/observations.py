@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.learning.timeline import Timeline, timelines
-from nmph_db.analysis.reading import remedies
-from nmph_db.analysis.reading.layers import Measure, band_of, measures
-from nmph_db.analysis.reading.levels import interference_levels, interference_of
-from nmph_db.analysis.reading.pooling import repeated, require_poolable
-from nmph_db.analysis.reading.selection import BUILT_IN, EXTRA_PREFIX, Selection
-from nmph_db.analysis.reading.snapshot import Array, Snapshot
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.interference_levels import interference_levels, interference_of
+from nmph_db.analysis.data.layers import LayerSet, band_of, layer_sets
+from nmph_db.analysis.data.pooling import repeated, require_poolable
+from nmph_db.analysis.data.snapshot import Array, Snapshot
+from nmph_db.analysis.phases.timeline import Timeline, timelines
 from nmph_db.analysis.results import PHASES, Basis
+from nmph_db.analysis.statistics.selection import BUILT_IN, EXTRA_PREFIX, Selection
 from nmph_db.config.grid import format_grid
 from nmph_db.inputs.extras import PREFIX
 from nmph_db.records import CONDITIONS
@@ -31,7 +31,7 @@ class Observations(NamedTuple):
 
 def observe(snapshots: Sequence[Snapshot], selection: Selection) -> Observations:
     by = selection.by
-    measured = measures(snapshots, selection.layer, split="layer" in by, pool=selection.pool)
+    measured = layer_sets(snapshots, selection.layer, split="layer" in by, pool=selection.pool)
     if selection.pool:
         own_bands = selection.layer is None and "band" in by
         require_poolable(snapshots, None if own_bands else measured)
@@ -63,14 +63,14 @@ def observe(snapshots: Sequence[Snapshot], selection: Selection) -> Observations
     return Observations(rows.reset_index(drop=True), basis, details)
 
 
-def _of_run(timeline: Timeline, measured: list[Measure], selection: Selection) -> pd.DataFrame:
+def _of_run(timeline: Timeline, measured: list[LayerSet], selection: Selection) -> pd.DataFrame:
     snapshot = timeline.snapshot
     if len(timeline.grid) == 1:
-        raise remedies.no_longer_grid(snapshot, "repetitions after the first")
+        raise missing_data.no_longer_grid(snapshot, "repetitions after the first")
     controls = CONDITIONS[1:] if selection.all_conditions else filter(None, [selection.baseline])
     conditions = ["paired", *controls]
     if len(conditions) > 1 and not snapshot.config.control:
-        raise remedies.no_controls(snapshot, conditions[1], timeline.grid)
+        raise missing_data.no_controls(snapshot, conditions[1], timeline.grid)
     for condition in conditions:
         snapshot.fetch((n for m in measured for n in m.layers), condition, selection.balanced)
     parts = [
@@ -79,13 +79,13 @@ def _of_run(timeline: Timeline, measured: list[Measure], selection: Selection) -
         for part in _of_measure(timeline, measure, conditions, selection)
     ]
     if not parts:
-        raise remedies.no_controls(snapshot, conditions[1], timeline.grid)
+        raise missing_data.no_controls(snapshot, conditions[1], timeline.grid)
     rows = pd.concat(parts, ignore_index=True)
     return rows.join(_traits(snapshot, selection), on="pair_id")
 
 
 def _of_measure(
-    timeline: Timeline, measure: Measure, conditions: list[str], selection: Selection
+    timeline: Timeline, measure: LayerSet, conditions: list[str], selection: Selection
 ) -> Iterator[pd.DataFrame]:
     snapshot, last = timeline.snapshot, timeline.snapshot.model.layers
     similarity = {c: snapshot.similarity(measure.layers, c, selection.balanced) for c in conditions}

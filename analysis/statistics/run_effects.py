@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from nmph_db.analysis.inference.estimates import NO_VARIANCE, cell_means
+from nmph_db.analysis.statistics.estimates import NO_VARIANCE, cell_means
 
 
 def pooled_means(

@@ -9,10 +9,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nmph_db.analysis.learning.pins import Pin, PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Rules, Threshold, boundaries
-from nmph_db.analysis.reading import remedies
-from nmph_db.analysis.reading.snapshot import Array, Mask, Snapshot, basis_of
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.snapshot import Array, Mask, Snapshot, basis_of
+from nmph_db.analysis.phases.pinned_phases import Pin, PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Rules, Threshold, boundaries
 from nmph_db.analysis.results import PHASES, Basis
 from nmph_db.config.grid import LONG_GRID, fitting, format_grid, parse_grid
 
@@ -81,12 +81,12 @@ def _timeline(
     snapshot: Snapshot, asked: Sequence[int] | None, pin: Pin | None, rules: Rules
 ) -> Timeline:
     if asked and (absent := set(asked) - set(snapshot.config.grid)):
-        raise remedies.no_repetitions(snapshot, absent)
+        raise missing_data.no_repetitions(snapshot, absent)
     grid = list(asked or _latest_measured_grid(snapshot))
     whole = _have(snapshot, grid)
     counted = whole & snapshot.own
     if not counted.any():
-        raise remedies.no_rows(snapshot, "trials on the whole grid")
+        raise missing_data.no_rows(snapshot, "trials on the whole grid")
     accuracy = snapshot.correct[counted][:, np.searchsorted(snapshot.grid, grid)].mean(axis=0)
     warnings = [] if pin else rules.doubts(grid, accuracy)
     if not asked and len(grid) < len(snapshot.grid):

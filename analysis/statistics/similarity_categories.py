@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.inference.estimates import cell_means, number_cells
-from nmph_db.analysis.inference.group_change import change
-from nmph_db.analysis.learning.phase_tables import phases as phases_of
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions
-from nmph_db.analysis.reading.observations import observe
-from nmph_db.analysis.reading.selection import Selection
-from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.analysis.data.snapshot import Runs, read
+from nmph_db.analysis.phases.phase_tables import phases as phases_of
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions
 from nmph_db.analysis.results import entry_point, in_order
+from nmph_db.analysis.statistics.estimates import cell_means, number_cells
+from nmph_db.analysis.statistics.group_change import change
+from nmph_db.analysis.statistics.observations import observe
+from nmph_db.analysis.statistics.selection import Selection
 
 
 @entry_point

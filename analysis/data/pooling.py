@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from nmph_db.analysis.reading.layers import Measure, band_of
-from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.data.layers import LayerSet, band_of
+from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.errors import InputError
 
 
@@ -22,7 +22,7 @@ def require_same_metric(snapshots: Sequence[Snapshot], remedy: str) -> None:
 
 
 def require_poolable(
-    snapshots: Sequence[Snapshot], measured: Sequence[Sequence[Measure]] | None
+    snapshots: Sequence[Snapshot], measured: Sequence[Sequence[LayerSet]] | None
 ) -> None:
     """`measured` is None when each run's own layer is used and bands are kept apart."""
     apart = "They can be analysed side by side, without pooling."

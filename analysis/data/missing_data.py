@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
-from nmph_db.analysis.reading.snapshot import Snapshot
+from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.config.grid import LONG_GRID, fitting, format_grid
 from nmph_db.errors import MissingDataError
 

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_share
-from nmph_db.analysis.inference.group_change import change
-from nmph_db.analysis.learning.timeline import Repetitions
-from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.analysis.data.snapshot import Runs, read
+from nmph_db.analysis.phases.timeline import Repetitions
 from nmph_db.analysis.results import entry_point
+from nmph_db.analysis.statistics.group_change import change
 
 EFFECTS = ("differentiation", "integration")
 _KEYS = ["run", "phase", "layer", "similarity_group"]

@@ -5,17 +5,17 @@ from __future__ import annotations
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_choice, check_flags
-from nmph_db.analysis.inference.estimates import Criteria, number_cells
-from nmph_db.analysis.inference.group_change import repetitions_of
-from nmph_db.analysis.inference.two_lines import TwoLines, two_lines
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions
-from nmph_db.analysis.reading.layers import Layers
-from nmph_db.analysis.reading.observations import observe
-from nmph_db.analysis.reading.selection import By, Selection, split_by
-from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.snapshot import Runs, read
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions
 from nmph_db.analysis.results import POOLED, entry_point, in_order
+from nmph_db.analysis.statistics.estimates import Criteria, number_cells
+from nmph_db.analysis.statistics.group_change import repetitions_of
+from nmph_db.analysis.statistics.observations import observe
+from nmph_db.analysis.statistics.selection import By, Selection, split_by
+from nmph_db.analysis.statistics.two_lines import TwoLines, two_lines
 
 _LEADING = ["n", "breakpoint", "slope_low", "slope_high", "p", "q", "is_u", "differentiates"]
 

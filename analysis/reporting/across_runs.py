@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from nmph_db.analysis.data.layers import band_of
+from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.analysis.figures import (
     accuracy,
     change_by_group,
@@ -13,13 +15,11 @@ from nmph_db.analysis.figures import (
     interference,
     shapes,
 )
-from nmph_db.analysis.inference import (
-    group_change,
-    shape,
-)
-from nmph_db.analysis.reading.layers import band_of
-from nmph_db.analysis.reading.snapshot import Snapshot
 from nmph_db.analysis.reporting.item import Item
+from nmph_db.analysis.statistics import (
+    group_change,
+    u_shape,
+)
 
 
 def across_runs(snapshots: Sequence[Snapshot]) -> Iterator[Item]:
@@ -89,7 +89,7 @@ def _pooled() -> Iterator[Item]:
         "groups",
         {**pool, "identical": False},
     )
-    yield Item("u_shape_pooled", "Pooled two-lines test", shape.u_shape, "change", pool)
+    yield Item("u_shape_pooled", "Pooled two-lines test", u_shape.u_shape, "change", pool)
     yield Item(
         "categories_pooled",
         "Pooled similarity categories (Fig. 10)",

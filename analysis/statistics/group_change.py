@@ -7,16 +7,16 @@ from dataclasses import asdict
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags
-from nmph_db.analysis.inference.estimates import Criteria, cell_means, number_cells
-from nmph_db.analysis.inference.run_effects import pooled_means
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions
-from nmph_db.analysis.reading.layers import Layers
-from nmph_db.analysis.reading.observations import observe
-from nmph_db.analysis.reading.selection import By, Selection, split_by
-from nmph_db.analysis.reading.snapshot import Runs, Snapshot, read
+from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions
 from nmph_db.analysis.results import POOLED, Basis, entry_point, in_order
+from nmph_db.analysis.statistics.estimates import Criteria, cell_means, number_cells
+from nmph_db.analysis.statistics.observations import observe
+from nmph_db.analysis.statistics.run_effects import pooled_means
+from nmph_db.analysis.statistics.selection import By, Selection, split_by
 from nmph_db.errors import MissingDataError
 
 _STATISTICS = ["n", "mean", "sem", "t", "p", "q", "effect", "ci_low", "ci_high", "df"]

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags
-from nmph_db.analysis.inference.estimates import NO_VARIANCE, Criteria
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions
-from nmph_db.analysis.reading.layers import Layers
-from nmph_db.analysis.reading.observations import observe
-from nmph_db.analysis.reading.selection import Selection
-from nmph_db.analysis.reading.snapshot import Runs, read
+from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.snapshot import Runs, read
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions
 from nmph_db.analysis.results import POOLED, entry_point, in_order
+from nmph_db.analysis.statistics.estimates import NO_VARIANCE, Criteria
+from nmph_db.analysis.statistics.observations import observe
+from nmph_db.analysis.statistics.selection import Selection
 
 TERMS = ("intercept", "similarity", "interference", "similarity:interference")
 _STATISTICS = ["estimate", "se", "ci_low", "ci_high", "t", "p"]

@@ -9,8 +9,8 @@ import pandas as pd
 import scipy
 from numpy.typing import NDArray
 
-from nmph_db.analysis.inference.estimates import NO_VARIANCE, cell_means
-from nmph_db.analysis.reading.snapshot import Array, Mask
+from nmph_db.analysis.data.snapshot import Array, Mask
+from nmph_db.analysis.statistics.estimates import NO_VARIANCE, cell_means
 
 MIN_PAIRS = 12
 SPLINE_DF = 10

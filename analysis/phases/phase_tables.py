@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_share, check_whole
-from nmph_db.analysis.learning.pins import PinnedPhases
-from nmph_db.analysis.learning.rules import THRESHOLD, Rules, Threshold
-from nmph_db.analysis.learning.timeline import Repetitions, Timeline, timelines
-from nmph_db.analysis.reading.snapshot import Array, Runs, read
+from nmph_db.analysis.data.snapshot import Array, Runs, read
+from nmph_db.analysis.phases.pinned_phases import PinnedPhases
+from nmph_db.analysis.phases.rules import THRESHOLD, Rules, Threshold
+from nmph_db.analysis.phases.timeline import Repetitions, Timeline, timelines
 from nmph_db.analysis.results import PHASES, entry_point
 
 

@@ -1,0 +1,1 @@
+"""Reading runs: snapshots, layers, groups, and what to say when data is missing."""

@@ -1,1 +1,0 @@
-"""The course of learning: phases and their boundaries."""

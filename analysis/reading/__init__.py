@@ -1,1 +1,0 @@
-"""Reading runs: snapshots, layers, and the observations that every test starts from."""

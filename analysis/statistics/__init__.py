@@ -1,0 +1,1 @@
+"""Observations, and the tests that are made on them."""
