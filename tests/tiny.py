@@ -23,6 +23,55 @@ ARCHITECTURES = {
     "gpt_neox": SHAPE | {"num_attention_heads": 4, "max_position_embeddings": 512},
     "bloom": {"hidden_size": 32, "n_layer": 4, "n_head": 4},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 4, "state_size": 4},
+    "gemma4_text": SHAPE
+    | ATTENTION
+    | {
+        "head_dim": 8,
+        "global_head_dim": 8,
+        "sliding_window": 8,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "num_kv_shared_layers": 2,
+        "hidden_size_per_layer_input": 8,
+    },
+    "mistral3": {
+        "text_config": SHAPE | ATTENTION | {"model_type": "mistral", "head_dim": 8},
+        "vision_config": {"model_type": "pixtral", "num_attention_heads": 2}
+        | SHAPE
+        | {"num_hidden_layers": 1, "image_size": 28, "patch_size": 14},
+    },
+    "mixtral": SHAPE | ATTENTION | {"num_local_experts": 4},
+    "opt": {  # as OPT-350m, whose last layer is narrower than the others
+        "hidden_size": 32,
+        "word_embed_proj_dim": 16,
+        "do_layer_norm_before": False,
+        "ffn_dim": 64,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 4,
+        "max_position_embeddings": 512,
+    },
+    "mpt": {"d_model": 32, "n_heads": 4, "n_layers": 4, "max_seq_len": 64},
+    "gemma3n_text": SHAPE
+    | ATTENTION
+    | {
+        "head_dim": 8,
+        "num_kv_shared_layers": 0,
+        "hidden_size_per_layer_input": 8,
+        "laurel_rank": 4,
+        "activation_sparsity_pattern": [0.0] * 4,
+    },
+    "deepseek_v4": {
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "head_dim": 16,
+        "q_lora_rank": 8,
+        "o_lora_rank": 8,
+        "o_groups": 2,
+        "moe_intermediate_size": 16,
+        "n_routed_experts": 8,
+        "index_n_heads": 2,
+        "index_head_dim": 16,
+    },
     "bert": SHAPE | {"num_attention_heads": 4},
 }
 
@@ -42,25 +91,32 @@ def make_tokenizer():
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")
 
 
-def make_model(folder, architecture="llama", seed=0, **overrides):
+def make_model(folder, architecture="llama", seed=0, stored="float32", **overrides):
     """Save a model in `folder`. Its embedding table has five rows with no token."""
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
+    import transformers
 
     tokenizer = make_tokenizer()
     ids = {"vocab_size": len(tokenizer) + 5, "bos_token_id": 0, "eos_token_id": 1}
-    config = AutoConfig.for_model(architecture, **ARCHITECTURES[architecture] | ids | overrides)
-    kind = AutoModelForMaskedLM if architecture == "bert" else AutoModelForCausalLM
-    model = kind.from_config(config)
+    options = dict(ARCHITECTURES[architecture])
+    if "hidden_size_per_layer_input" in options:
+        ids["vocab_size_per_layer_input"] = ids["vocab_size"]
+    if "text_config" in options:
+        options["text_config"] = options["text_config"] | ids | overrides
+    else:
+        options |= ids | overrides
+    config = transformers.AutoConfig.for_model(architecture, **options)
+    kind = {"bert": "MaskedLM", "mistral3": "ImageTextToText"}.get(architecture, "CausalLM")
+    model = getattr(transformers, f"AutoModelFor{kind}").from_config(config)
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
         # Wide weights, and norms that are not all ones, so that a wrong mask or norm shows.
         for name, weight in model.named_parameters():
             noise = torch.randn(weight.shape, generator=generator)
-            if weight.ndim == 2 and "A_log" not in name:
+            if weight.ndim in (2, 3) and "conv" not in name and "A_log" not in name:
                 weight.copy_(0.15 * noise)
             elif weight.ndim == 1:
                 weight.copy_(0.1 * noise + (name.endswith("weight") and architecture != "gemma2"))
-    model.save_pretrained(folder)
+    model.to(getattr(torch, stored)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
@@ -41,16 +42,26 @@ class TokenTable:
         self._pieces = pieces
 
     @cached_property
-    def _ids(self) -> dict[str, int]:
-        # Of two ids with one text the higher wins: SentencePiece's byte fallbacks come first.
-        return {self.texts[token_id]: token_id for token_id in sorted(self.texts)}
+    def _ids(self) -> dict[str, list[int]]:
+        ids = defaultdict(list)
+        for token_id, text in self.texts.items():
+            ids[text].append(token_id)
+        return dict(ids)
 
     def find(self, text: str) -> int | None:
         """The id of a token. Bare text means the token with a leading space if no other exists."""
         for spelling in _spellings(text):
             if spelling in self._ids:
-                return self._ids[spelling]
+                return self._choose(spelling, self._ids[spelling])
         return None
+
+    def _choose(self, text: str, ids: list[int]) -> int:
+        """Of ids with one text, the tokenizer's own choice. The other is a byte fallback."""
+        if len(ids) == 1:
+            return ids[0]
+        plain = text.replace(SPACE_MARK, " ").replace(NUL_MARK, "\0")
+        # Failing that, the higher: byte fallbacks come early in a vocabulary.
+        return max(set(ids).intersection(self._pieces(plain)) or ids)
 
     def agrees(self, token_id: int, text: str) -> bool:
         """Whether text can stand for an id, allowing for what a spreadsheet does to text."""

@@ -72,7 +72,9 @@ class Forward:
             inputs["position_ids"] = layout.positions[None]
         pieces = [] if logits_at is None else self._pieces(len(logits_at))
         if self._trims_logits:
-            inputs["logits_to_keep"] = 1 if logits_at is None else logits_at[pieces[0]]
+            # Never a count, for which Gemma-4 would drop the other positions from its last blocks.
+            first = tokens.new_zeros(1) if logits_at is None else logits_at[pieces[0]]
+            inputs["logits_to_keep"] = first
         kept: dict[int, Tensor] = {}
 
         def keep(layer: int, states: Tensor) -> None:

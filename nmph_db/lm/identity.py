@@ -2,23 +2,49 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+)
 from transformers.models.auto import modeling_auto
 from transformers.utils import logging as transformers_logging
 
 from nmph_db.errors import ModelError, NmphError
 from nmph_db.lm import vocabulary
-from nmph_db.lm.source import Source, first_line
+from nmph_db.lm.folder import CONFIG, read_json
+from nmph_db.lm.hub import first_line
+from nmph_db.lm.source import Source
 from nmph_db.records import Ints, ModelInfo
+
+# The names under which configs give their context length, most common first.
+_LIMIT_KEYS = (
+    "max_position_embeddings",
+    "n_positions",
+    "max_seq_len",
+    "max_target_positions",
+    "max_sequence_length",
+    "max_seq_length",
+    "model_max_length",
+    "context_length",
+    "seq_length",
+    "seq_len",
+    "n_ctx",
+)
+# The names under which they give a number of parallel residual streams.
+_STREAM_KEYS = ("altup_num_inputs", "hc_mult")
 
 
 @dataclass(frozen=True)
@@ -63,15 +89,16 @@ def loading(name: str) -> Iterator[None]:
 
 def identify(source: Source) -> Identity:
     with loading(source.name):
-        config = AutoConfig.from_pretrained(source.name, **source.load_options)
-        _require_causal(source.name, config)
-        tokenizer = AutoTokenizer.from_pretrained(source.name, **source.load_options)
+        folder = source.folder()
+        config = read_config(source.name, folder)
+        # With mistral-common installed, the default would be a tokenizer with other methods.
+        tokenizer = AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=False, mistral_format=False
+        )
         if not tokenizer.encode("a", add_special_tokens=False):
             raise ModelError(f"{source.name} has no tokenizer files.")
-        with torch.device("meta"):
-            outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
         text = config.get_text_config()
-        bos_id, bos_source = _bos(source.name, tokenizer, text)
+        bos_id, bos_source = _bos(source.name, tokenizer, text, read_json(folder / CONFIG))
         spelling = json.dumps(sorted(tokenizer.get_vocab().items()))
         info = ModelInfo(
             name=source.name,
@@ -80,8 +107,8 @@ def identify(source: Source) -> Identity:
             layers=text.num_hidden_layers,
             hidden_size=text.hidden_size,
             vocab_size=text.vocab_size,
-            parameters=outline.num_parameters(),
-            max_positions=getattr(text, "max_position_embeddings", None),
+            parameters=outline(config).num_parameters(),
+            max_positions=_max_positions(text),
             sliding_window=getattr(text, "sliding_window", None),
             tokenizer_hash=hashlib.sha256(spelling.encode()).hexdigest(),
             bos_id=bos_id,
@@ -90,31 +117,71 @@ def identify(source: Source) -> Identity:
     return Identity(source, info, tokenizer)
 
 
+def read_config(name: str, folder: Path) -> Any:
+    """The model's config, if the experiment can use such a model."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    _require_causal(name, config)
+    if any(getattr(config.get_text_config(), key, 1) > 1 for key in _STREAM_KEYS):
+        raise several_streams(name)
+    return config
+
+
+def several_streams(name: str) -> ModelError:
+    return ModelError(
+        f"{name} keeps several hidden vectors for each token at each layer, in parallel streams. "
+        "The experiment compares one vector a token, so it cannot use this model."
+    )
+
+
+def model_class(config: Any) -> Any:
+    """A wrapper that also reads images, such as Mistral-3, runs on text alone."""
+    is_causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    return AutoModelForCausalLM if is_causal else AutoModelForImageTextToText
+
+
+def outline(config: Any) -> Any:
+    """The model's modules and shapes, with no values."""
+    with torch.device("meta"):
+        return model_class(config).from_config(
+            copy.deepcopy(config), trust_remote_code=False, attn_implementation="eager"
+        )
+
+
 def _require_causal(name: str, config: Any) -> None:
-    kind = config.model_type
+    kind, causal = config.model_type, modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    reads_images = kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     if getattr(config, "is_encoder_decoder", False):
         found = "an encoder-decoder model"
     elif masked and not getattr(config, "is_decoder", False):
         found = "an encoder model"
-    elif kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
-        found = "not a causal language model"
-    else:
+    elif kind in causal or (reads_images and config.get_text_config().model_type in causal):
         return
+    elif reads_images:
+        found = "an image-and-text model whose text part Transformers does not offer by itself"
+    else:
+        found = "not a causal language model"
     raise ModelError(
         f"{name} ({kind}) is {found}. The experiment needs a causal language model, such as "
         "HuggingFaceTB/SmolLM2-135M."
     )
 
 
-def _bos(name: str, tokenizer: Any, config: Any) -> tuple[int, str]:
+def _max_positions(config: Any) -> int | None:
+    limits = (getattr(config, key, None) for key in _LIMIT_KEYS)
+    return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
+
+
+def _bos(name: str, tokenizer: Any, text: Any, written: dict[str, Any]) -> tuple[int, str]:
+    """`written` is config.json itself, without the ids that a config's class has by default."""
+    written = written | (written.get("text_config") or {})
     for origin, token in (
         ("tokenizer", tokenizer.bos_token_id),
-        ("config", getattr(config, "bos_token_id", None)),
+        ("config", written.get("bos_token_id")),
         ("eos", tokenizer.eos_token_id),
-        ("eos", getattr(config, "eos_token_id", None)),
+        ("eos", written.get("eos_token_id")),
     ):
         first = token[0] if isinstance(token, list) and token else token
-        if isinstance(first, int) and 0 <= first < config.vocab_size:
+        if isinstance(first, int) and 0 <= first < text.vocab_size:
             return first, origin
     raise ModelError(f"{name} has neither a BOS nor an EOS token to start a prompt with.")

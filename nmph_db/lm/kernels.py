@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 ATTENTION_BLOCK = 128
+KEY_BLOCKS = 8
 
 Replacements = dict[nn.Module, Callable[..., Any]]
 
@@ -79,11 +80,34 @@ def causal_attention(query: Tensor, key: Tensor, value: Tensor, scale: float) ->
     future = torch.full((ATTENTION_BLOCK, ATTENTION_BLOCK), -torch.inf).triu(1)[:, None]
     for start in range(0, length, ATTENTION_BLOCK):
         stop = min(length, start + ATTENTION_BLOCK)
+        own_future = future[: stop - start, :, : stop - start]
         for row, head in itertools.product(range(batch), range(key_heads)):
-            scores = product(queries[row, head, start:stop], key[row, head, :stop])
-            scores[:, :, start:] += future[: stop - start, :, : stop - start]
-            output[row, start:stop, head] = product(scores.softmax(-1), value[row, head, :stop].T)
+            output[row, start:stop, head] = _attend_block(
+                queries[row, head, start:stop],
+                key[row, head, :stop],
+                value[row, head, :stop],
+                own_future,
+            )
     return output.flatten(2, 3).transpose(1, 2)
+
+
+def _attend_block(queries: Tensor, keys: Tensor, values: Tensor, future: Tensor) -> Tensor:
+    """Keys go in spans, because oneDNN keeps memory for every shape that it has multiplied."""
+    span = KEY_BLOCKS * ATTENTION_BLOCK
+    outputs, tops = [], []
+    for start in range(0, len(keys), span):
+        scores = product(queries, keys[start : start + span])
+        if start + span >= len(keys):
+            scores[:, :, -len(future) :] += future
+        weights = scores.softmax(-1)
+        outputs.append(product(weights, values[start : start + span].T))
+        if len(keys) > span:  # the top score has the top weight, which gives the softmax's divisor
+            tops.append((scores.amax(-1), weights.amax(-1)))
+    if not tops:
+        return outputs[0]
+    top_scores, top_weights = (torch.stack(part) for part in zip(*tops, strict=True))
+    totals = (top_scores - top_scores.amax(0)).exp() / top_weights
+    return (torch.stack(outputs) * (totals / totals.sum(0))[..., None]).sum(0)
 
 
 def _gated_mlp(mlp: Any, x: Tensor) -> Tensor:

@@ -9,21 +9,20 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.utils.import_utils import is_peft_available
 
 from nmph_db.errors import InputError, ModelError
 from nmph_db.lm import attention, kernels
-from nmph_db.lm.identity import identify, loading
+from nmph_db.lm.folder import ADAPTER_CONFIG, adapter_refusal
+from nmph_db.lm.hub import first_line
+from nmph_db.lm.identity import identify, loading, model_class, read_config
 from nmph_db.lm.model import LanguageModel
 from nmph_db.lm.precision import full_precision, require_full_precision
-from nmph_db.lm.source import first_line, locate_pinned
+from nmph_db.lm.probe import Probe
+from nmph_db.lm.source import locate_pinned
 from nmph_db.records import ModelInfo
 
 logger = logging.getLogger(__name__)
-
-# The largest error of a hidden state, relative to its length, that a fast path may show.
-TOLERANCES = {torch.float32: 2e-4, torch.float16: 0.02, torch.bfloat16: 0.1}
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -49,20 +48,24 @@ def load_network(info: ModelInfo, dtype: str, device: torch.device) -> Any:
     """The pinned Transformers model, exactly as the library runs it."""
     require_full_precision(device)
     source = locate_pinned(info.name, info.commit_hash)
-    found = identify(source).info
-    if (found.tokenizer_hash, found.bos_id) != (info.tokenizer_hash, info.bos_id):
+    if identify(source).info.tokenizer_hash != info.tokenizer_hash:
         raise ModelError(f"The tokenizer of {info.name} is not the one that the run was made with.")
     with loading(info.name):
-        config = AutoConfig.from_pretrained(source.name, **source.load_options).get_text_config()
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            source.name,
+        folder = source.folder(with_weights=True)
+        if (folder / ADAPTER_CONFIG).exists():
+            if is_peft_available():  # Transformers would apply it
+                raise adapter_refusal(info.name)
+            logger.warning("%s runs without the adapter that lies beside its weights.", info.name)
+        config = read_config(info.name, folder)
+        caps_scores = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+        loaded: Any = model_class(config).from_pretrained(
+            folder,
             dtype=getattr(torch, dtype),
             # Only eager attention applies Gemma-2's cap on the scores.
-            attn_implementation="eager"
-            if getattr(config, "attn_logit_softcapping", None)
-            else None,
+            attn_implementation="eager" if caps_scores else None,
+            use_kernels=False,  # they would come from the hub, unpinned
+            trust_remote_code=False,
             output_loading_info=True,
-            **source.load_options,
         )
         network, report = loaded
         if missing := sorted(report["missing_keys"]):
@@ -80,7 +83,7 @@ def load(info: ModelInfo, dtype: str, device: torch.device) -> LanguageModel:
 def with_fast_paths(network: Any, info: ModelInfo) -> LanguageModel:
     model = LanguageModel(network, info)
     with loading(info.name), full_precision(model.device):
-        probe = _Probe(model)
+        probe = Probe(model)
         paths: dict[str, Callable[[ExitStack], None]] = {
             "reading layers by hooks": partial(_use_hooks, model),
             "sharing prefixes": partial(_use_branch_attention, model),
@@ -133,49 +136,3 @@ def _replace(replacements: kernels.Replacements, undo: ExitStack) -> None:
     for module, forward in replacements.items():
         module.forward = forward
         undo.callback(delattr, module, "forward")
-
-
-class _Probe:
-    """A few short prompts, with what plain passes give for them."""
-
-    FORKS = (2, 6, 6)
-
-    def __init__(self, model: LanguageModel) -> None:
-        self.model = model
-        info = model.info
-        tokens = [(info.vocab_size * step) // 13 for step in range(1, 12)]
-        self.trunk = model.ids([[info.bos_id, *tokens[:5]]])
-        self.branches = model.ids(tokens[5:]).view(1, 3, 2)
-        with torch.inference_mode():
-            plain = [
-                model.network(
-                    input_ids=torch.cat([self.trunk[:, :fork], self.branches[:, index]], 1),
-                    output_hidden_states=True,
-                    use_cache=False,
-                )
-                for index, fork in enumerate(self.FORKS)
-            ]
-        if len(plain[0].hidden_states) != info.layers + 1:
-            raise ModelError(f"{info.name} does not report one hidden state for each layer.")
-        by_layer = zip(*(output.hidden_states for output in plain), strict=True)
-        self.expected = [torch.cat([states[:, -2:] for states in layer], 1) for layer in by_layer]
-        self.expected.append(torch.stack([output.logits[:, -2] for output in plain], 1))
-        if not all(values.isfinite().all() for values in self.expected):
-            raise ModelError(f"{info.name} gives non-finite activations in {model.network.dtype}.")
-        if not self._close(*(output.hidden_states[-1][:, :6] for output in plain[1:])):
-            raise ModelError(f"{info.name} is not causal: later tokens change earlier states.")
-
-    def check(self) -> None:
-        model = self.model
-        states, logits = model.read_branches(
-            self.trunk, self.branches, self.FORKS, model.all_layers, logits_at=(0, 2, 4)
-        )
-        assert logits is not None
-        pairs = zip([*states, logits], self.expected, strict=True)
-        if not all(self._close(found, expected) for found, expected in pairs):
-            raise ArithmeticError("it differs from a plain pass")
-
-    def _close(self, found: Tensor, expected: Tensor) -> bool:
-        error = (found.float() - expected.float()).norm(dim=-1)
-        allowed = TOLERANCES[self.model.network.dtype] * expected.float().norm(dim=-1)
-        return bool((error <= allowed).all())

@@ -6,6 +6,7 @@ import gc
 import logging
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from torch import Tensor
 
 from nmph_db.errors import ComputeError
 from nmph_db.lm.attention import Layout
+from nmph_db.lm.embeddings import EmbeddingTable, token_tables
 from nmph_db.lm.forward import Forward, Judge, Reading, Reduce, keep_all
 from nmph_db.records import ModelInfo
 
@@ -24,6 +26,17 @@ logger = logging.getLogger(__name__)
 # Tokens in one pass. A CPU is fastest when a pass stays in its cache.
 CPU_BATCH_TOKENS = 1100
 GPU_BATCH_TOKENS = 8192
+
+_OUT_OF_MEMORY = (
+    "out of memory",  # CUDA and MPS
+    "_alloc_failed",  # cuBLAS, cuDNN and cuSOLVER
+    "_allocation_failed",  # cuDNN 9
+    "invalid buffer size",  # MPS
+    "can't allocate memory",  # the CPU's allocator on Linux and macOS
+    "not enough memory",  # the same on Windows
+    "cannot allocate memory",  # mapping a file
+    "bad_alloc",
+)
 
 Result = TypeVar("Result")
 
@@ -47,7 +60,7 @@ class LanguageModel:
     def release(self) -> None:
         """Give back the memory, even while an interrupted call's traceback refers to the model."""
         del self.network, self.forward
-        self.__dict__.pop("_embedding_table", None)
+        self.__dict__.pop("_token_tables", None)
         release_memory()
 
     def ids(self, values: Any) -> Tensor:
@@ -134,34 +147,28 @@ class LanguageModel:
         self, prompt: Sequence[int], layer: int, measure: Callable[[Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
         """A number measured on one layer's states, and its gradient by the last token's one-hot."""
-        leaves = []
+        leaves: dict[Any, Tensor] = {}
 
         def make_leaf(module: object, args: object, embedded: Tensor) -> Tensor:
-            leaves.append(embedded.detach().requires_grad_())
-            return leaves[-1].clone()  # some models go on to change it in place
+            leaves[module] = embedded.detach().requires_grad_()
+            return leaves[module].clone()  # some models go on to change it in place
 
-        embedding = self.network.get_input_embeddings()
-        with torch.inference_mode(False), torch.enable_grad():
-            with embedding.register_forward_hook(make_leaf):
-                states = self.forward(self.ids([prompt]), slice(None), [layer]).layers[0]
+        tables = self._token_tables
+        with torch.inference_mode(False), torch.enable_grad(), ExitStack() as hooks:
+            for embedding in tables:
+                hooks.enter_context(embedding.register_forward_hook(make_leaf))
+            states = self.forward(self.ids([prompt]), slice(None), [layer]).layers[0]
             value = measure(states[0])
-            (gradient,) = torch.autograd.grad(value, leaves[0])
-        table, scale = self._embedding_table
-        direction = gradient[0, -1].float() * scale
-        return value.detach(), torch.cat([rows.float() @ direction for rows in table.split(16384)])
+            gradients = torch.autograd.grad(value, list(leaves.values()), materialize_grads=True)
+        by_table = [
+            tables[embedding].along(gradient[0, -1].float())
+            for embedding, gradient in zip(leaves, gradients, strict=True)
+        ]
+        return value.detach(), torch.stack(by_table).sum(0)
 
     @cached_property
-    def _embedding_table(self) -> tuple[Tensor, Tensor]:
-        """A table and a factor that give what the embedding module puts out. Gemma's scales."""
-        embedding = self.network.get_input_embeddings()
-        everything = torch.arange(len(embedding.weight), device=self.device)
-        probe = everything[:: max(1, len(everything) // 64)]
-        put_out, stored = embedding(probe).float(), embedding.weight[probe].float()
-        scale = put_out.norm() / stored.norm()
-        tolerance = 8 * torch.finfo(embedding.weight.dtype).eps
-        if (put_out - scale * stored).norm() <= tolerance * put_out.norm():
-            return embedding.weight, scale
-        return embedding(everything), torch.ones_like(scale)
+    def _token_tables(self) -> dict[Any, EmbeddingTable]:
+        return token_tables(self.forward)
 
     def passes_for(self, lengths: Sequence[int]) -> list[list[int]]:
         """Which prompts, by index, may be read from one pass over the longest of them."""
@@ -212,9 +219,9 @@ class LanguageModel:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    signs = ("out of memory", "can't allocate memory")
+    """Most of torch's libraries report it as a plain `RuntimeError`, each in its own words."""
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        sign in str(error) for sign in signs
+        sign in str(error).lower() for sign in _OUT_OF_MEMORY
     )
 
 

@@ -2,16 +2,17 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from nmph_db.errors import ModelError
+from nmph_db.lm import hub
+from nmph_db.lm.folder import CONFIG, weight_files
 
 CONTENT_HASH = "sha256:"
 MODEL_PATH_VARIABLE = "NMPH_MODEL_PATH"
-_WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin")
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,12 @@ class Source:
     name: str
     commit_hash: str
 
-    @property
-    def load_options(self) -> dict[str, Any]:
-        revision = (
-            {} if self.commit_hash.startswith(CONTENT_HASH) else {"revision": self.commit_hash}
-        )
-        return {"trust_remote_code": False, **revision}
+    def folder(self, *, with_weights: bool = False) -> Path:
+        """Where its config and tokenizer are, or its weights. What is missing is downloaded."""
+        if self.commit_hash.startswith(CONTENT_HASH):
+            return Path(self.name)
+        fetch = hub.fetch_weights if with_weights else hub.fetch_description
+        return fetch(self.name, self.commit_hash)
 
 
 def locate(name: str, revision: str | None = None) -> Source:
@@ -34,10 +35,10 @@ def locate(name: str, revision: str | None = None) -> Source:
     if folder.is_dir():
         if revision:
             raise ModelError(f"{name} is a local folder, which has no revision {revision!r}.")
-        return Source(str(folder.resolve()), _folder_hash(folder))
+        return Source(str(folder.resolve()), _folder_hash(folder, weight_files(folder)))
     if name.startswith(("/", ".", "~")) or folder.exists():
         raise ModelError(f"There is no model folder at {name}.")
-    return Source(name, _hub_commit(name, revision))
+    return Source(name, hub.commit_of(name, revision))
 
 
 def locate_pinned(name: str, commit_hash: str) -> Source:
@@ -48,7 +49,7 @@ def locate_pinned(name: str, commit_hash: str) -> Source:
     places = [Path(name), *(Path(parent).expanduser() / Path(name).name for parent in elsewhere)]
     folders = [folder for folder in places if folder.is_dir()]
     for folder in folders:
-        if _folder_hash(folder) == commit_hash:
+        if any(_folder_hash(folder, weights) == commit_hash for weights in _hashable(folder)):
             return Source(str(folder), commit_hash)
     if not folders:
         raise ModelError(
@@ -61,12 +62,15 @@ def locate_pinned(name: str, commit_hash: str) -> Source:
     )
 
 
-def _folder_hash(folder: Path) -> str:
-    weights = next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHT_FILES)), [])
-    if not weights or not (folder / "config.json").is_file():
-        raise ModelError(f"{folder} is not a Transformers model: it needs config.json and weights.")
+def _hashable(folder: Path) -> Iterator[list[Path]]:
+    """The weights that are loaded, and then those by which release 0.1 pinned a folder."""
+    yield weight_files(folder)
+    yield sorted(folder.glob("*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+
+
+def _folder_hash(folder: Path, weights: list[Path]) -> str:
     digest = hashlib.sha256()
-    for path in (folder / "config.json", *weights):
+    for path in (folder / CONFIG, *weights):
         try:
             stat = path.stat()
             digest.update(_file_digest(path.resolve(), stat.st_size, stat.st_ctime_ns))
@@ -79,32 +83,3 @@ def _folder_hash(folder: Path) -> str:
 def _file_digest(path: Path, *version: int) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
-
-
-def _hub_commit(name: str, revision: str | None) -> str:
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        path = hf_hub_download(name, "config.json", revision=revision)
-    except errors.GatedRepoError:
-        raise ModelError(
-            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then run "
-            "`hf auth login` or set HF_TOKEN."
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise ModelError(f"The model {name} has no revision {revision!r}.") from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise ModelError(
-            f"There is no model {name!r}, as a folder or on the Hugging Face hub. Check the "
-            "spelling; for a private model, run `hf auth login`."
-        ) from None
-    except (OSError, errors.EntryNotFoundError) as error:
-        raise ModelError(
-            f"Cannot fetch {name!r} from the Hugging Face hub, and it is not in the cache. Check "
-            f"the name, your access and the network. ({first_line(error.__cause__ or error)})"
-        ) from None
-    return Path(path).parent.name  # the cache names each snapshot after its commit
-
-
-def first_line(error: BaseException) -> str:
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)

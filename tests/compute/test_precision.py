@@ -8,6 +8,7 @@ import torch
 
 import nmph_db
 from nmph_db.lm.loading import choose_device
+from nmph_db.lm.precision import full_precision
 from tests.helpers import EVERYTHING, assert_same_results, nmph
 
 
@@ -59,3 +60,49 @@ def test_products_that_stay_rounded_are_refused(model, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: a.half().float().matmul(b))
     finished = nmph("run", model, "--db", tmp_path / "store.db")
     assert (finished.code, "rounded to less than float32" in finished.err) == (1, True)
+
+
+def switches():
+    backends = torch.backends
+    libraries = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
+    libraries += (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn)
+    return [library.fp32_precision for library in libraries]
+
+
+has_switches = pytest.mark.skipif(
+    not hasattr(torch.backends, "fp32_precision"), reason="torch is older than 2.9"
+)
+
+
+@has_switches
+@pytest.mark.parametrize("general", ["none", "tf32", "bf16"])
+def test_convolutions_and_recurrent_layers_keep_every_digit_too(general):
+    with torch.backends.flags(fp32_precision=general):
+        before = switches()
+        with full_precision(torch.device("cpu")):
+            assert switches() == ["ieee"] * 6
+        assert switches() == before
+
+
+@has_switches
+def test_a_setting_that_was_inherited_is_still_inherited_afterwards():
+    torch.backends.cuda.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision = "none"
+    untouched = switches()
+    with torch.backends.flags(fp32_precision="tf32"), full_precision(torch.device("cpu")):
+        pass
+    assert switches() == untouched
+    with torch.backends.flags(fp32_precision="ieee"):
+        assert switches() == ["ieee"] * 6
+
+
+@has_switches
+def test_the_older_flag_for_cublas_comes_back_alone():
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        before = switches()
+        with full_precision(torch.device("cpu")):
+            assert not torch.backends.cuda.matmul.allow_tf32
+        assert torch.backends.cuda.matmul.allow_tf32
+        assert switches()[3] != "tf32" and switches()[:3] == before[:3]
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False

@@ -1,0 +1,160 @@
+"""Unusual models work through every stage, or are refused at load with the true reason."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+import nmph_db
+from nmph_db import ModelError
+from nmph_db.lm import identity, kernels, probe
+from nmph_db.lm.identity import identify
+from nmph_db.lm.loading import load, with_fast_paths
+from nmph_db.lm.model import is_out_of_memory
+from nmph_db.lm.source import locate
+from tests import tiny
+from tests.compute.plain import load_fast
+from tests.helpers import EVERYTHING
+
+CPU = torch.device("cpu")
+
+
+OPT = pytest.param("opt", marks=pytest.mark.xfail(reason="`layer_scales` stacks all layers"))
+
+
+@pytest.mark.parametrize("name", ["gemma4_text", "mistral3", "mixtral", OPT, "mpt"])
+@pytest.mark.parametrize("options", [{}, {"metric": "standardized", "layer": 3}], ids=str)
+def test_every_stage_agrees_with_plain_passes(tiny_models, tmp_path, name, options):
+    options = EVERYTHING | {"per_group": 1, "max_steps": 3, "patience": 3} | options
+    run = nmph_db.connect(tmp_path / "store.db").run(tiny_models(name), progress=False, **options)
+    assert len(run.trials()) and len(run.trajectory()) and len(run.interference())
+    assert run.verify(samples=4).passed
+
+
+@pytest.mark.parametrize("name", ["gemma4_text", "mistral3", "opt"])
+def test_they_get_the_fast_paths(tiny_models, name):
+    fast_paths = load_fast(tiny_models(name)).fast_paths
+    assert fast_paths[:2] == ["reading layers by hooks", "sharing prefixes"]
+
+
+@pytest.mark.parametrize("layer", [0, 1, 4])
+def test_the_gradient_goes_through_gemma_4s_embeddings_per_layer(tiny_models, layer):
+    folder, prompt = tiny_models("gemma4_text"), [0, 300, 410]
+
+    def similarity(states):
+        return torch.cosine_similarity(states[1], states[2], dim=0)
+
+    decoder = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").model
+    everything = torch.arange(decoder.config.vocab_size)
+    one_hot = torch.eye(len(everything))[prompt].requires_grad_()
+    output = decoder(
+        inputs_embeds=(one_hot @ decoder.embed_tokens(everything))[None],
+        per_layer_inputs=(one_hot @ decoder.embed_tokens_per_layer(everything)).view(1, 3, 4, -1),
+        output_hidden_states=True,
+    )
+    similarity(output.hidden_states[layer][0]).backward()
+    _, gradient = load_fast(folder).token_gradient(prompt, layer, similarity)
+    np.testing.assert_allclose(gradient, one_hot.grad[2], atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["gemma3n_text", "deepseek_v4"])
+def test_parallel_streams_are_refused_by_the_config_or_else_by_the_states(
+    tiny_models, monkeypatch, name
+):
+    with pytest.raises(ModelError, match="several hidden vectors for each token"):
+        identify(locate(tiny_models(name)))
+    monkeypatch.setattr(identity, "_STREAM_KEYS", ())
+    info = identify(locate(tiny_models(name))).info
+    with pytest.raises(ModelError, match="several hidden vectors for each token"):
+        load(info, "float32", CPU)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"),
+    [("bert", "an encoder model"), ("t5", "encoder-decoder"), ("qwen2_vl", "image-and-text")],
+)
+def test_other_kinds_of_model_are_named(model, tmp_path, kind, reason):
+    folder = shutil.copytree(model, tmp_path / "model")
+    AutoConfig.for_model(kind).save_pretrained(folder)
+    with pytest.raises(ModelError, match=reason):
+        identify(locate(str(folder)))
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "limit"),
+    [
+        ("mpt", {}, 64),
+        ("gpt2", {}, 512),
+        ("mistral3", {}, 512),
+        ("bloom", {}, None),
+        ("bloom", {"seq_length": 2048}, 2048),
+        ("mamba", {"max_position_embeddings": -1}, None),
+    ],
+)
+def test_the_context_length_under_any_key(tiny_models, tmp_path, name, written, limit):
+    path = shutil.copytree(tiny_models(name), tmp_path / "model") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | written))
+    assert identify(locate(str(path.parent))).info.max_positions == limit
+
+
+def test_a_run_that_stored_no_context_length_still_loads(tiny_models):
+    stored = replace(identify(locate(tiny_models("mpt"))).info, max_positions=None)
+    assert load(stored, "float32", CPU).info == stored
+
+
+def test_a_model_with_much_rounding_noise_keeps_its_fast_paths(tmp_path, monkeypatch, caplog):
+    # As in Pythia, a large offset shared by all keys leaves few digits for their differences.
+    folder = tiny.make_model(tmp_path, "gpt2")
+    info = identify(locate(folder)).info
+
+    def fast_paths():
+        network = AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
+        for block in network.transformer.h:
+            block.attn.c_attn.bias[32:64] = 20_000
+        return with_fast_paths(network, info).fast_paths
+
+    assert "sharing prefixes" in fast_paths() and "runs without" not in caplog.text
+    monkeypatch.setattr(probe, "NOISE_MULTIPLE", 0)
+    assert "sharing prefixes" not in fast_paths()
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
+def test_long_attention_by_onednn_is_exact_and_has_few_shapes(monkeypatch):
+    """oneDNN keeps memory for each shape, so their number and size must not grow with length."""
+    monkeypatch.setattr(kernels, "ATTENTION_BLOCK", 8)
+    shapes, product = set(), kernels.product
+
+    def noting(x, weight):
+        shapes.add((x.shape, weight.shape))
+        return product(x, weight)
+
+    monkeypatch.setattr(kernels, "product", noting)
+    counts = []
+    for length in (131, 515):
+        query, key, value = 3 * torch.randn(3, 1, 2, length, 4, generator=torch.manual_seed(0))
+        found = kernels.causal_attention(query, key[:, :1], value[:, :1], 0.5)
+        scores = (query.double() @ key[:, :1].double().mT * 0.5).masked_fill(
+            torch.ones(length, length).triu(1).bool(), -torch.inf
+        )
+        np.testing.assert_allclose(found, scores.softmax(-1) @ value[:, :1].double(), atol=3e-5)
+        counts.append(len(shapes))
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    ("message", "is_memory"),
+    [
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("Invalid buffer size: 18.63 GB", True),
+        ("DefaultCPUAllocator: not enough memory: you tried to allocate 8 bytes.", True),
+        ("MPS backend out of memory (MPS allocated: 9.01 GB)", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+    ],
+)
+def test_each_librarys_words_for_lack_of_memory(message, is_memory):
+    assert is_out_of_memory(RuntimeError(message)) == is_memory
