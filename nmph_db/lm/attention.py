@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -20,10 +20,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import causal_mask_function
 
-from nmph_db.lm import kernels
-
 NAME = "nmph_branches"
-NAME_WITH_ONEDNN = "nmph_branches_onednn"
 _SCORES_PER_HEAD = 2**20
 
 
@@ -102,7 +99,6 @@ def attend(
     attention_mask: Visibility,
     scaling: float | None = None,
     softcap: float | None = None,
-    onednn: bool = False,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Takes batch × head × token × dimension; returns it with tokens before heads."""
@@ -110,11 +106,7 @@ def attend(
     layout = attention_mask.layout
     split = query.shape[2] if layout is None else layout.trunk
     q, k, v = (tensor[:, :, :split] for tensor in (query, key, value))
-    plain = softcap is None and attention_mask.is_causal(split)
-    if onednn and plain and split > kernels.ATTENTION_BLOCK:
-        parts = [kernels.causal_attention(q, k, v, scale)]
-    else:
-        parts = [_attend_trunk(q, k, v, attention_mask, scale, softcap)]
+    parts = [_attend_trunk(q, k, v, attention_mask, scale, softcap)]
     if layout is not None:
         parts += _attend_branches(query, key, value, attention_mask, layout, scale, softcap)
     parts = [part.transpose(1, 2) for part in parts]
@@ -189,6 +181,4 @@ def _attend_branches(
 
 
 AttentionInterface.register(NAME, attend)
-AttentionInterface.register(NAME_WITH_ONEDNN, partial(attend, onednn=True))
-for name in (NAME, NAME_WITH_ONEDNN):
-    AttentionMaskInterface.register(name, Visibility)
+AttentionMaskInterface.register(NAME, Visibility)

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from nmph_db.lm import compact
 from nmph_db.lm.forward import Forward
-
-_ROWS_AT_ONCE = 16384
 
 
 class EmbeddingTable(NamedTuple):
@@ -20,7 +19,8 @@ class EmbeddingTable(NamedTuple):
     def along(self, direction: Tensor) -> Tensor:
         """Every token's embedding times `direction`."""
         scaled = direction * self.scale
-        return torch.cat([rows.float() @ scaled for rows in self.rows.split(_ROWS_AT_ONCE)])
+        slices = self.rows.split(compact.rows_at_once(self.rows))
+        return torch.cat([rows.float() @ scaled for rows in slices])
 
 
 @torch.inference_mode()
@@ -52,5 +52,5 @@ def _table_of(embedding: Any) -> EmbeddingTable:
     scale = put_out.norm() / stored.norm()
     tolerance = 8 * torch.finfo(embedding.weight.dtype).eps
     if (put_out - scale * stored).norm() <= tolerance * put_out.norm():
-        return EmbeddingTable(embedding.weight, scale)
+        return EmbeddingTable(compact.as_stored(embedding.weight), scale)
     return EmbeddingTable(embedding(everything), torch.ones_like(scale))

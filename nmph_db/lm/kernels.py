@@ -1,14 +1,14 @@
-"""Faster float32 arithmetic on a CPU.
+"""Faster float32 linear layers on a CPU.
 
-torch's default matrix product, Intel's MKL, runs at under half the rate of the oneDNN library that
-torch also ships on AMD processors with AVX-512. These replacements read the model's own weights, so
-they need no more memory.
+On AMD processors with AVX-512, torch's default matrix product, Intel's MKL, is slower than the
+oneDNN library that torch also ships. oneDNN keeps memory for each shape of weight that it has seen,
+so it is never given keys or values, whose shapes grow with the prompt.
 """
 
-import itertools
 import platform
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-ATTENTION_BLOCK = 128
-KEY_BLOCKS = 8
+from nmph_db.lm import compact
 
-Replacements = dict[nn.Module, Callable[..., Any]]
+MOST_PACKED_BYTES = 2**29
+_PACKED_ROWS = 1024
+
+_last_position_only = ContextVar("last_position_only", default=False)
 
 
 def suits(network: Any) -> bool:
@@ -36,114 +38,80 @@ def prefers_onednn() -> bool:
     return bool(torch.backends.mkldnn.is_available() and not mkl_is_faster)
 
 
-def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
-    """`x @ weight.T + bias`, and then an activation."""
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, then, [], "")
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias`."""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return result
 
 
-class _DifferentiableProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.weight = weight
-        return product(x, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return product(gradient.contiguous(), context.weight.T), None, None
-
-
-def _linear(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
-    compute: Any = _DifferentiableProduct.apply if x.requires_grad else product
-    result: Tensor = compute(x, weight, bias)
-    return result
+@contextmanager
+def last_position_only() -> Iterator[None]:
+    """Let backward passes leave out earlier positions, which the last token cannot influence."""
+    token = _last_position_only.set(True)
+    try:
+        yield
+    finally:
+        _last_position_only.reset(token)
 
 
-def linear_layers(network: nn.Module) -> Replacements:
-    found: Replacements = {}
-    for module in network.modules():
-        if type(module) is nn.Linear:
-            found[module] = partial(_linear, module.weight, module.bias)
-        elif type(module) is Conv1D:
-            found[module] = partial(_linear, module.weight.T, module.bias)
-    return found
+class _Linear:
+    """A linear layer's `forward`, by oneDNN. `weight` is outputs × inputs."""
 
-
-def causal_attention(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    """Attention on batch × head × token × dimension, a block of queries at a time."""
-    batch, _, length, _ = query.shape
-    key_heads = key.shape[1]
-    # The query heads that share a key head are multiplied with it together.
-    queries = (query * scale).unflatten(1, (key_heads, -1)).transpose(2, 3).contiguous()
-    key, value = key.contiguous(), value.contiguous()
-    output = query.new_empty(batch, length, key_heads, queries.shape[3], value.shape[3])
-    future = torch.full((ATTENTION_BLOCK, ATTENTION_BLOCK), -torch.inf).triu(1)[:, None]
-    for start in range(0, length, ATTENTION_BLOCK):
-        stop = min(length, start + ATTENTION_BLOCK)
-        own_future = future[: stop - start, :, : stop - start]
-        for row, head in itertools.product(range(batch), range(key_heads)):
-            output[row, start:stop, head] = _attend_block(
-                queries[row, head, start:stop],
-                key[row, head, :stop],
-                value[row, head, :stop],
-                own_future,
+    def __init__(self, weight: Tensor, bias: Tensor | None, pack: bool) -> None:
+        self.is_compact = isinstance(weight, compact.CompactTensor)
+        self.weight, self.bias = compact.as_stored(weight), bias
+        self.operand = self.weight
+        if pack:
+            self.operand = torch.ops.mkldnn._reorder_linear_weight(
+                weight.contiguous(), _PACKED_ROWS
             )
-    return output.flatten(2, 3).transpose(1, 2)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        differentiable: Any = _Differentiable.apply
+        result: Tensor = differentiable(x, self) if x.requires_grad else self.forward(x)
+        return result
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.is_compact:
+            return compact.linear(x, self.weight, self.bias, product)
+        return product(x, self.operand, self.bias)
+
+    def backward(self, gradient: Tensor) -> Tensor:
+        if not self.is_compact:
+            return gradient @ self.weight
+        rows = compact.rows_at_once(self.weight)
+        slices = zip(gradient.split(rows, -1), self.weight.split(rows), strict=True)
+        return torch.stack([part @ weight.float() for part, weight in slices]).sum(0)
 
 
-def _attend_block(queries: Tensor, keys: Tensor, values: Tensor, future: Tensor) -> Tensor:
-    """Keys go in spans, because oneDNN keeps memory for every shape that it has multiplied."""
-    span = KEY_BLOCKS * ATTENTION_BLOCK
-    outputs, tops = [], []
-    for start in range(0, len(keys), span):
-        scores = product(queries, keys[start : start + span])
-        if start + span >= len(keys):
-            scores[:, :, -len(future) :] += future
-        weights = scores.softmax(-1)
-        outputs.append(product(weights, values[start : start + span].T))
-        if len(keys) > span:  # the top score has the top weight, which gives the softmax's divisor
-            tops.append((scores.amax(-1), weights.amax(-1)))
-    if not tops:
-        return outputs[0]
-    top_scores, top_weights = (torch.stack(part) for part in zip(*tops, strict=True))
-    totals = (top_scores - top_scores.amax(0)).exp() / top_weights
-    return (torch.stack(outputs) * (totals / totals.sum(0))[..., None]).sum(0)
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, layer: _Linear) -> Tensor:
+        # Only batch × position × dimension says where the last position is.
+        context.layer, context.last_only = layer, _last_position_only.get() and x.ndim == 3
+        return layer.forward(x)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        if not context.last_only:
+            return context.layer.backward(gradient), None
+        last = context.layer.backward(gradient[:, -1])  # one row is twice as fast as three
+        return nn.functional.pad(last[:, None], (0, 0, gradient.shape[1] - 1, 0)), None
 
 
-def _gated_mlp(mlp: Any, x: Tensor) -> Tensor:
-    gate = nn.functional.silu(mlp.gate_proj(x), inplace=True)
-    result: Tensor = mlp.down_proj(gate.mul_(mlp.up_proj(x)))
-    return result
-
-
-def _gated_mlp_by_onednn(mlp: Any, x: Tensor) -> Tensor:
-    gate = product(x, mlp.gate_proj.weight, mlp.gate_proj.bias, "swish")
-    return product(
-        gate.mul_(product(x, mlp.up_proj.weight, mlp.up_proj.bias)),
-        mlp.down_proj.weight,
-        mlp.down_proj.bias,
-    )
-
-
-def _rms_norm(norm: Any, x: Tensor) -> Tensor:
-    length: Tensor = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    scale = length.square_().div_(x.shape[-1]).add_(norm.variance_epsilon).rsqrt_()
-    return (x * scale).mul_(norm.weight)
-
-
-def fused_layers(network: Any, onednn: bool) -> Replacements:
-    """Llama-style blocks with fewer trips through memory. Gradients take the model's own code."""
-    config = network.config
-    if config.model_type not in ("llama", "mistral", "qwen2") or config.hidden_act != "silu":
-        return {}
-
-    def unless_differentiating(fused: Callable[..., Tensor], module: Any, x: Tensor) -> Any:
-        return type(module).forward(module, x) if x.requires_grad else fused(module, x)
-
-    gated_mlp = _gated_mlp_by_onednn if onednn else _gated_mlp
+def linear_layers(network: Any) -> dict[nn.Module, Callable[[Tensor], Tensor]]:
+    packed = set() if compact.is_compact(network) else set(worth_packing(network))
     return {
-        module: partial(unless_differentiating, fused, module)
-        for module in network.modules()
-        for suffix, fused in (("MLP", gated_mlp), ("RMSNorm", _rms_norm))
-        if type(module).__name__.endswith(suffix)
+        layer: _Linear(
+            layer.weight.T if type(layer) is Conv1D else layer.weight, layer.bias, layer in packed
+        )
+        for layer in network.modules()
+        if type(layer) in (nn.Linear, Conv1D)
     }
+
+
+def worth_packing(network: Any) -> list[Any]:
+    """A small model's layers, which run faster from a second copy in oneDNN's own layout."""
+    head = network.get_output_embeddings()
+    layers = [m for m in network.modules() if type(m) in (nn.Linear, Conv1D) and m is not head]
+    return layers if 4 * sum(layer.weight.numel() for layer in layers) <= MOST_PACKED_BYTES else []

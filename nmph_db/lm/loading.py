@@ -6,13 +6,14 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from transformers.utils.import_utils import is_peft_available
 
 from nmph_db.errors import InputError, ModelError
-from nmph_db.lm import attention, kernels
+from nmph_db.lm import attention, compact, kernels
 from nmph_db.lm.folder import ADAPTER_CONFIG, adapter_refusal
 from nmph_db.lm.hub import first_line
 from nmph_db.lm.identity import identify, loading, model_class, read_config
@@ -20,6 +21,7 @@ from nmph_db.lm.model import LanguageModel
 from nmph_db.lm.precision import full_precision, require_full_precision
 from nmph_db.lm.probe import Probe
 from nmph_db.lm.source import locate_pinned
+from nmph_db.lm.weights import Checkpoint, choose_weights, footprint
 from nmph_db.records import ModelInfo
 
 logger = logging.getLogger(__name__)
@@ -44,40 +46,63 @@ def device_label(device: torch.device) -> str:
     )
 
 
-def load_network(info: ModelInfo, dtype: str, device: torch.device) -> Any:
-    """The pinned Transformers model, exactly as the library runs it."""
+def load(info: ModelInfo, dtype: str, device: torch.device, weights: str = "auto") -> LanguageModel:
+    return with_fast_paths(load_network(info, dtype, device, weights), info)
+
+
+def load_reference(info: ModelInfo, device: torch.device) -> LanguageModel:
+    """The float32 model in the least memory, to compare a half-precision run with."""
+    weights = "full" if footprint(info, download=True).compact_bytes is None else "compact"
+    return load(info, "float32", device, weights)
+
+
+def load_network(info: ModelInfo, dtype: str, device: torch.device, weights: str = "auto") -> Any:
+    """The pinned Transformers model as the library runs it, but for any widening of weights."""
     require_full_precision(device)
     source = locate_pinned(info.name, info.commit_hash)
     if identify(source).info.tokenizer_hash != info.tokenizer_hash:
         raise ModelError(f"The tokenizer of {info.name} is not the one that the run was made with.")
     with loading(info.name):
         folder = source.folder(with_weights=True)
-        if (folder / ADAPTER_CONFIG).exists():
-            if is_peft_available():  # Transformers would apply it
-                raise adapter_refusal(info.name)
-            logger.warning("%s runs without the adapter that lies beside its weights.", info.name)
         config = read_config(info.name, folder)
-        caps_scores = getattr(config.get_text_config(), "attn_logit_softcapping", None)
-        loaded: Any = model_class(config).from_pretrained(
-            folder,
-            dtype=getattr(torch, dtype),
-            # Only eager attention applies Gemma-2's cap on the scores.
-            attn_implementation="eager" if caps_scores else None,
-            use_kernels=False,  # they would come from the hub, unpinned
-            trust_remote_code=False,
-            output_loading_info=True,
+        checkpoint = Checkpoint(folder, config)
+        held = choose_weights(info.name, checkpoint.footprint, dtype, device, weights)
+        if dtype != "float32":
+            return _read(info.name, folder, config, dtype=getattr(torch, dtype)).to(device)
+        # By default all of a block's experts are multiplied, and so widened, at once.
+        options = {"experts_implementation": "eager"} if held == "compact" else {}
+        with checkpoint.keeping_matrices_as_stored():
+            network = _read(info.name, folder, config, dtype=torch.float32, **options)
+        network.to(device)
+        if held == "compact":
+            logger.info("%s has compact weights.", info.name)
+            compact.widen_on_use(network)
+        else:
+            compact.widen_now(network)
+        return network
+
+
+def _read(name: str, folder: Path, config: Any, **options: Any) -> Any:
+    if (folder / ADAPTER_CONFIG).exists():
+        if is_peft_available():  # Transformers would apply it
+            raise adapter_refusal(name)
+        logger.warning("%s runs without the adapter that lies beside its weights.", name)
+    caps_scores = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+    network, report = model_class(config).from_pretrained(
+        folder,
+        # Only eager attention applies Gemma-2's cap on the scores.
+        attn_implementation="eager" if caps_scores else None,
+        use_kernels=False,  # they would come from the hub, unpinned
+        trust_remote_code=False,
+        output_loading_info=True,
+        **options,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ModelError(
+            f"{name} lacks {len(missing)} weights of a causal language model, such as "
+            f"{missing[0]}, which would be random."
         )
-        network, report = loaded
-        if missing := sorted(report["missing_keys"]):
-            raise ModelError(
-                f"{info.name} lacks {len(missing)} weights of a causal language model, such as "
-                f"{missing[0]}, which would be random."
-            )
-        return network.to(device).eval().requires_grad_(False)
-
-
-def load(info: ModelInfo, dtype: str, device: torch.device) -> LanguageModel:
-    return with_fast_paths(load_network(info, dtype, device), info)
+    return network.eval().requires_grad_(False)
 
 
 def with_fast_paths(network: Any, info: ModelInfo) -> LanguageModel:
@@ -88,11 +113,8 @@ def with_fast_paths(network: Any, info: ModelInfo) -> LanguageModel:
             "reading layers by hooks": partial(_use_hooks, model),
             "sharing prefixes": partial(_use_branch_attention, model),
         }
-        if kernels.suits(model.network):
-            if onednn := kernels.prefers_onednn():
-                paths["oneDNN products"] = partial(_use_onednn, model)
-            if fused := kernels.fused_layers(model.network, onednn):
-                paths["fused blocks"] = partial(_replace, fused)
+        if kernels.suits(network) and kernels.prefers_onednn():
+            paths["oneDNN products"] = partial(_use_onednn, model)
         for name, turn_on in paths.items():
             with ExitStack() as undo:
                 try:
@@ -122,17 +144,11 @@ def _use_branch_attention(model: LanguageModel, undo: ExitStack) -> None:
 
 
 def _use_onednn(model: LanguageModel, undo: ExitStack) -> None:
-    _replace(kernels.linear_layers(model.network), undo)
-    if model.shares_trunks:
-        _set(model.network.config, "_attn_implementation", attention.NAME_WITH_ONEDNN, undo)
+    for layer, forward in kernels.linear_layers(model.network).items():
+        layer.forward = forward
+        undo.callback(delattr, layer, "forward")
 
 
 def _set(target: object, name: str, value: object, undo: ExitStack) -> None:
     undo.callback(setattr, target, name, getattr(target, name))
     setattr(target, name, value)
-
-
-def _replace(replacements: kernels.Replacements, undo: ExitStack) -> None:
-    for module, forward in replacements.items():
-        module.forward = forward
-        undo.callback(delattr, module, "forward")

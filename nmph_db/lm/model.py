@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nmph_db.errors import ComputeError
+from nmph_db.lm import compact, kernels
 from nmph_db.lm.attention import Layout
 from nmph_db.lm.embeddings import EmbeddingTable, token_tables
 from nmph_db.lm.forward import Forward, Judge, Reading, Reduce, keep_all
@@ -49,6 +50,7 @@ class LanguageModel:
         self.info = info
         self.device: torch.device = network.device
         self.forward = Forward(network, info.layers)
+        self.weights = "compact" if compact.is_compact(network) else "full"
         self.shares_trunks = False
         self.fast_paths: list[str] = []
         self.batch_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
@@ -157,6 +159,7 @@ class LanguageModel:
         with torch.inference_mode(False), torch.enable_grad(), ExitStack() as hooks:
             for embedding in tables:
                 hooks.enter_context(embedding.register_forward_hook(make_leaf))
+            hooks.enter_context(kernels.last_position_only())
             states = self.forward(self.ids([prompt]), slice(None), [layer]).layers[0]
             value = measure(states[0])
             gradients = torch.autograd.grad(value, list(leaves.values()), materialize_grads=True)

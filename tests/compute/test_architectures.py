@@ -123,26 +123,21 @@ def test_a_model_with_much_rounding_noise_keeps_its_fast_paths(tmp_path, monkeyp
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
-def test_long_attention_by_onednn_is_exact_and_has_few_shapes(monkeypatch):
-    """oneDNN keeps memory for each shape, so their number and size must not grow with length."""
-    monkeypatch.setattr(kernels, "ATTENTION_BLOCK", 8)
-    shapes, product = set(), kernels.product
+def test_onednn_is_given_no_weight_that_grows_with_the_prompt(model, monkeypatch):
+    """It keeps memory for each shape, which would make memory quadratic."""
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
+    fast, shapes, product = load_fast(model), set(), kernels.product
 
-    def noting(x, weight):
-        shapes.add((x.shape, weight.shape))
-        return product(x, weight)
+    def noting(x, weight, *rest):
+        shapes.add(weight.shape)
+        return product(x, weight, *rest)
 
     monkeypatch.setattr(kernels, "product", noting)
     counts = []
-    for length in (131, 515):
-        query, key, value = 3 * torch.randn(3, 1, 2, length, 4, generator=torch.manual_seed(0))
-        found = kernels.causal_attention(query, key[:, :1], value[:, :1], 0.5)
-        scores = (query.double() @ key[:, :1].double().mT * 0.5).masked_fill(
-            torch.ones(length, length).triu(1).bool(), -torch.inf
-        )
-        np.testing.assert_allclose(found, scores.softmax(-1) @ value[:, :1].double(), atol=3e-5)
+    for length in (3, 500):
+        fast.read_positions(fast.ids([[300] * length]), [length - 1], fast.all_layers)
         counts.append(len(shapes))
-    assert counts[0] == counts[1]
+    assert 0 < counts[0] == counts[1]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,108 @@
+"""Float32 weights that are kept in half precision, and widened as they are used.
+
+Widening is exact, so the arithmetic and the values are those of full weights. It happens below
+autograd, which therefore keeps only the compact weight for the backward pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+aten = torch.ops.aten
+
+# The values widened at once. On a CPU they stay in its cache until they are multiplied.
+CPU_SLICE = 2**21
+GPU_SLICE = 2**26
+
+_LOOKUPS = {aten.embedding, aten.index, aten.index_select}
+
+Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+class CompactTensor(Tensor):
+    """A read-only float32 tensor, as far as any model can tell."""
+
+    stored: Tensor
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __new__(cls, stored: Tensor) -> CompactTensor:
+        with torch.inference_mode(False):  # a view must be of the same kind as its base
+            tensor: CompactTensor = Tensor._make_wrapper_subclass(
+                cls, stored.shape, stored.stride(), dtype=torch.float32, device=stored.device
+            )
+        tensor.stored = stored
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, function: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
+        options, kind = options or {}, function.overloadpacket
+        if (result := function.decompose(*arguments, **options)) is not NotImplemented:
+            return result
+        first, *rest = arguments
+        if isinstance(first, cls):
+            if function._schema.is_mutable:
+                raise NotImplementedError("the model changes its weights, so it needs full ones")
+            if function.is_view and function is not aten.view.dtype:
+                return tree_map_only(Tensor, cls, function(first.stored, *rest, **options))
+            if kind in _LOOKUPS:
+                return function(first.stored, *rest, **options).float()
+        elif kind is aten.mm and not options:
+            return linear(first, rest[0].stored.T, None)
+        elif kind is aten.addmm and first.ndim == 1 and isinstance(rest[1], cls) and not options:
+            return linear(rest[0], rest[1].stored.T, first)
+        arguments, options = tree_map_only(cls, lambda t: t.stored.float(), (arguments, options))
+        return function(*arguments, **options)
+
+
+def linear(
+    x: Tensor, stored: Tensor, bias: Tensor | None, multiply: Linear = nn.functional.linear
+) -> Tensor:
+    """`x @ stored.T + bias` in float32, a slice of the outputs at a time."""
+    rows = rows_at_once(stored)
+    if len(stored) <= rows:
+        return multiply(x, stored.float(), bias)
+    output = x.new_empty(*x.shape[:-1], len(stored))
+    for start in range(0, len(stored), rows):
+        part = slice(start, start + rows)
+        output[..., part] = multiply(x, stored[part].float(), None if bias is None else bias[part])
+    return output
+
+
+def rows_at_once(stored: Tensor) -> int:
+    """A multiple of 64, which is the widest tile of a matrix product."""
+    values = CPU_SLICE if stored.is_cpu else GPU_SLICE
+    return 64 * max(1, values // (64 * stored.shape[1]))
+
+
+def as_stored(weight: Tensor) -> Tensor:
+    return weight.stored if isinstance(weight, CompactTensor) else weight
+
+
+def is_compact(network: nn.Module) -> bool:
+    return any(isinstance(weight, CompactTensor) for weight in network.parameters())
+
+
+def widen_on_use(network: nn.Module) -> None:
+    """Make every half-precision weight a compact one. Tied weights stay tied."""
+    compact = {
+        weight: nn.Parameter(CompactTensor(weight.data), requires_grad=False)
+        for weight in network.parameters()
+        if weight.dtype in (torch.float16, torch.bfloat16)
+    }
+    for module in network.modules():
+        for name, weight in list(module.named_parameters(recurse=False, remove_duplicate=False)):
+            setattr(module, name, compact.get(weight, weight))
+
+
+def widen_now(network: nn.Module) -> None:
+    """One weight at a time, so that both copies of the whole are never held."""
+    for weight in network.parameters():
+        if weight.dtype in (torch.float16, torch.bfloat16):
+            weight.data = weight.data.float()
