@@ -1,10 +1,11 @@
 """Temporary folders that do not outlast a kill for long: the next one made there removes them."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from filelock import FileLock
 
@@ -20,8 +21,13 @@ def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
             with FileLock(lock, blocking=False):
                 pass
             shutil.rmtree(lock.parent)
-    with (
-        TemporaryDirectory(prefix=prefix, dir=parent) as name,
-        FileLock(Path(name) / _LOCK, thread_local=False),
-    ):
-        yield Path(name)
+    folder, maker = Path(mkdtemp(prefix=prefix, dir=parent)), os.getpid()
+    try:
+        # Named only once it is held, or another process could take this folder for abandoned.
+        with FileLock(folder / "new.lock", thread_local=False):
+            with suppress(OSError):  # Windows cannot rename an open file
+                (folder / "new.lock").rename(folder / _LOCK)
+            yield folder
+    finally:
+        if os.getpid() == maker:  # not in a forked child
+            shutil.rmtree(folder, ignore_errors=True)

@@ -11,6 +11,7 @@ import typer
 from nmph_db.cli import admin, compute, demo, lab, results
 from nmph_db.errors import NmphError
 from nmph_db.runner.signals import interrupt_on_termination
+from nmph_db.streams import failure_of, forgiving
 from nmph_db.version import __version__
 
 INTERRUPTED = 130
@@ -44,12 +45,18 @@ def describe(
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
     logger = logging.getLogger("nmph_db")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     interrupt_on_termination()
-    sys.exit(_exit_code())
+    code = _exit_code()
+    failure = failure_of(sys.stdout)
+    if failure and not isinstance(failure, BrokenPipeError):  # that reader has all that it wants
+        _complain(f"Error: Cannot write the output: {failure.strerror}. The work itself is kept.")
+        code = code or 1
+    sys.exit(code)
 
 
 def _exit_code() -> int:

@@ -21,6 +21,7 @@ from nmph_db.errors import InputError, StoreUnavailableError
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queries import catalog
+from nmph_db.streams import failure_of
 
 app = typer.Typer()
 
@@ -43,8 +44,9 @@ def worker(
     lease: Lease = LEASE_SECONDS,
 ) -> None:
     """Take queued work. Start one for each GPU."""
-    store = open_database(db, create=True)
-    store.work(device=device, run=runs, model=models, until_idle=until_idle, lease=lease)
+    from nmph_db.runner.worker import Assignment, serve
+
+    serve(open_store(db), Assignment(device, None, runs or (), models or (), until_idle, lease))
 
 
 @app.command()
@@ -138,7 +140,7 @@ def status(
         show()
         return
     with suppress(KeyboardInterrupt):
-        while True:
+        while not failure_of(sys.stdout):
             try:
                 show()
             except StoreUnavailableError as error:

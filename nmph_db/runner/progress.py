@@ -13,6 +13,7 @@ from nmph_db.display import duration
 from nmph_db.errors import NmphError
 from nmph_db.store.queue.presence import busy_run_ids
 from nmph_db.store.queue.status import StageProgress, current_stage
+from nmph_db.streams import forgiving
 
 if TYPE_CHECKING:
     from nmph_db.runner.context import RunContext
@@ -87,8 +88,8 @@ class _LogLines:
     seconds_between = 20.0
 
     def show(self, name: str, stage: StageProgress) -> None:
-        clock = time.strftime("%H:%M:%S")
-        print(f"{clock} {name}: {stage.stage} {_counts(stage)}", file=sys.stderr, flush=True)
+        line = f"{time.strftime('%H:%M:%S')} {name}: {stage.stage} {_counts(stage)}"
+        print(line, file=forgiving(sys.stderr), flush=True)
 
     def end(self) -> None:
         """A log needs nothing closed."""
@@ -110,7 +111,7 @@ class _TerminalBar(_LogLines):
                 progress.BarColumn(),
                 progress.TimeElapsedColumn(),
                 progress.TextColumn("{task.fields[counts]}"),
-                console=Console(stderr=True),
+                console=Console(file=forgiving(sys.stderr)),
                 refresh_per_second=2,
                 redirect_stdout=False,
             )
@@ -153,4 +154,4 @@ def running_ipython() -> object | None:
 def _choose_display() -> _LogLines:
     if hasattr(running_ipython(), "kernel"):
         return _NotebookBar()
-    return _TerminalBar() if sys.stderr.isatty() else _LogLines()
+    return _TerminalBar() if forgiving(sys.stderr).isatty() else _LogLines()

@@ -19,10 +19,9 @@ import submitit
 
 from nmph_db.errors import ComputeError, InputError, NmphError
 from nmph_db.runner.launch import login_environment
-from nmph_db.runner.progress import Progress
 from nmph_db.runner.signals import interrupt_on_termination
 from nmph_db.runner.slurm_options import SlurmOptions
-from nmph_db.runner.worker import Assignment, Worker
+from nmph_db.runner.worker import Assignment, serve
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
 
@@ -66,8 +65,11 @@ def check(location: Location, assignment: Assignment) -> None:
 def submit(location: Location, assignment: Assignment, options: SlurmOptions) -> str:
     """Submit the workers, and return the id of their job array."""
     executor = _Executor(options)
-    if not shutil.which("sbatch"):
-        raise InputError("There is no sbatch here. Launch from a Slurm login node, or use --local.")
+    for program in ("sbatch", "srun"):
+        if not shutil.which(program):
+            raise InputError(
+                f"There is no {program} here. Launch from a Slurm login node, or use --local."
+            )
     assignment = replace(assignment, device=assignment.device or options.device)
     count = options.workers
     try:
@@ -108,7 +110,7 @@ def work_in_job(target: str, assignment: Assignment) -> None:
     ours.setLevel(logging.INFO)
     ours.propagate = False
     try:
-        Worker(open_store(target, create=False), assignment, Progress()).work()
+        serve(open_store(target, create=False), assignment)
     except NmphError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
@@ -121,6 +123,8 @@ def _requeue_if_running() -> None:
     """A job that is still running was only warned. Any other is cancelled or requeued already."""
     job = submitit.JobEnvironment().job_id  # with its index, or it could mean the whole array
     ask = ["squeue", "--noheader", "--format=%T", f"--jobs={job}"]
-    if subprocess.run(ask, stdout=subprocess.PIPE, text=True).stdout.split() == ["RUNNING"]:
+    if not (shutil.which("squeue") and shutil.which("scontrol")):
+        logger.warning("This node lacks squeue or scontrol, so job %s cannot requeue itself.", job)
+    elif subprocess.run(ask, stdout=subprocess.PIPE, text=True).stdout.split() == ["RUNNING"]:
         logger.info("Requeueing job %s.", job)
         subprocess.run(["scontrol", "requeue", job])

@@ -64,8 +64,12 @@ class SlurmOptions:
             "array_parallelism": self.workers,
             "stderr_to_stdout": True,
             "wckey": None,
-            # From Slurm 22.05 on, srun does not inherit the job's cores.
-            "srun_args": [f"--cpus-per-task={extras.get('cpus_per_task', self.cpus)}"],
+            "srun_args": [
+                # From Slurm 22.05 on, srun does not inherit the job's cores.
+                f"--cpus-per-task={extras.get('cpus_per_task', self.cpus)}",
+                # It does inherit sbatch's --export, which would strip the script's own variables.
+                "--export=ALL",
+            ],
             "additional_parameters": {"requeue": True, **extras},
         }
 

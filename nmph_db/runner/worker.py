@@ -69,6 +69,18 @@ def check_filters(store: Store, assignment: Assignment) -> None:
             raise InputError(f"No run uses a model named {name!r}. `nmph ls` lists the models.")
 
 
+def serve(store: Store, assignment: Assignment) -> None:
+    """Work as a process of its own, whose exit code must show that work was left undone."""
+    if assignment.until_idle:  # a worker that stays may wait for a run that is yet to be submitted
+        check_filters(store, assignment)
+    worker = Worker(store, assignment, Progress())
+    worker.work()
+    if left := worker.runs_left():
+        raise ComputeError(
+            f"Work is left in {', '.join(left)}, which this worker could not take, as said above."
+        )
+
+
 class Worker:
     def __init__(self, store: Store, assignment: Assignment, progress: Progress) -> None:
         self.store = store
@@ -104,6 +116,11 @@ class Worker:
             with suppress(StoreError):  # the lease then expires, or is found to be a dead one's
                 self.queue.hand_back(sign_off=True)
                 self.store.settle()
+
+    def runs_left(self) -> list[str]:
+        """The runs that this worker left to others, and that still wait for one."""
+        fronts = self.queue.fronts(self._left_to_others) if self._left_to_others else []
+        return [front.run_name for front in fronts if front.claimable]
 
     def _work_while_connected(self) -> None:
         self.queue.expire_dead_holders()

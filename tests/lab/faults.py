@@ -1,10 +1,12 @@
 """Mishaps, each set up inside a child process by calling it."""
 
 import ctypes
+import importlib
 import itertools
 import os
 import resource
 import signal
+import sqlite3
 import sys
 import threading
 import time
@@ -12,11 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import sqlalchemy as sa
 
 from nmph_db import export, host
 from nmph_db.records import Attempt, Outcome, Step
 from nmph_db.runner import stages
 from nmph_db.runner.worker import Worker
+from nmph_db.store.access import sqlite_file
 from nmph_db.store.queue import leases
 from nmph_db.store.queue.leases import Queue
 from nmph_db.store.writing import copying
@@ -164,6 +168,32 @@ class DieInCopy:
 
 
 @dataclass
+class DieInMigration:
+    """SIGKILL after the `nth` statement of a migration that changes anything."""
+
+    nth: int
+
+    def __call__(self):
+        count = itertools.count(1)
+
+        @sa.event.listens_for(sa.Engine, "after_cursor_execute")
+        def after(connection, cursor, statement, *details):
+            changes = ("CREATE", "DROP", "ALTER", "INSERT", "UPDATE", "DELETE", "GRANT")
+            if statement.lstrip().startswith(changes) and next(count) == self.nth:
+                signal.raise_signal(signal.SIGKILL)
+
+
+def die_in_backup():
+    def backup(source, target):
+        def die(*progress):
+            signal.raise_signal(signal.SIGKILL)
+
+        sqlite3.Connection.backup(source, target, pages=10, progress=die)
+
+    sqlite_file.Connection.backup = backup
+
+
+@dataclass
 class Together:
     """Wait until `count` processes have got this far."""
 
@@ -194,6 +224,46 @@ class EnterMounts:
         libc, file_system_state = ctypes.CDLL(None), 0x200  # CLONE_FS
         assert libc.unshare(file_system_state) == 0
         assert libc.setns(os.open(f"/proc/{self.pid}/ns/mnt", os.O_RDONLY), 0) == 0
+
+
+@dataclass
+class BrokenOutput:
+    """Standard output and error lead to a closed `pipe`, a closed `terminal` or a `full` disk."""
+
+    kind: str
+    descriptors: tuple = (1, 2)
+
+    def __call__(self):
+        if self.kind == "full":
+            ours = os.open("/dev/full", os.O_WRONLY)
+        else:
+            theirs, ours = os.pipe() if self.kind == "pipe" else os.openpty()
+        for descriptor in self.descriptors:
+            os.dup2(ours, descriptor)
+        if self.kind == "pipe":
+            os.close(theirs)
+        elif self.kind == "terminal":  # only once the worker has taken it for one
+            plain = stages.compute
+
+            def compute(context, claim):
+                stages.compute = plain
+                os.close(theirs)
+                return plain(context, claim)
+
+            stages.compute = compute
+
+
+@dataclass
+class BecomeUser:
+    uid: int
+
+    def __call__(self):
+        # That user may have no right to the installation, so import what reading needs.
+        for module in ("filelock", "nmph_db.scratch", "sqlalchemy.dialects.sqlite"):
+            importlib.import_module(module)
+        os.setgroups([])
+        os.setgid(self.uid)
+        os.setuid(self.uid)
 
 
 def _signal_in_finaliser(number):

@@ -26,13 +26,14 @@ def directives(*arguments):
 
 @pytest.fixture
 def sbatch(tmp_path, monkeypatch):
-    """Installs a stand-in for sbatch, from the body of a shell script."""
+    """Installs a stand-in for sbatch, from the body of a shell script, and an unused srun."""
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.chdir(tmp_path)
 
     def install(body):
-        (tmp_path / "sbatch").write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / "sbatch").chmod(0o755)
+        for program, script in (("sbatch", body), ("srun", "exit 1")):
+            (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+            (tmp_path / program).chmod(0o755)
 
     return install
 
@@ -120,6 +121,22 @@ def test_what_would_fail_in_every_job_fails_at_once(sbatch, tmp_path):
     finished = nmph("launch", "--partition=typo")
     assert (finished.code, finished.err.count("invalid partition")) == (1, 1)
     assert "every job must run on this machine" in finished.err
+
+
+@pytest.mark.parametrize("workers", ["-n1", "-n2"])
+def test_sbatch_without_srun_is_refused(sbatch, tmp_path, monkeypatch, workers):
+    sbatch("echo Submitted batch job 77")
+    (tmp_path / "srun").unlink()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    nmph_db.connect(tmp_path / "nmph.db")
+    finished = nmph("launch", workers)
+    assert (finished.code, "There is no srun" in finished.err) == (2, True)
+
+
+def test_srun_keeps_the_jobs_environment_whatever_sbatch_exports():
+    script = nmph("launch", "--dry-run", "--db", NOWHERE, "--sbatch=export=NONE").out
+    (srun,) = (line for line in script.splitlines() if line.startswith("srun "))
+    assert "#SBATCH --export=NONE" in script and "--export=ALL" in shlex.split(srun)
 
 
 def test_slurm_options_need_slurm(tmp_path, monkeypatch):

@@ -78,7 +78,8 @@ def test_a_worker_leaves_a_model_that_it_cannot_load_to_others(db, url, models, 
     db.submit(models[0], "far", **QUICK)
     db.submit(models[1], "near", **QUICK)
     hidden = models[0].rename(models[0].with_name("hidden"))
-    said = start("worker", "--until-idle", "--db", url).succeed().err
+    code, _, said = start("worker", "--until-idle", "--db", url).finish()
+    assert (code, "Error: Work is left in far," in said) == (1, True)
     assert said.count("Leaving far to other workers. There is no model folder") == 1
     assert statuses(db) == {"far": "queued", "near": "complete"}
     hidden.rename(models[0])

@@ -77,10 +77,8 @@ def test_reading_never_creates_a_store(empty, tmp_path):
     assert "already" in nmph("db", "upgrade", "--db", empty).out
 
 
-def test_an_older_store_is_upgraded_only_on_request(db, finished, next_release, tmp_path):
+def test_a_migration_can_rebuild_a_parent_table(db, finished, next_release, tmp_path):
     next_release("SELECT 1")
-    with pytest.raises(nmph_db.SchemaError, match=r"older format.*nmph db upgrade"):
-        nmph_db.connect(db.url)
     assert "Upgraded" in nmph("db", "upgrade", "--db", db.url).out
     assert_same_results(nmph_db.connect(db.url)["full"], finished, tolerance=0)
     if not db.url.startswith("postgresql"):
@@ -91,10 +89,11 @@ def test_an_older_store_is_upgraded_only_on_request(db, finished, next_release, 
             )
 
 
-def test_a_failed_upgrade_changes_nothing(db, finished, next_release, monkeypatch):
+def test_a_failed_upgrade_changes_nothing(db, finished, next_release, monkeypatch, tmp_path):
     next_release("SELECT no_such_function()")
     assert nmph("db", "upgrade", "--db", db.url).code == 1
     monkeypatch.undo()
+    assert not list(tmp_path.glob("*.bak"))
     reopened = nmph_db.connect(db.url)
     assert len(reopened.sql("select * from pair_details")) == len(finished.pairs())
 

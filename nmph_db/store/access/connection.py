@@ -8,12 +8,14 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
 
 import sqlalchemy as sa
 
-from nmph_db.errors import PermissionDeniedError
+from nmph_db.errors import PermissionDeniedError, StoreUnavailableError
 from nmph_db.host import user_name
-from nmph_db.store.access.engines import create_engine
+from nmph_db.store.access import sqlite_file
+from nmph_db.store.access.engines import postgresql_engine, sqlite_engine
 from nmph_db.store.access.failures import is_busy, is_driver_error, translate
 from nmph_db.store.access.location import Location
 from nmph_db.store.columns import UtcDateTime
@@ -21,33 +23,53 @@ from nmph_db.store.columns import UtcDateTime
 logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 600.0
+# Whatever the server's defaults, times and floats must arrive exactly and in a form that we read.
+_FORMATS = "SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3"
+
+OPEN_STORES: "weakref.WeakSet[Store]" = weakref.WeakSet()
 
 
 class Store:
-    """Connections to one database. `schema.open_store` makes one and checks its format."""
+    """Connections to one database. `schema.open_store` makes one and checks its format.
 
-    def __init__(self, location: Location, *, read_only: bool = False) -> None:
+    `file` is a SQLite file to use in place of the one that `location` names.
+    """
+
+    def __init__(
+        self, location: Location, *, read_only: bool = False, file: Path | None = None
+    ) -> None:
         self.location = location
         self.read_only = read_only
-        self.is_sqlite = location.path is not None
-        self._reader = create_engine(location, writable=False)
-        self._writer = create_engine(location, writable=True) if self.is_sqlite else self._reader
-        weakref.finalize(self, _dispose, os.getpid(), self._reader, self._writer)
+        self.is_sqlite = location.url is None
+        self._file = file or Path(str(location))
+        if location.url is None:
+            self._reader = sqlite_engine(self._file, writable=False)
+            self._writer = sqlite_engine(self._file, writable=True)
+        else:
+            self._reader = self._writer = postgresql_engine(location.url, location.secrets)
+        weakref.finalize(self, _dispose, self._reader, self._writer)
+        OPEN_STORES.add(self)
 
     def close(self) -> None:
-        _dispose(os.getpid(), self._reader, self._writer)
+        _dispose(self._reader, self._writer)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """One snapshot, which the database itself keeps read-only."""
         with self._connected(self._reader) as connection:
+            state = getattr(connection.connection.driver_connection, "state_at_opening", None)
             connection.exec_driver_sql(
                 "BEGIN"
                 if self.is_sqlite
-                else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
-                "SET LOCAL extra_float_digits = 3"
+                else f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_FORMATS}"
             )
-            yield connection
+            try:
+                yield connection
+            finally:
+                if state is not None and state != sqlite_file.state_of(self._file):
+                    raise StoreUnavailableError(
+                        f"{self.location} changed while it was being read. Try again."
+                    )
 
     @contextmanager
     def write(
@@ -63,7 +85,7 @@ class Store:
                 self._when_unlocked(connection, "BEGIN IMMEDIATE", patience)
             else:
                 connection.exec_driver_sql(
-                    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+                    f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_FORMATS};"
                     f"SET LOCAL idle_in_transaction_session_timeout = {round(idle_seconds * 1000)}"
                 )
             yield connection
@@ -129,10 +151,27 @@ class Store:
             time.sleep(0.02)
 
 
-def _dispose(owner_pid: int, reader: sa.Engine, writer: sa.Engine) -> None:
-    if os.getpid() == owner_pid:  # a forked child must not close its parent's connections
-        reader.dispose()
-        writer.dispose()  # last, because only a writer can fold SQLite's log away
+def _dispose(reader: sa.Engine, writer: sa.Engine) -> None:
+    reader.dispose()
+    writer.dispose()  # last, because only a writer can fold SQLite's log away
+
+
+def _before_fork() -> None:
+    """A child would believe that it holds the file locks of its parent's SQLite connections."""
+    for store in list(OPEN_STORES):
+        if store.is_sqlite:
+            _dispose(store._reader, store._writer)
+
+
+def _after_fork_in_child() -> None:
+    """The parent's connections are not the child's to use or to close."""
+    for store in list(OPEN_STORES):
+        store._reader.dispose(close=False)
+        store._writer.dispose(close=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
 
 
 def is_sqlite(connection: sa.Connection) -> bool:

@@ -2,51 +2,29 @@
 
 import json
 import os
-import sqlite3
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.store.access.location import Location
+from nmph_db.store.access import sqlite_file
 
-BUSY_SECONDS = 5.0
 to_json = partial(json.dumps, separators=(",", ":"), allow_nan=False)
 
 
-def create_engine(location: Location, *, writable: bool) -> sa.Engine:
-    if location.url is not None:
-        return _postgresql_engine(location.url, location.secrets)
-    path = Path(str(location))
+def sqlite_engine(path: Path, *, writable: bool) -> sa.Engine:
+    guest = not writable and sqlite_file.is_guest(path)
     return sa.create_engine(
         "sqlite://",
-        creator=partial(open_sqlite, path, writable=writable),
+        creator=partial(sqlite_file.connect, path, writable=writable, guest=guest),
         # A connection that takes the file for immutable must not outlive its owner's next write.
-        poolclass=sa.QueuePool if os.access(path.parent, os.W_OK) else sa.NullPool,
+        poolclass=sa.NullPool if guest else sa.QueuePool,
         json_serializer=to_json,
     )
 
 
-def open_sqlite(path: Path, *, writable: bool) -> sqlite3.Connection:
-    """A connection on which we issue BEGIN ourselves."""
-    mode = "rwc" if writable else "ro"
-    if not writable and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
-        mode += "&immutable=1"  # an archived store, beside which no lock file can be made
-    connection = sqlite3.connect(
-        f"{path.as_uri()}?mode={mode}",
-        uri=True,
-        timeout=BUSY_SECONDS,
-        isolation_level=None,
-        check_same_thread=False,
-    )
-    connection.execute("PRAGMA foreign_keys = ON")
-    if writable:
-        connection.execute("PRAGMA synchronous = FULL")
-    return connection
-
-
-def _postgresql_engine(url: sa.URL, secrets: dict[str, str]) -> sa.Engine:
+def postgresql_engine(url: sa.URL, secrets: dict[str, str]) -> sa.Engine:
     import psycopg
 
     # Client-side binding sends each statement as one message and prepares nothing. That suits

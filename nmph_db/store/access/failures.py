@@ -14,7 +14,13 @@ from nmph_db.store.access.location import Location
 
 # Lost connections, deadlocks, too many clients, shutdowns, and our own idle timeout.
 _PASSING_STATES = ("08", "40", "53300", "57P", "25P03")
+# An administrator's cancel, statement_timeout, lock_timeout or transaction_timeout.
+_CUT_SHORT_STATES = ("57014", "55P03", "25P04")
 _REFUSED_LOGIN = ("authentication failed", "no password supplied", "pg_hba.conf", "does not exist")
+_NO_PASSWORD_IN_PICKLE = (
+    "\nThis store came from a pickle, which holds no password. Put that in ~/.pgpass, or in "
+    "PGPASSWORD or NMPH_DB_URL before other processes start."
+)
 
 
 def is_driver_error(error: BaseException) -> bool:
@@ -23,6 +29,10 @@ def is_driver_error(error: BaseException) -> bool:
 
 def is_busy(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
 
 
 def translate(error: BaseException, location: Location) -> NmphError:
@@ -35,7 +45,7 @@ def _from_sqlite(error: sqlite3.Error, location: Location) -> NmphError:
     code = getattr(error, "sqlite_errorname", "")
     if code == "SQLITE_NOTADB":
         return SchemaError(f"{location} is not a database, and was left untouched.")
-    if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+    if is_out_of_space(error):
         return StoreFullError(
             f"Cannot write to {location}: {error}. The disk or your quota may be full. What was "
             "committed is safe: free some space, then continue with `nmph resume`."
@@ -57,12 +67,18 @@ def _from_postgresql(error: BaseException, location: Location) -> NmphError:
     state = getattr(error, "sqlstate", None) or ""
     cause = " ".join(str(error).split())
     if state in ("42501", "25006"):
-        remedy = " The store's owner sets rights with `nmph db grant`." * (state == "42501")
+        remedy = " The store's owner sets rights with `nmph db grant`." if state == "42501" else ""
         return PermissionDeniedError(f"PostgreSQL refused: {cause.rstrip('.')}.{remedy}")
     if state == "53100":
         return StoreFullError(f"The server's disk is full: {cause} Free space, then `nmph resume`.")
     if not state and any(sign in cause for sign in _REFUSED_LOGIN):
-        return StoreError(f"Cannot log in to {location}: {cause}")
+        remedy = _NO_PASSWORD_IN_PICKLE if location.password_left_behind else ""
+        return StoreError(f"Cannot log in to {location}: {cause}{remedy}")
+    if state in _CUT_SHORT_STATES:
+        return StoreUnavailableError(
+            f"{location} cut a statement short: {cause.rstrip('.')}. A table may be locked; if "
+            "this keeps happening, ask for a longer timeout."
+        )
     lost = not state and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
     if lost or state.startswith(_PASSING_STATES):
         return StoreUnavailableError(f"Cannot reach {location}: {cause}")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 import sqlalchemy as sa
@@ -24,11 +26,12 @@ _SECRET_PARAMETERS = ("password", "sslpassword")
 
 @dataclass(frozen=True)
 class Location:
-    """`path` for SQLite, else `url`. Printing it never shows a password."""
+    """`path` for SQLite, else `url`. Neither its text nor its pickle holds a password."""
 
     path: Path | None = None
     url: sa.URL | None = None
-    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    secrets: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+    password_left_behind: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
     def parse(cls, target: str | os.PathLike[str] | None) -> Location:
@@ -82,6 +85,9 @@ class Location:
             return self.url.set(host=quote(self.url.host, safe="")).render_as_string()
         return self.url.render_as_string()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.path, self.url, bool(self.secrets) or self.password_left_behind)
+
     def network_filesystem(self) -> str | None:
         """The type of the network mount that holds the SQLite file, if it is on one."""
         if self.path is None:
@@ -91,3 +97,12 @@ class Location:
         mounts = [m for m in psutil.disk_partitions(True) if self.path.is_relative_to(m.mountpoint)]
         nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
         return nearest.fstype if nearest and _NETWORK_FILESYSTEMS.search(nearest.fstype) else None
+
+
+def _unpickle(path: Path | None, url: sa.URL | None, had_password: bool) -> Location:
+    """The password comes from `$NMPH_DB_URL` if that names the same store, and else from libpq."""
+    location = Location(path, url)
+    with suppress(InputError):
+        if (default := Location.parse(None)) == location and default.secrets:
+            return default
+    return replace(location, password_left_behind=had_password)

@@ -7,15 +7,16 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.errors import InputError, SchemaError
-from nmph_db.store.access.connection import Store
-from nmph_db.store.access.engines import open_sqlite
+from nmph_db.errors import InputError, SchemaError, StoreError
+from nmph_db.store.access import sqlite_file, upgrading
+from nmph_db.store.access.connection import OPEN_STORES, Store
+from nmph_db.store.access.grants import keeping_grants
 from nmph_db.store.access.location import Location
 
 logger = logging.getLogger(__name__)
@@ -30,44 +31,123 @@ _ALEMBIC_IN_USE = threading.Lock()  # it keeps its context in module globals
 Target = str | os.PathLike[str] | None
 
 
+class _CurrentStore(Store):
+    """A store that is seen in the current format. It can be pickled, and connects on first use."""
+
+    def __init__(self, location: Location, *, read_only: bool) -> None:
+        super().__init__(location, read_only=read_only)
+        self._checked = False
+        self._copy: upgrading.TemporaryCopy | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.location, self.read_only)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        copy = self._copy
+        if not self._checked or (copy and copy.is_stale()):
+            self.check()
+            copy = self._copy
+        with copy.store.read() if copy else super().read() as connection:
+            yield connection
+
+    def require_writable(self) -> None:
+        super().require_writable()
+        if not self._checked:
+            self.check()
+
+    def close(self) -> None:
+        super().close()
+        if self._copy:
+            self._checked, self._copy = False, None
+
+    def check(self, *, create: bool = False) -> None:
+        """Create, upgrade or copy the store as needed, or say why it cannot be used."""
+        path = self.location.path
+        with closing(Store(self.location, read_only=self.read_only)) as plain:
+            _check_place(plain, create)
+            needs_copy = bool(self.read_only and path and sqlite_file.has_stranded_log(path))
+            if not needs_copy:
+                version = stored_version(plain)
+                if version is None and not create:
+                    raise _no_store(self)
+                if version not in (None, REVISIONS[-1]) and path is None:
+                    raise _older_format(self, version)
+                if version != REVISIONS[-1]:
+                    needs_copy = self.read_only
+                    if not self.read_only:
+                        _create_or_upgrade(plain)
+                if path and not sqlite_file.is_guest(path):
+                    with suppress(StoreError):  # a full disk must not keep a reader out
+                        plain.settle()  # what a killed writer left in the log
+        self._copy = upgrading.TemporaryCopy(self.location, _upgrade_copy) if needs_copy else None
+        self._checked = True
+
+
 def open_store(target: Target, *, read_only: bool = False, create: bool = True) -> Store:
-    """Connect to a store of the current format, making it first if `create` and it is empty."""
-    store = Store(Location.parse(target), read_only=read_only)
-    create = create and not read_only
-    try:
-        _check_file(store, create)
-        version = stored_version(store)
-        if version is None and create:
-            migrate(store, only_if_empty=True)
-            version = stored_version(store)
-        if version is None:
-            raise _no_store(store)
-        if version != REVISIONS[-1]:
-            raise SchemaError(
-                f"{store.location} has the older format {version}; this version of nmph-db uses "
-                f"{REVISIONS[-1]}. Run `nmph db upgrade`."
-            )
-    except BaseException:
-        store.close()
-        raise
+    """Connect to a store, making it first if `create` and it is empty.
+
+    An older SQLite file is backed up and upgraded or, if `read_only`, read through a copy.
+    """
+    store = _CurrentStore(Location.parse(target), read_only=read_only)
+    store.check(create=create and not read_only)
     return store
+
+
+def _unpickle(location: Location, read_only: bool) -> Store:
+    """Does not connect, since an error while unpickling would hang a pool of processes."""
+    for store in list(OPEN_STORES):
+        same = (store.location, store.read_only) == (location, read_only)
+        if same and isinstance(store, _CurrentStore) and store._checked:
+            return store  # with its connections, and its password if the process was forked
+    return _CurrentStore(location, read_only=read_only)
 
 
 def upgrade(target: Target) -> str:
     """Create a store or bring it to the current format, and say what was done."""
     with closing(Store(Location.parse(target))) as store:
-        _check_file(store, create=True)
-        version, head = stored_version(store), REVISIONS[-1]
+        _check_place(store, create=True)
+        outcome = None if stored_version(store) == REVISIONS[-1] else _migrate(store)
+        return outcome or f"{store.location} already has the current format, {REVISIONS[-1]}."
+
+
+def _create_or_upgrade(store: Store) -> None:
+    was_empty = stored_version(store) is None
+    outcome = _migrate(store)
+    if outcome and not was_empty:
+        logger.warning("%s", outcome)
+
+
+def _migrate(store: Store) -> str | None:
+    """Says what was done; None if another process did it first."""
+    location, head = store.location, REVISIONS[-1]
+    with migrating(store) as connection, ExitStack() as stack:
+        version = read_version(connection, location)
         if version == head:
-            return f"{store.location} already has the current format, {head}."
-        if version is None:
-            migrate(store)
-            return f"Created {store.location} with format {head}."
-        path = store.location.path
-        with store.translating():
-            backup = f" The old file is saved as {_back_up(path, version)}." if path else ""
-        migrate(store)
-        return f"Upgraded {store.location} from format {version} to {head}.{backup}"
+            return None
+        outcome = f"Created {location} with format {head}."
+        if version is not None:
+            upgrading.refuse_live_workers(connection, location)
+            outcome = f"Upgraded {location} from format {version} to {head}."
+            if store.is_sqlite:
+                backup = stack.enter_context(upgrading.backed_up(location, version))
+                outcome += f" The old file is saved as {backup}."
+        _run_migrations(connection)
+    return outcome
+
+
+def _upgrade_copy(copy: Store) -> None:
+    version = stored_version(copy)
+    if version is None:
+        raise _no_store(copy)
+    if version != REVISIONS[-1]:
+        logger.info(
+            "%s has the older format %s, so it is read through an upgraded temporary copy. "
+            "`nmph db upgrade` upgrades the file itself.",
+            *(copy.location, version),
+        )
+        with migrating(copy) as connection:
+            _run_migrations(connection)
 
 
 def stored_version(store: Store) -> str | None:
@@ -80,8 +160,7 @@ def stored_version(store: Store) -> str | None:
 
 def read_version(connection: sa.Connection, location: Location) -> str | None:
     inspector = sa.inspect(connection)
-    tables = inspector.get_table_names()
-    if VERSION_TABLE in tables:
+    if VERSION_TABLE in inspector.get_table_names():  # anywhere on PostgreSQL's search path
         version = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
         if version is None or version in REVISIONS:
             return None if version is None else str(version)
@@ -89,7 +168,8 @@ def read_version(connection: sa.Connection, location: Location) -> str | None:
             f"{location} has format {version}, which is newer than this version of nmph-db "
             f"knows ({REVISIONS[-1]}). It was left untouched. Install a newer nmph-db."
         )
-    if tables:
+    # Only the schema that the store would be made in has to be empty.
+    if tables := inspector.get_table_names(inspector.default_schema_name):
         raise SchemaError(
             f"{location} is not an nmph-db store: it holds other tables "
             f"({', '.join(sorted(tables)[:5])}). It was left untouched. Choose an empty database."
@@ -106,30 +186,50 @@ def migrating(store: Store) -> Iterator[sa.Connection]:
     store.pragma("foreign_keys = OFF")
     try:
         with store.write() as connection:
-            if not store.is_sqlite:  # a SQLite writer is alone anyway
+            if store.is_sqlite:  # whose writer is alone anyway
+                yield connection
+            else:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-            yield connection
+                with keeping_grants(connection, VERSION_TABLE):
+                    yield connection
     finally:
         store.close()  # the next connection enforces keys again
 
 
-def migrate(store: Store, *, only_if_empty: bool = False) -> None:
-    """Run the pending migrations."""
+def _run_migrations(connection: sa.Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
-    config = Config()
+    config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    with _ALEMBIC_IN_USE, migrating(store) as connection:
-        if read_version(connection, store.location) is None or not only_if_empty:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+    with _ALEMBIC_IN_USE:
+        command.upgrade(config, "head")
 
 
-def _check_file(store: Store, create: bool) -> None:
-    path = store.location.path
-    if path is None:
-        return
+def _check_place(store: Store, create: bool) -> None:
+    if store.location.path:
+        _check_file(store, store.location.path, create)
+    elif not store.read_only:
+        _check_encoding(store)
+
+
+def _check_encoding(store: Store) -> None:
+    with store.read() as connection:
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding not in ("UTF8", "SQL_ASCII"):  # the latter stores whatever bytes it is given
+        raise SchemaError(
+            f"{store.location} has the encoding {encoding}, which cannot hold a model's tokens. "
+            "Make a database with `createdb --encoding UTF8 --template template0`."
+        )
+
+
+def _check_file(store: Store, path: Path, create: bool) -> None:
+    if sqlite3.sqlite_version_info < sqlite_file.OLDEST_SQLITE:
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and nmph-db needs "
+            f"{'.'.join(map(str, sqlite_file.OLDEST_SQLITE))} or newer. Use a Python from conda "
+            "or uv, or a PostgreSQL store."
+        )
     try:
         exists = path.exists()
     except OSError as error:
@@ -146,6 +246,13 @@ def _check_file(store: Store, create: bool) -> None:
         raise InputError(
             f"Cannot write to {path} or its folder. Choose another path, or open it read-only."
         )
+    for helper in (sqlite_file.log_of(path), sqlite_file.index_of(path)):
+        if not os.access(helper, os.W_OK) and helper.exists():
+            raise InputError(
+                f"Cannot write to {helper}, which SQLite keeps beside the store. Have its owner "
+                "make it writable. If nobody has the store open and its -wal file is empty, "
+                "delete the -wal and -shm files instead."
+            )
     if exists and path.stat().st_size == 1:  # SQLite takes a one-byte file for an empty one
         raise SchemaError(f"{path} is not a database, and was left untouched.")
     if filesystem := store.location.network_filesystem():
@@ -164,11 +271,8 @@ def _no_store(store: Store) -> SchemaError:
     )
 
 
-def _back_up(path: Path, version: str) -> Path:
-    backup = path.with_name(f"{path.name}.{version}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}.bak")
-    with (
-        closing(open_sqlite(path, writable=False)) as source,
-        closing(sqlite3.connect(backup)) as copy,
-    ):
-        source.backup(copy)
-    return backup
+def _older_format(store: Store, version: str | None) -> SchemaError:
+    return SchemaError(
+        f"{store.location} has the older format {version}; this version of nmph-db uses "
+        f"{REVISIONS[-1]}. Its owner upgrades it with `nmph db upgrade`."
+    )

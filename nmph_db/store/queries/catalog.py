@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime, time
 from typing import Any
@@ -11,23 +12,27 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import from_json
 
-from nmph_db.config import RunConfig
-from nmph_db.config.layers import resolve_layer
 from nmph_db.errors import InputError, RunNotFoundError, did_you_mean
 from nmph_db.store.access.connection import Store
-from nmph_db.store.access.engines import to_json
 from nmph_db.store.models import ConfigRevision, Model, Pair, Run, Tag
+from nmph_db.store.queries.option_filters import OptionFilter, no_match_hint
 from nmph_db.store.queue import presence
 from nmph_db.store.queue.status import STATUSES, current_stage, status_column
 
+logger = logging.getLogger(__name__)
+
 SHOWN_OPTIONS = ("strategy", "layer", "metric", "per_group", "seed")
-RUN_COLUMNS = ("name", "model", "status", *SHOWN_OPTIONS, "tags", "owner", "created_at")
+RUN_COLUMNS = (
+    *("name", "model", "status", *SHOWN_OPTIONS, "tags", "owner", "created_at"),
+    *("revision", "commit", "dtype"),
+)
 OVERVIEW_COLUMNS = ("name", "model", "status", "pairs", "strategy", "owner", "created", "tags")
 CURRENT_CONFIG = (ConfigRevision.run_id == Run.id) & (
     ConfigRevision.revision == Run.config_revision
 )
 
 Texts = str | Iterable[str] | None
+Dates = str | date | Iterable[str | date] | None
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,8 @@ class RunFilter:
     tag: Texts = None
     owner: Texts = None
     status: Texts = None
-    since: str | date | None = None
-    until: str | date | None = None
+    since: Dates = None
+    until: Dates = None
     options: Mapping[str, object] = field(default_factory=dict)
 
 
@@ -81,32 +86,86 @@ def model_ids(store: Store, names: Iterable[str]) -> set[int]:
 
 
 def list_runs(store: Store, where: RunFilter) -> list[tuple[Any, ...]]:
-    """The chosen runs, oldest first, under `RUN_COLUMNS`. No result row is read."""
+    """The chosen runs, oldest first, under `RUN_COLUMNS`. No result row is read.
+
+    If there are none, each filter that matches no run by itself is logged with the nearest value.
+    """
+    options = dict(where.options)
+    commit: Any = options.pop("commit", None)
+    commits = None if commit is None else tuple(texts(commit))
+    filters = [OptionFilter(name, value) for name, value in options.items()]
     with store.read() as connection:
         status = status_column(connection)
-        chosen = (
-            sa.select(Run.id)
-            .join(Model)
-            .join(ConfigRevision, CURRENT_CONFIG)
-            .where(*_conditions(connection, where, status))
-        )
+        chosen = _runs_with_models().where(*_conditions(where, status))
         tags: dict[int, tuple[str, ...]] = defaultdict(tuple)
         for run_id, tag in sorted(connection.execute(chosen.add_columns(Tag.tag).join(Tag))):
             tags[run_id] += (tag,)
-        config_text = sa.cast(ConfigRevision.config, sa.Text)
-        columns = (Run.name, Model.name, status, config_text, Run.owner, Run.created_at)
-        rows = connection.execute(chosen.add_columns(*columns).order_by(Run.id)).all()
-    return [
-        (name, model, state, *_shown_options(config), tags[run_id], owner, created_at)
-        for run_id, name, model, state, config, owner, created_at in rows
-    ]
+        listed = []
+        for run, config in _with_configs(connection, chosen.add_columns(status.label("status"))):
+            if commits is not None and not run.commit_hash.startswith(commits):
+                continue
+            if all(each.matches(config, run.layers) for each in filters):
+                listed.append(_listed(run, config, tags[run.id]))
+        if not listed:
+            for hint in _hints(connection, where, filters, commits):
+                logger.warning("%s", hint)
+    return listed
 
 
-def _shown_options(stored: str) -> tuple[object, ...]:
-    config = from_json(stored)
-    if config["pairs"]:
-        config["strategy"] = "supplied"
-    return tuple(config[option] for option in SHOWN_OPTIONS)
+def _runs_with_models() -> sa.Select[Any]:
+    return sa.select(Run.id).join(Model).join(ConfigRevision, CURRENT_CONFIG)
+
+
+def _with_configs(
+    connection: sa.Connection, chosen: sa.Select[*tuple[Any, ...]]
+) -> list[tuple[Any, dict[str, Any]]]:
+    query = chosen.add_columns(
+        *(Run.name, Run.owner, Run.created_at),
+        *(Model.name.label("model"), Model.commit_hash, Model.layers),
+        sa.cast(ConfigRevision.config, sa.Text).label("config"),
+    )
+    return [(run, from_json(run.config)) for run in connection.execute(query.order_by(Run.id))]
+
+
+def _listed(run: Any, config: dict[str, Any], tags: tuple[str, ...]) -> tuple[Any, ...]:
+    shown = config | {"strategy": "supplied"} if config["pairs"] else config
+    return (
+        *(run.name, run.model, run.status, *(shown[option] for option in SHOWN_OPTIONS)),
+        *(tags, run.owner, run.created_at, config["revision"], run.commit_hash, config["dtype"]),
+    )
+
+
+def _hints(
+    connection: sa.Connection,
+    where: RunFilter,
+    filters: list[OptionFilter],
+    commits: tuple[str, ...] | None,
+) -> Iterator[str]:
+    """Statuses and dates get none, since it is no slip when no run has them."""
+    runs = _with_configs(connection, _runs_with_models())
+    if not runs:
+        return
+    for each in filters:
+        if not any(each.matches(config, run.layers) for run, config in runs):
+            stored = [value for _, config in runs for value in each.values_in(config)]
+            yield no_match_hint(each.name, each.wanted, stored)
+    if where.model is not None:
+        names = texts(where.model)
+        if not connection.scalar(
+            sa.select(_runs_with_models().where(model_matches(names)).exists())
+        ):
+            whole = any("/" in name for name in names)
+            stored = [run.model if whole else run.model.rpartition("/")[2] for run, _ in runs]
+            yield no_match_hint("model", names, stored)
+    owners, hashes = [run.owner for run, _ in runs], [run.commit_hash for run, _ in runs]
+    if where.owner is not None and not set(texts(where.owner)) & set(owners):
+        yield no_match_hint("owner", texts(where.owner), owners)
+    if commits is not None and not any(stored.startswith(commits) for stored in hashes):
+        yield no_match_hint("commit", list(commits), hashes)
+    tags = connection.scalars(sa.select(Tag.tag).distinct().order_by(Tag.tag)).all()
+    for tag in _tags(where):
+        if tag not in tags:
+            yield no_match_hint("tag", [tag], tags)
 
 
 def described(store: Store, listed: Iterable[tuple[Any, ...]]) -> list[dict[str, Any]]:
@@ -149,10 +208,8 @@ def activity(store: Store) -> dict[str, list[dict[str, Any]]]:
         return {"runs": runs, "workers": list(map(asdict, presence.list_workers(connection)))}
 
 
-def _conditions(
-    connection: sa.Connection, where: RunFilter, status: sa.ColumnElement[str]
-) -> list[sa.ColumnElement[bool]]:
-    conditions = [_option_is(connection, name, value) for name, value in where.options.items()]
+def _conditions(where: RunFilter, status: sa.ColumnElement[str]) -> list[sa.ColumnElement[bool]]:
+    conditions = []
     if where.model is not None:
         conditions.append(model_matches(texts(where.model)))
     if where.owner is not None:
@@ -162,13 +219,23 @@ def _conditions(
         if unknown := set(wanted) - set(STATUSES):
             raise InputError(f"Unknown status {unknown.pop()!r}: use {', '.join(STATUSES)}.")
         conditions.append(status.in_(wanted))
-    for tag in texts(where.tag or ()):
+    for tag in _tags(where):
         conditions.append(Run.id.in_(sa.select(Tag.run_id).filter_by(tag=tag)))
     if where.since is not None:
-        conditions.append(Run.created_at >= _moment(where.since, time.min))
+        after = (Run.created_at >= _moment(day, time.min) for day in _dates(where.since))
+        conditions.append(sa.or_(sa.false(), *after))
     if where.until is not None:
-        conditions.append(Run.created_at <= _moment(where.until, time.max))
+        before = (Run.created_at <= _moment(day, time.max) for day in _dates(where.until))
+        conditions.append(sa.or_(sa.false(), *before))
     return conditions
+
+
+def _tags(where: RunFilter) -> list[str]:
+    return [] if where.tag is None else [tag for tag in texts(where.tag) if tag]
+
+
+def _dates(value: str | date | Iterable[str | date]) -> list[str | date]:
+    return [value] if isinstance(value, str | date) else list(value)
 
 
 def texts(value: str | Iterable[str]) -> list[str]:
@@ -184,23 +251,3 @@ def _moment(value: str | date, time_of_day: time) -> datetime:
             raise InputError(f"{value!r} is not a date such as 2026-01-31.") from None
     moment = value if isinstance(value, datetime) else datetime.combine(value, time_of_day)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _option_is(connection: sa.Connection, name: str, value: object) -> sa.ColumnElement[bool]:
-    # Validation spells the value as it is stored; `control` is on so that its grid is accepted.
-    wanted = getattr(RunConfig.create(**{"model": "any", "control": True, name: value}), name)
-    stored = ConfigRevision.config[name]
-    if name == "tags":
-        raise InputError("Filter by tags with tag=.")
-    if name == "layer":
-        matches = [sa.false()]
-        for depth in connection.scalars(sa.select(Model.layers).distinct()).all():
-            if isinstance(wanted, str) or -depth - 1 <= wanted <= depth:
-                same = stored.as_integer() == resolve_layer(wanted, depth)
-                matches.append((Model.layers == depth) & same)
-        return sa.or_(*matches)
-    if wanted == "long" and name == "repetitions":
-        raise InputError("The 'long' grid depends on the model. Filter by its points instead.")
-    reader = {bool: stored.as_boolean, int: stored.as_integer, float: stored.as_float}
-    column: sa.ColumnElement[Any] = reader.get(type(wanted), stored.as_string)()
-    return column == (to_json(wanted) if isinstance(wanted, tuple) else wanted)

@@ -84,6 +84,13 @@ def busy_run_ids(connection: sa.Connection) -> list[int]:
     return [worker.run_id for worker in workers if not is_known_dead(worker)]
 
 
+def live_workers(connection: sa.Connection) -> list[sa.Row[*tuple[Any, ...]]]:
+    """Workers that may write again: on this host even silent ones, whose processes we can see."""
+    heard = (Worker.expires_at > now(connection)) | (Worker.process_space == host.process_space())
+    workers = connection.execute(sa.select(Worker).where(Worker.stopped_at.is_(None), heard))
+    return [worker for worker in workers if not is_known_dead(worker)]
+
+
 def list_workers(connection: sa.Connection) -> list[WorkerState]:
     """Workers that have not signed off and were heard from lately."""
     moment = now(connection)

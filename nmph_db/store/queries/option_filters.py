@@ -1,0 +1,102 @@
+"""Match runs by their stored options, and suggest a value when none matches."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from nmph_db.config import RunConfig
+from nmph_db.config.layers import resolve_layer
+from nmph_db.errors import InputError, did_you_mean
+
+# A run has several of each, and matches if any is asked for.
+_NAMED_PARTS = ("designs", "measures")
+_MOST_SHOWN = 5
+
+
+class _Lenient(RunConfig):
+    """Spells one option as it is stored, without asking for the options that it goes with."""
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        return self
+
+
+class OptionFilter:
+    """One option with the value, or the several values, that it may have."""
+
+    def __init__(self, name: str, value: object) -> None:
+        if name == "tags":
+            raise InputError("Filter by tags with tag=.")
+        self.name = name
+        if name in _NAMED_PARTS and name in RunConfig.model_fields:
+            parts = value.split(",") if isinstance(value, str) else _several(value)
+            self.wanted: list[Any] = [_name_of(part) for part in parts]
+        else:
+            self.wanted = [_as_stored(name, each) for each in _alternatives(name, value)]
+        if name == "repetitions" and "long" in self.wanted:
+            raise InputError("The 'long' grid depends on the model. Filter by its points instead.")
+
+    def values_in(self, config: Mapping[str, Any]) -> list[Any]:
+        """A run that is older than an option has its default."""
+        value = config.get(self.name, _defaults().get(self.name))
+        return [_name_of(part) for part in value] if self.name in _NAMED_PARTS else [value]
+
+    def matches(self, config: Mapping[str, Any], depth: int) -> bool:
+        wanted = self.wanted
+        if self.name == "layer":
+            possible = (w for w in wanted if isinstance(w, str) or -depth - 1 <= w <= depth)
+            wanted = [resolve_layer(layer, depth) for layer in possible]
+        return any(value in wanted for value in self.values_in(config))
+
+
+def no_match_hint(name: str, wanted: list[Any], stored: Collection[Any]) -> str:
+    """Says that no run has a value, and which values come nearest."""
+    asked = f"No run has {name}={wanted[0] if len(wanted) == 1 else wanted!r}."
+    values = list({repr(value): value for value in stored}.values())
+    if not values or not wanted:
+        return asked
+    if all(type(value) in (int, float) for value in (*values, *wanted)):
+        nearest = min(values, key=lambda value: min(abs(value - each) for each in wanted))
+        return f"{asked} The nearest is {nearest!r}."
+    texts = [value for value in values if isinstance(value, str)]
+    if hint := next(filter(None, (did_you_mean(str(each), texts) for each in wanted)), None):
+        return asked + hint
+    more = ", …" if len(values) > _MOST_SHOWN else ""
+    return f"{asked} The runs have {', '.join(map(repr, values[:_MOST_SHOWN]))}{more}."
+
+
+def _alternatives(name: str, value: object) -> list[Any]:
+    values = _several(value)
+    if not name.endswith("repetitions") or not _is_several(value):
+        return values
+    # A flat list is one grid. Its items can be grids too, if they are lists or text.
+    grids = [each for each in values if each is None or isinstance(each, Iterable)]
+    is_flat = all(isinstance(each, str) and each != "long" for each in grids)
+    return [values, *grids] if is_flat else values
+
+
+def _is_several(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
+def _several(value: Any) -> list[Any]:
+    if hasattr(value, "tolist"):  # NumPy's and pandas's
+        value = value.tolist()
+    return list(value) if _is_several(value) and not hasattr(value, "name") else [value]
+
+
+def _name_of(part: Any) -> str:
+    return str(part["name"] if isinstance(part, Mapping) else getattr(part, "name", part)).strip()
+
+
+def _as_stored(name: str, value: object) -> Any:
+    return _Lenient.create(**{"model": "any", name: value}).model_dump(mode="json")[name]
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return RunConfig.create(model="any").model_dump(mode="json")
