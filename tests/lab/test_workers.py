@@ -249,7 +249,8 @@ def test_a_full_disk_gives_a_clear_error_and_the_run_resumes(model, start, tmp_p
 
 def test_a_full_quota_gives_a_clear_error_and_the_run_resumes(model, start, tmp_path, assert_whole):
     submit(model, tmp_path / "nmph.db")
-    assert_disk_is_full(start("resume", "lab", faults=[FileSizeLimit(2**20)]).finish())
+    quota = FileSizeLimit((tmp_path / "nmph.db").stat().st_size)
+    assert_disk_is_full(start("resume", "lab", faults=[quota]).finish())
     db = nmph_db.connect(tmp_path / "nmph.db")
     assert db["lab"].status == "interrupted"
     assert (db["lab"].failures(), db.check().problems) == ([], [])
