@@ -8,16 +8,8 @@ from collections.abc import Sequence
 from nmph_db.inputs.cells import Cell
 from nmph_db.inputs.messages import quoted
 from nmph_db.inputs.tokens import NUL_MARK
+from nmph_db.reserved_names import RESERVED, SUPPLIED
 
-PREFIX = "supplied_"
-# The columns of a run's frames and of the analyses, which an extra column is joined with.
-RESERVED = frozenset(
-    {"pair_id", "x_id", "y_id", "x", "y", "similarity_group", "initial_similarity", "source"}
-    | {"search_id", "repetition", "layer", "condition", "context_pair_id", "similarity", "delta"}
-    | {"correct", "predicted_id", "target_logprob", "target_rank", "interference", "accuracy"}
-    | {"run", "model", "phase", "level", "band", "partial", "n", "mean", "sem", "t", "p", "q"}
-    | {"effect"}
-)
 _MISSING = re.compile(r"#?n/?a|nan|null|none|<na>|[-–.]", re.IGNORECASE)
 _LARGEST_EXACT_INTEGER = 2**53
 # No-break spaces, the minus sign and full-width forms. NFKC would also turn 10² into 102.
@@ -48,7 +40,7 @@ def free_names(names: Sequence[str]) -> list[str]:
     """The names, changed where they are reserved or repeated. Those that need no change win."""
     chosen: list[str] = []
     for name in names:
-        base = PREFIX + name if name in RESERVED else name
+        base = SUPPLIED + name if RESERVED.get(name) == SUPPLIED else name
         free, copy = base, 1
         while free in chosen or (free != name and free in names):
             copy += 1
