@@ -17,6 +17,7 @@ from nmph_db.analysis.figures.change_by_group import (
     plot_controls,
 )
 from nmph_db.analysis.figures.change_by_layer import plot_change_by_band, plot_change_by_layer
+from nmph_db.analysis.figures.contrasts import plot_contrasts
 from nmph_db.analysis.figures.forgetting import plot_forgetting
 from nmph_db.analysis.figures.heat_maps import plot_survey
 from nmph_db.analysis.figures.interference import (
@@ -32,13 +33,15 @@ from nmph_db.analysis.phases.rules import segment
 from nmph_db.analysis.reporting.findings import findings
 from nmph_db.analysis.reporting.page import report
 from nmph_db.analysis.results import AnalysisWarning
+from nmph_db.analysis.statistics.contrasts import contrasts
 from nmph_db.analysis.statistics.group_change import change, controls
 from nmph_db.analysis.statistics.interference_regression import interference_regression
+from nmph_db.analysis.statistics.means import means
 from nmph_db.analysis.statistics.robustness import robustness
 from nmph_db.analysis.statistics.similarity_categories import categories, category_change
 from nmph_db.analysis.statistics.u_shape import u_shape
 from nmph_db.analysis.tables.interference_counts import level_counts, survey_counts
-from nmph_db.analysis.tables.stimuli import count_table, example_pairs, model_table
+from nmph_db.analysis.tables.stimuli import count_table, design_table, example_pairs, model_table
 
 __all__ = [
     "AnalysisWarning",
@@ -46,13 +49,16 @@ __all__ = [
     "categories",
     "category_change",
     "change",
+    "contrasts",
     "controls",
     "count_table",
+    "design_table",
     "example_pairs",
     "findings",
     "interference_levels",
     "interference_regression",
     "level_counts",
+    "means",
     "model_table",
     "phase_intervals",
     "phase_table",
@@ -64,6 +70,7 @@ __all__ = [
     "plot_change_by_layer",
     "plot_change_by_level",
     "plot_change_by_repetition",
+    "plot_contrasts",
     "plot_controls",
     "plot_forgetting",
     "plot_interference",

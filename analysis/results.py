@@ -60,11 +60,20 @@ def in_order(table: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     def rank(column: pd.Series[Any]) -> pd.Series[Any]:
         if pd.api.types.is_numeric_dtype(column):
             return column
-        known = {"phase": PHASES, "level": LEVELS, "category": LEVELS}.get(str(column.name))
+        known = {"phase": PHASES, "level": LEVELS}.get(str(column.name))
         order = pd.Index(known or column.dropna().unique())
         return pd.Series(order.get_indexer(pd.Index(column)), column.index).where(column.notna())
 
     return table.sort_values(list(keys), key=rank, kind="stable", ignore_index=True)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listing(items: Iterable[object], joint: str = "and") -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} {joint} {last}" if first else last
 
 
 def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_flags, check_share
+from nmph_db.analysis.arguments import check_flags, check_share, takes
 from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.layers import layer_sets
 from nmph_db.analysis.data.pooling import require_same_metric
 from nmph_db.analysis.data.snapshot import Array, Runs, Snapshot, basis_of, read
-from nmph_db.analysis.results import LEVELS, entry_point
+from nmph_db.analysis.results import LEVELS, counted, entry_point
 from nmph_db.errors import InputError
 
 TERTILES = (1 / 3, 2 / 3)
@@ -20,6 +22,10 @@ TERTILES = (1 / 3, 2 / 3)
 _LOPSIDED = 2 / 3
 # Beyond this correlation, initial similarity explains half of the variance of interference.
 _CONFOUNDED = 0.5**0.5
+
+
+def has_interference(snapshot: Snapshot, repetition: int = 1) -> bool:
+    return not np.isnan(snapshot.interference([snapshot.layer], repetition).astype(float)).all()
 
 
 def interference_of(snapshot: Snapshot, layers: Sequence[int], repetition: int = 1) -> Array:
@@ -31,12 +37,14 @@ def interference_of(snapshot: Snapshot, layers: Sequence[int], repetition: int =
 
 
 @entry_point
+@takes(Grouping)
 def interference_levels(
     runs: Runs,
     *,
     layer: int | str | None = None,
     per_run: bool = False,
     quantiles: tuple[float, float] = TERTILES,
+    **shared: Any,
 ) -> pd.DataFrame:
     """Each pair's interference before learning, and its tertile: low, mid or high.
 
@@ -51,21 +59,19 @@ def interference_levels(
     cuts = [check_share("A quantile", cut) for cut in np.atleast_1d(quantiles)]
     if len(cuts) != 2 or cuts[0] >= cuts[1]:
         raise InputError(f"quantiles must be two rising shares, not {quantiles!r}.")
-    snapshots = read(runs)
+    snapshots = Grouping(**shared).applied(read(runs), together=not per_run)
     if not per_run:
         require_same_metric(snapshots, "Take interference levels for each run: per_run=True.")
     basis, parts = basis_of(snapshots), []
-    for snapshot, (measure, *others) in zip(snapshots, layer_sets(snapshots, layer), strict=True):
+    for snapshot, (chosen, *others) in zip(snapshots, layer_sets(snapshots, layer), strict=True):
         if others:
             raise InputError("Interference levels take one layer or band.")
-        values = interference_of(snapshot, measure.layers).mean(axis=1)
+        values = interference_of(snapshot, chosen.layers).mean(axis=1)
         part = snapshot.pairs[["pair_id", "similarity_group", "source"]]
         parts.append(part.assign(run=snapshot.name, interference=values)[~np.isnan(values)])
         basis.warn(_confounding(snapshot, values))
         if waiting := int(np.isnan(values).sum()):
-            basis.warn(
-                [f"{snapshot.name}: {waiting} pairs have no interference yet, and no level."]
-            )
+            basis.warn([f"{snapshot.name}: no interference yet for {counted(waiting, 'pair')}."])
     table = pd.concat(parts, ignore_index=True)
     thresholds, counts = {}, {}
     for name, own in table.groupby("run", sort=False):
@@ -75,12 +81,13 @@ def interference_levels(
         table.loc[own.index, ["low_threshold", "high_threshold"]] = [low, high]
         thresholds[name] = [low, high]
         counts[name] = {label: int((level == label).sum()) for label in LEVELS}
-        most = max(LEVELS, key=counts[name].__getitem__)
+        most = str(pd.Series(counts[name]).idxmax())
         if len(snapshots) > 1 and not per_run and counts[name][most] > _LOPSIDED * len(own):
             basis.warn(
                 [
                     f"{name}: {counts[name][most]} of {len(own)} pairs are {most} in interference, "
-                    "so pooled levels mostly sort the runs. Consider per_run=True."
+                    "so pooled levels mostly sort the runs. Compare "
+                    "analysis.interference_levels(runs, per_run=True)."
                 ]
             )
     first = ["run", "pair_id", "interference", "level"]

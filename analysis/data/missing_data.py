@@ -3,9 +3,12 @@
 import shlex
 from collections.abc import Iterable
 
-from nmph_db.analysis.data.snapshot import Snapshot
-from nmph_db.config.grid import LONG_GRID, fitting, format_grid
-from nmph_db.errors import MissingDataError
+from nmph_db.analysis.data.conditions import built_in_design
+from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
+from nmph_db.config.grid import LONG_GRID, format_grid
+from nmph_db.errors import InputError, MissingDataError, did_you_mean
+
+CONTROLS = ("novel", "unpaired")
 
 _SAMPLE = "--interference-sample 1000"
 
@@ -14,6 +17,11 @@ def command(snapshot: Snapshot, verb: str, options: str = "") -> str:
     name = shlex.quote(snapshot.run.name)
     words = (options, "--", name) if name.startswith("-") else (name, options)
     return " ".join(["nmph", verb, *filter(None, words)])
+
+
+def fitting(snapshot: Snapshot, points: Iterable[int], condition: str = PAIRED) -> tuple[int, ...]:
+    """The repetitions whose prompts fit the run's model."""
+    return snapshot.conditions[condition].design.fitting(points, snapshot.model.max_positions)
 
 
 def _lacks(snapshot: Snapshot, what: str, options: str | None) -> MissingDataError:
@@ -34,13 +42,13 @@ def no_rows(snapshot: Snapshot, what: str) -> MissingDataError:
 def no_repetitions(snapshot: Snapshot, points: Iterable[int]) -> MissingDataError:
     wanted = sorted(points)
     what = f"trials at repetitions {format_grid(wanted)}"
-    if len(fitting(wanted, snapshot.model.max_positions)) < len(wanted):
+    if len(fitting(snapshot, wanted)) < len(wanted):
         return MissingDataError(f"The run {snapshot.name!r} has no {what}: its model is too short.")
     return _lacks(snapshot, what, f"--repetitions {format_grid({*snapshot.config.grid, *wanted})}")
 
 
 def no_longer_grid(snapshot: Snapshot, what: str) -> MissingDataError:
-    if fitting(LONG_GRID, snapshot.model.max_positions)[-1] > snapshot.config.grid[-1]:
+    if fitting(snapshot, LONG_GRID)[-1] > snapshot.config.grid[-1]:
         return _lacks(snapshot, what, "--repetitions long")
     return MissingDataError(f"The run {snapshot.name!r} has no {what}, as far as its model goes.")
 
@@ -61,12 +69,47 @@ def no_survey(snapshot: Snapshot, what: str = "survey") -> MissingDataError:
     return _lacks(snapshot, what, None if config.survey else options)
 
 
-def no_controls(snapshot: Snapshot, condition: str, points: Iterable[int]) -> MissingDataError:
-    config = snapshot.config
-    if not config.control:
+def no_groups(snapshot: Snapshot) -> MissingDataError:
+    start = snapshot.pairs["initial_similarity"][snapshot.own]
+    return MissingDataError(
+        f"No pair with trials in {snapshot.name!r} lies in a similarity group. The groups span "
+        f"{snapshot.edges[0]:g} to {snapshot.edges[-1]:g}, and the run's pairs {start.min():.3f} "
+        f"to {start.max():.3f}. Regroup them in Python, as with groups=4 for quartiles."
+    )
+
+
+def no_condition(snapshot: Snapshot, name: str) -> InputError:
+    """For a name that is not among the run's conditions."""
+    if name in CONTROLS:
         return _lacks(snapshot, "control trials", "--control")
-    wanted = set(fitting(points, snapshot.model.max_positions, condition)) - {1}
-    options = None
-    if wanted and not wanted & set(config.control_grid):
-        options = f"--control-repetitions {format_grid({*wanted, *config.control_grid})}"
-    return _lacks(snapshot, f"{condition} control trials at the repetitions analysed", options)
+    try:
+        built_in_design(name)
+    except InputError:
+        return InputError(
+            f"The run {snapshot.name!r} has no condition {name!r}: it has "
+            f"{', '.join(snapshot.conditions)}.{did_you_mean(name, snapshot.conditions)}"
+        )
+    return _lacks(snapshot, f"{name} trials", f"--designs {name}")
+
+
+def require_conditions(snapshot: Snapshot, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in snapshot.conditions:
+            raise no_condition(snapshot, name)
+
+
+def no_trials(snapshot: Snapshot, conditions: Iterable[str], points: Iterable[int]) -> InputError:
+    """For conditions of the run that share no trial at `points`."""
+    names, later = list(conditions), set(points) - {1}
+    what = f"trials of {' and '.join(names)} at repetitions {format_grid(later or [1])}"
+    for name in names:
+        grid, fit = set(snapshot.conditions[name].grid), set(fitting(snapshot, later, name))
+        if later and not fit:
+            return MissingDataError(
+                f"The run {snapshot.name!r} has no {what}: its model is too short for {name}."
+            )
+        if later and not fit & grid:
+            is_control = name in CONTROLS and snapshot.config.control
+            option = "--control-repetitions" if is_control else "--design-repetitions"
+            return _lacks(snapshot, what, f"{option} {format_grid(fit | grid)}")
+    return no_rows(snapshot, what)

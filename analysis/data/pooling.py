@@ -13,12 +13,36 @@ from nmph_db.errors import InputError
 
 def require_same(what: str, values: Mapping[str, object], remedy: str) -> None:
     if len(set(values.values())) > 1:
-        listing = "; ".join(f"{name!r} has {value}" for name, value in values.items())
-        raise InputError(f"Runs with different {what} cannot be pooled: {listing}. {remedy}")
+        raise _unlike(what, values, remedy)
+
+
+def _unlike(what: str, values: Mapping[str, object], remedy: str) -> InputError:
+    listing = "; ".join(f"{name!r} has {value}" for name, value in values.items())
+    return InputError(f"Runs with different {what} cannot be pooled: {listing}. {remedy}")
 
 
 def require_same_metric(snapshots: Sequence[Snapshot], remedy: str) -> None:
     require_same("metrics", {s.name: s.config.metric for s in snapshots}, remedy)
+
+
+def require_same_groups(snapshots: Sequence[Snapshot], remedy: str) -> None:
+    if len({snapshot.edges for snapshot in snapshots}) > 1:
+        groups = {
+            s.name: f"{len(s.edges) - 1} from {s.edges[0]} to {s.edges[-1]}" for s in snapshots
+        }
+        raise _unlike("groups", groups, remedy)
+
+
+def require_same_designs(snapshots: Sequence[Snapshot], conditions: Sequence[str]) -> None:
+    """A name of the user's own can stand for another design in each run."""
+    for name in conditions:
+        designs = {s.name: s.conditions[name].design for s in snapshots}
+        texts = {
+            run: f"{design.study_text}, then {design.test_text}"
+            + (f", with {design.lesion} lesioned ({design.ablation})" if design.lesion else "")
+            for run, design in designs.items()
+        }
+        require_same(f"designs called {name}", texts, "Analyse them without pooling.")
 
 
 def require_poolable(
@@ -27,13 +51,13 @@ def require_poolable(
     """`measured` is None when each run's own layer is used and bands are kept apart."""
     apart = "They can be analysed side by side, without pooling."
     require_same_metric(snapshots, apart)
-    require_same("groups", {s.name: s.config.groups for s in snapshots}, apart)
+    require_same_groups(snapshots, apart)
     if measured is None:
         return
     require_same(
         "search layers",
         {s.name: band_of(s.layer, s.model.layers) for s in snapshots},
-        f'{apart} Or pass by="band" and leave layer out, to pool within each band.',
+        f'{apart} Or pool within each band: analysis.change(runs, by="band", pool=True).',
     )
     labels = [", ".join(str(measure.label) for measure in own) for own in measured]
     require_same(

@@ -11,12 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nmph_db.analysis.data.conditions import conditions_of
 from nmph_db.analysis.results import Basis
 from nmph_db.errors import InputError
 from nmph_db.store.queries.view import RunView
 
 Array: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
+
+PAIRED = "paired"
+TRIAL_VALUES = ("correct", "target_logprob")
 
 _OWN_SOURCES = ("searched", "spillover", "supplied")
 
@@ -39,36 +43,52 @@ class Snapshot:
         self.pairs = run.pairs()
         self.partial = self.status != "complete" or run.status != "complete"
         self.own: Mask = (self.pairs["source"] != "balanced").to_numpy()
-        self._similarity: dict[tuple[int, str, bool], Array] = {}
+        self.identical: Mask = (self.pairs["x_id"] == self.pairs["y_id"]).to_numpy()
+        self.conditions = conditions_of(run)
+        self.edges = self.config.similarity_groups.edges
+        self._trials: dict[str, dict[str, Array]] = {}
+        self._by_layer: dict[tuple[str, int, str, bool], Array] = {}
         self._interference: dict[tuple[int, int], Array] = {}
 
+    @property
+    def grouped(self) -> Mask:
+        return self.pairs["similarity_group"].notna().to_numpy()
+
     @cached_property
-    def correct(self) -> Array:
-        return self._spread(self.run.trials(), "correct")
+    def measure_values(self) -> list[str]:
+        return []
 
     @cached_property
     def survey(self) -> pd.DataFrame:
         return self.run.survey()[["similarity", "interference"]]
 
-    def similarity(
-        self, layers: Sequence[int], condition: str = "paired", balanced: bool = False
+    def trials(self, value: str = "correct", condition: str = PAIRED) -> Array:
+        """One of `TRIAL_VALUES`."""
+        if condition not in self._trials:
+            rows = self.run.trials(condition)
+            self._trials[condition] = {name: self._spread(rows, name) for name in TRIAL_VALUES}
+        return self._trials[condition][value]
+
+    def at_layers(
+        self, value: str, layers: Sequence[int], condition: str = PAIRED, balanced: bool = False
     ) -> Array:
-        """The mean over `layers`."""
-        self.fetch(layers, condition, balanced)
-        arrays = [self._similarity[layer, condition, balanced] for layer in layers]
+        """The mean over `layers` of the similarity, or of a measure's value."""
+        self.fetch(value, layers, condition, balanced)
+        arrays = [self._by_layer[value, layer, condition, balanced] for layer in layers]
         return np.asarray(np.mean(arrays, axis=0))
 
-    def fetch(self, layers: Iterable[int], condition: str, balanced: bool) -> None:
+    def fetch(self, value: str, layers: Iterable[int], condition: str, balanced: bool) -> None:
         """Read the layers not yet read, in one query."""
-        missing = {n for n in layers if (n, condition, balanced) not in self._similarity}
+        missing = {n for n in layers if (value, n, condition, balanced) not in self._by_layer}
         if not missing:
             return
-        unwritten = np.isnan(self.correct)  # read first, so that every known trial is found below
+        # Trials are read first, so that every known trial is found below.
+        unwritten = np.isnan(self.trials(condition=condition))
         source = None if balanced or self.own.all() else _OWN_SOURCES
         rows = self.run.similarities(sorted(missing), condition=condition, source=source)
         for layer in missing:
             values = self._spread(rows[rows["layer"] == layer], "similarity")
-            self._similarity[layer, condition, balanced] = np.where(unwritten, np.nan, values)
+            self._by_layer[value, layer, condition, balanced] = np.where(unwritten, np.nan, values)
 
     def interference(self, layers: Sequence[int], repetition: int = 1) -> Array:
         """Pair × layer."""

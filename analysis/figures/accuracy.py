@@ -2,52 +2,86 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_flags, check_whole
+from nmph_db.analysis.arguments import check_flags, check_whole, names_in, takes
 from nmph_db.analysis.data.snapshot import Runs
 from nmph_db.analysis.figures import layout
+from nmph_db.analysis.figures.canvas import Canvas, Size
+from nmph_db.analysis.figures.captions import phase_legend, value_label
+from nmph_db.analysis.figures.courses import draw_courses
 from nmph_db.analysis.figures.curves import aligned_mean
 from nmph_db.analysis.figures.layout import PHASE_STYLES, figure_function
 from nmph_db.analysis.phases.phase_tables import phases
+from nmph_db.analysis.phases.timeline import Phasing
 from nmph_db.analysis.results import PHASES
+from nmph_db.analysis.statistics.means import means
+from nmph_db.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_LIMITS = (-0.03, 1.03)
+
 
 @figure_function
+@takes(Phasing)
 def plot_accuracy(
-    runs: Runs, *, aligned: bool = False, up_to: int | None = None, **options: Any
+    runs: Runs,
+    *,
+    condition: str | Iterable[str] | None = None,
+    aligned: bool = False,
+    overlay: bool = False,
+    up_to: int | None = None,
+    ax: Axes | None = None,
+    figsize: Size = None,
+    **options: Any,
 ) -> Figure:
     """Accuracy by repetition, coloured by phase, in one panel a run.
 
-    `aligned=True` overlays the runs on an axis that gives each phase the same width. `up_to` shows
-    only the first repetitions, without changing the phases. It takes the options of `phases`.
+    `condition` is another design, or a list of them to overlay on the pairs that they share.
+    `overlay=True` puts the runs in one panel, and `aligned=True` does so on an axis that gives each
+    phase the same width. `up_to` shows only the first repetitions, without changing the phases.
 
     >>> figure = analysis.plot_accuracy(run)
-    >>> overlay = analysis.plot_accuracy([run], aligned=True)
+    >>> with_control = analysis.plot_accuracy(run, condition=["paired", "unpaired"])
     """
-    check_flags(aligned=aligned)
-    last = None if up_to is None else check_whole("up_to", up_to)
-    table = phases(runs, **options)
-    if aligned:
-        return _overlay(table)
-    shown = table if last is None else table[table["repetition"] <= last]
-    curves = dict(list(shown.groupby("run", sort=False)))
-    figure, axes = layout.panels(list(map(str, curves)), share_y=True)
-    for ax, curve in zip(axes, curves.values(), strict=True):
-        _by_repetition(ax, curve)
-    legend = {phase: PHASE_STYLES[phase] for phase in PHASES if phase in set(shown["phase"])}
-    counts = ", ".join(str(curve["n"].iloc[0]) for curve in curves.values())
+    check_flags(aligned=aligned, overlay=overlay)
+    last = np.inf if up_to is None else check_whole("up_to", up_to)
+    names = [] if condition is None else names_in("condition", condition)
+    canvas = Canvas(figsize, ax)
+    if len(names) > 1:
+        if aligned:
+            raise InputError("aligned=True shows one condition, on that condition's own phases.")
+        table = means(runs, value="correct", condition=names, identical=True, **options)
+    else:
+        table = phases(runs, condition=names[0] if names else None, **options)
+        name = table.attrs["condition"]
+        label = value_label({"value": "correct", "condition": name})
+        if aligned:
+            return _aligned(canvas, table, label)
+        table = table.assign(condition=name, mean=table["accuracy"])
+    table = table[table["repetition"] <= last]
+    counts = ", ".join(map(str, table.groupby("run", sort=False)["n"].first()))
     note = f"Share of pairs whose target is the top prediction, ± standard error (n = {counts})."
-    return layout.finish(figure, table.attrs, legend, note)
+    if overlay or len(names) > 1:
+        label = "Accuracy" if len(names) > 1 else label
+        legend = draw_courses(canvas, table, "repetition", label, overlay, limits=_LIMITS)
+        return canvas.finish(table.attrs, legend, note)
+    curves = dict(list(table.groupby("run", sort=False)))
+    axes = canvas.panels(list(map(str, curves)), share_y=True)
+    for panel, curve in zip(axes, curves.values(), strict=True):
+        _by_phase(panel, curve)
+        layout.label(panel, "Repetitions", label)
+    return canvas.finish(table.attrs, phase_legend(table), note)
 
 
-def _by_repetition(ax: Axes, curve: pd.DataFrame) -> None:
+def _by_phase(ax: Axes, curve: pd.DataFrame) -> None:
     x, y, error = (curve[name].to_numpy() for name in ("repetition", "accuracy", "sem"))
     for phase, style in PHASE_STYLES.items():
         own = (curve["phase"] == phase).to_numpy()
@@ -65,14 +99,13 @@ def _by_repetition(ax: Axes, curve: pd.DataFrame) -> None:
                 f"r = {start:,}", (start, 0.02), (-2, 0), textcoords="offset points", **look
             )
     layout.repetition_axis(ax, int(x[-1]))
-    ax.set_ylim(-0.03, 1.03)
-    layout.label(ax, "Repetitions", "Accuracy")
+    ax.set_ylim(*_LIMITS)
 
 
-def _overlay(table: pd.DataFrame) -> Figure:
+def _aligned(canvas: Canvas, table: pd.DataFrame, label: str) -> Figure:
     curves = dict(list(table.groupby("run", sort=False)))
     several = len(curves) > 1
-    figure, (ax,) = layout.panels([f"{len(curves)} runs" if several else table["run"].iloc[0]])
+    (ax,) = canvas.panels([f"{len(curves)} runs" if several else table["run"].iloc[0]])
     legend = {}
     for index, (name, curve) in enumerate(curves.items() if several else ()):
         legend[str(name)] = style = {**layout.series_style(index), "linewidth": 0.9}
@@ -83,7 +116,7 @@ def _overlay(table: pd.DataFrame) -> Figure:
         ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
         ax.plot(x, mean, color=colour, linewidth=2.8)
     layout.phase_axis(ax)
-    ax.set_ylim(-0.03, 1.03)
-    layout.label(ax, "Repetitions, with each phase stretched to the same width", "Accuracy")
+    ax.set_ylim(*_LIMITS)
+    layout.label(ax, "Repetitions, with each phase stretched to the same width", label)
     note = "Thick lines: mean ± standard error across the runs that have the phase."
-    return layout.finish(figure, table.attrs, legend, note if several else "")
+    return canvas.finish(table.attrs, legend, note if several else "")

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
+from nmph_db.analysis.arguments import check_choice, check_flags, takes
+from nmph_db.analysis.data.groups import Grouping
+from nmph_db.analysis.data.outcome import Outcome
+from nmph_db.analysis.data.snapshot import PAIRED, Runs, Snapshot, read
 from nmph_db.analysis.figures import layout
-from nmph_db.analysis.figures.curves import (
-    change_axes,
-    change_note,
-    draw_change,
-    groups_of,
-    over_groups,
-)
+from nmph_db.analysis.figures.canvas import Canvas, Size
+from nmph_db.analysis.figures.captions import NO_TRIALS, change_note, layer_title, phase_legend
+from nmph_db.analysis.figures.curves import change_axes, draw_change, over_groups
 from nmph_db.analysis.figures.layout import GREY, PHASE_STYLES, Style, figure_function
-from nmph_db.analysis.results import LEVELS, PHASES
+from nmph_db.analysis.phases.timeline import Phasing
+from nmph_db.analysis.results import LEVELS, PHASES, POOLED
 from nmph_db.analysis.statistics.group_change import change, controls
-from nmph_db.config.grid import parse_grid
-from nmph_db.errors import InputError
+from nmph_db.errors import InputError, MissingDataError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _WITH_IDENTICAL: Style = {"linestyle": ":", "linewidth": 1.1, "marker": "x", "markersize": 3.5}
@@ -39,105 +40,139 @@ def one_layer(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def in_phase(table: pd.DataFrame, phase: str | None) -> pd.DataFrame:
+    """One phase's rows, which stay corrected over all phases."""
+    if phase is None:
+        return table
+    check_choice("phase", phase, PHASES)
+    if phase not in set(table["phase"]):
+        found = ", ".join(phase_legend(table))
+        raise MissingDataError(f"No trial to analyse lies in {phase}, only in {found}.")
+    return table[table["phase"] == phase].copy()
+
+
+def refuse(options: Mapping[str, Any], names: Iterable[str], table: str) -> None:
+    if taken := sorted(set(names) & set(options)):
+        raise InputError(f"This figure does not take {taken[0]}=. Use analysis.{table} for that.")
+
+
 def cells_for(snapshots: list[Snapshot], options: dict[str, Any], **fixed: Any) -> pd.DataFrame:
     """`change` for a figure, which leads with the pairs of two different tokens."""
-    if taken := sorted({"by", "by_group", *fixed} & set(options)):
-        raise InputError(f"This figure does not take {taken[0]}=. Use analysis.change for that.")
+    refuse(options, ["by", "by_group", *fixed], "change")
     return change(snapshots, **{"identical": False, **options, **fixed})
 
 
-def phase_legend(table: pd.DataFrame) -> dict[str, Style]:
-    return {phase: PHASE_STYLES[phase] for phase in PHASES if phase in set(table["phase"])}
-
-
-def layer_title(name: object, cells: pd.DataFrame) -> str:
-    return f"{name} ({layout.layer_name(cells['layer'].iloc[0])})"
-
-
 @figure_function
-def plot_change(runs: Runs, **options: Any) -> Figure:
+@takes(Outcome, Grouping, Phasing)
+def plot_change(
+    runs: Runs,
+    *,
+    phase: str | None = None,
+    overlay: bool = False,
+    ax: Axes | None = None,
+    figsize: Size = None,
+    **options: Any,
+) -> Figure:
     """Change against initial similarity in each phase, with corrected significance.
 
-    One panel a run, or one for all with `pool=True`. It takes the options of `change`, but leaves
+    One panel a run, or one for all with `pool=True`. `overlay=True` shows the runs together, in one
+    panel a phase, and `phase` shows one phase alone. It takes the options of `change`, but leaves
     out pairs of a token with itself unless `identical=True`; dotted lines show the means with them.
 
     >>> figure = analysis.plot_change(run)
-    >>> beyond_exposure = analysis.plot_change(run, baseline="unpaired")
+    >>> in_quartiles = analysis.plot_change(run, baseline="unpaired", groups=4)
     """
-    snapshots = read(runs)
-    table = one_layer(cells_for(snapshots, options))
+    check_flags(overlay=overlay)
+    canvas, snapshots = Canvas(figsize, ax), read(runs)
+    table = in_phase(one_layer(cells_for(snapshots, options)), phase)
+    if overlay:
+        return _overlaid(canvas, table)
     by_run = dict(list(table.groupby("run", sort=False)))
-    figure, axes = layout.panels([layer_title(*item) for item in by_run.items()], share_y=True)
+    axes = canvas.panels([layer_title(*item) for item in by_run.items()], share_y=True)
     legend, everything = phase_legend(table), table.iloc[:0]
     if not table.attrs["identical"] and table["identical_share"].any():
-        everything = cells_for(snapshots, {**options, "identical": True})
+        everything = in_phase(cells_for(snapshots, {**options, "identical": True}), phase)
         legend["with x = y pairs"] = {"color": GREY, **_WITH_IDENTICAL}
-    for ax, (name, own) in zip(axes, by_run.items(), strict=True):
-        groups = groups_of(snapshots, str(name))
+    for panel, (name, own) in zip(axes, by_run.items(), strict=True):
+        edges = table.attrs["groups"][name]
+        for key, cells in own.groupby("phase", sort=False):
+            draw_change(panel, cells, edges, PHASE_STYLES[str(key)])
+        for key, cells in everything[everything["run"] == name].groupby("phase"):
+            _with_identical(panel, over_groups(cells, edges), PHASE_STYLES[str(key)]["color"])
+        change_axes(panel, edges, table.attrs)
+    return canvas.finish(table.attrs, legend, change_note(table))
+
+
+def _with_identical(ax: Axes, cells: pd.DataFrame, colour: str) -> None:
+    differs = cells["identical_share"] > 0
+    near = differs | differs.shift(1, fill_value=False) | differs.shift(-1, fill_value=False)
+    style: Style = {"color": colour, **_WITH_IDENTICAL}
+    ax.plot(cells.index, cells["mean"].where(near), **style, markevery=differs.tolist())
+
+
+def _overlaid(canvas: Canvas, table: pd.DataFrame) -> Figure:
+    phases, groups, legend = list(phase_legend(table)), table.attrs["groups"], {}
+    axes = dict(zip(phases, canvas.panels(phases, share_y=True), strict=True))
+    for index, (name, own) in enumerate(table.groupby("run", sort=False)):
+        legend[layer_title(name, own)] = style = layout.marked_style(index)
         for phase, cells in own.groupby("phase", sort=False):
-            draw_change(ax, cells, groups, PHASE_STYLES[str(phase)])
-        for phase, cells in everything[everything["run"] == name].groupby("phase"):
-            cells = over_groups(cells, groups)
-            differs = cells["identical_share"] > 0
-            near = (
-                differs | differs.shift(1, fill_value=False) | differs.shift(-1, fill_value=False)
-            )
-            style: Style = {"color": PHASE_STYLES[str(phase)]["color"], **_WITH_IDENTICAL}
-            ax.plot(cells.index, cells["mean"].where(near), **style, markevery=differs.tolist())
-        change_axes(ax, groups, table.attrs)
-    return layout.finish(figure, table.attrs, legend, change_note(table))
+            draw_change(axes[str(phase)], cells, groups[name], style)
+    for ax in axes.values():
+        change_axes(ax, sorted(edge for edges in groups.values() for edge in edges), table.attrs)
+    return canvas.finish(table.attrs, legend, change_note(table))
 
 
 @figure_function
-def plot_change_by_repetition(runs: Runs, **options: Any) -> Figure:
+@takes(Outcome, Grouping, Phasing)
+def plot_change_by_repetition(
+    runs: Runs, *, ax: Axes | None = None, figsize: Size = None, **options: Any
+) -> Figure:
     """The paper's Fig. 8: change at about six repetitions, spread evenly over the phases.
+
+    It takes the options of `change`.
 
     >>> figure = analysis.plot_change_by_repetition(run)
     """
     if options.get("pool"):
         raise InputError("Runs reach a phase at different repetitions, so these are not pooled.")
-    snapshots = read(runs)
-    table = one_layer(cells_for(snapshots, options, by="repetition"))
+    canvas = Canvas(figsize, ax)
+    table = one_layer(cells_for(read(runs), options, by="repetition"))
     by_run = dict(list(table.groupby("run", sort=False)))
-    figure, axes = layout.panels([layer_title(*item) for item in by_run.items()], share_y=True)
-    for ax, (name, own) in zip(axes, by_run.items(), strict=True):
-        groups, count = groups_of(snapshots, str(name)), _CURVES_PER_PANEL // own["phase"].nunique()
+    axes = canvas.panels([layer_title(*item) for item in by_run.items()], share_y=True)
+    for panel, (name, own) in zip(axes, by_run.items(), strict=True):
+        edges, lines = table.attrs["groups"][name], {}
+        count = min(_CURVES_PER_PANEL // own["phase"].nunique(), len(layout.LINE_STYLES))
         for phase, cells in own.groupby("phase", sort=False):
             points = cells["repetition"].unique()
-            picked = np.unique(np.linspace(0, len(points) - 1, min(count, 4)).round().astype(int))
-            for point, dashes in zip(points[picked][::-1], layout.LINE_STYLES, strict=False):
+            places = np.unique(np.linspace(0, len(points) - 1, count).round().astype(int))
+            for point, dashes in zip(points[places][::-1], layout.LINE_STYLES, strict=False):
                 style = {**PHASE_STYLES[str(phase)], "linestyle": dashes, "markersize": 3.5}
-                draw_change(ax, cells[cells["repetition"] == point], groups, style, band=False)
-                ax.lines[-2].set_label(f"r = {point:,}")
-        lines, labels = ax.get_legend_handles_labels()
-        order = np.argsort([int(text[4:].replace(",", "")) for text in labels])
-        ax.legend(
-            [lines[i] for i in order],
-            [labels[i] for i in order],
-            ncols=2,
-            fontsize=7,
-            handlelength=4,
-        )
-        change_axes(ax, groups, table.attrs)
-    return layout.finish(figure, table.attrs, phase_legend(table), change_note(table, band=False))
+                curve = cells[cells["repetition"] == point]
+                lines[point] = draw_change(panel, curve, edges, style, band=False)
+        order = sorted(lines)
+        labels = [f"r = {point:,}" for point in order]
+        panel.legend([lines[r] for r in order], labels, ncols=2, fontsize=7, handlelength=4)
+        change_axes(panel, edges, table.attrs)
+    # On the user's axes, a second legend would replace the first.
+    legend = phase_legend(table) if ax is None else {}
+    return canvas.finish(table.attrs, legend, change_note(table, band=False))
 
 
 @figure_function
-def plot_change_by_level(runs: Runs, **options: Any) -> Figure:
+@takes(Outcome, Grouping, Phasing)
+def plot_change_by_level(runs: Runs, *, figsize: Size = None, **options: Any) -> Figure:
     """The paper's main result: change at low, mid and high vocabulary interference.
 
     Balanced pairs are included. It takes the options of `change`.
 
     >>> figure = analysis.plot_change_by_level(run)
     """
-    snapshots = read(runs)
-    table = one_layer(cells_for(snapshots, options, by="level"))
-    names = table["run"].unique()
-    figure, rows = layout.grid(len(names), len(LEVELS), share_y=True)
-    thresholds = table.attrs["thresholds"]
-    for name, axes in zip(names, rows, strict=True):
-        groups = groups_of(snapshots, name)
-        cuts = {tuple(pair) for run, pair in thresholds.items() if name in (run, "pooled")}
+    canvas = Canvas(figsize)
+    table = one_layer(cells_for(read(runs), options, by="level"))
+    names, thresholds = table["run"].unique(), table.attrs["thresholds"]
+    for name, axes in zip(names, canvas.grid(len(names), len(LEVELS), share_y=True), strict=True):
+        edges = table.attrs["groups"][name]
+        cuts = {tuple(pair) for run, pair in thresholds.items() if name in (run, POOLED)}
         ranges = ["", "", ""]
         if len(cuts) == 1:
             low, high = cuts.pop()
@@ -145,50 +180,60 @@ def plot_change_by_level(runs: Runs, **options: Any) -> Figure:
         for ax, level, span in zip(axes, LEVELS, ranges, strict=True):
             own = table[(table["run"] == name) & (table["level"] == level)]
             for phase, cells in own.groupby("phase", sort=False):
-                draw_change(ax, cells, groups, PHASE_STYLES[str(phase)])
+                draw_change(ax, cells, edges, PHASE_STYLES[str(phase)])
             if own.empty:
-                layout.say(ax, "No pairs at this level")
+                layout.say(ax, "No pair of this level lies in a group")
             layout.title(ax, name, f"{level} interference{span}")
-            change_axes(ax, groups, table.attrs)
-    return layout.finish(figure, table.attrs, phase_legend(table), change_note(table))
+            change_axes(ax, edges, table.attrs)
+    return canvas.finish(table.attrs, phase_legend(table), change_note(table))
 
 
 @figure_function
-def plot_controls(runs: Runs, **options: Any) -> Figure:
-    """Change in the paired, unpaired and novel conditions, in one panel a run and phase.
+@takes(Outcome, Grouping, Phasing, without=["condition"])
+def plot_controls(
+    runs: Runs,
+    *,
+    phase: str | None = None,
+    ax: Axes | None = None,
+    figsize: Size = None,
+    **options: Any,
+) -> Figure:
+    """Change in each condition, in one panel a run and phase.
 
-    It takes the options of `controls`.
+    `phase` shows one phase alone. It takes the options of `controls`.
 
     >>> figure = analysis.plot_controls(run)
     """
-    if "by" in options:
-        raise InputError("This figure does not take by=. Use analysis.controls for that.")
-    snapshots = read(runs)
-    table = one_layer(controls(snapshots, **options))
+    refuse(options, ["by", "by_group"], "controls")
+    canvas, snapshots = Canvas(figsize, ax), read(runs)
+    table = in_phase(one_layer(controls(snapshots, **options)), phase)
     names, phases = table["run"].unique(), list(phase_legend(table))
-    figure, rows = layout.grid(len(names), len(phases), share_y=True)
-    for name, axes in zip(names, rows, strict=True):
-        groups = groups_of(snapshots, name)
-        for ax, phase in zip(axes, phases, strict=True):
-            own = table[(table["run"] == name) & (table["phase"] == phase)]
+    conditions = table["condition"].unique()
+    # The first of the marked styles is black, like unpaired.
+    styles = {
+        name: _CONTROL_STYLES.get(name) or layout.marked_style(index + 1)
+        for index, name in enumerate(sorted(set(conditions) - {PAIRED}, key=_controls_last))
+    }
+    for name, axes in zip(names, canvas.grid(len(names), len(phases), share_y=True), strict=True):
+        edges = table.attrs["groups"][name]
+        for panel, key in zip(axes, phases, strict=True):
+            own = table[(table["run"] == name) & (table["phase"] == key)]
             for condition, cells in own.groupby("condition"):
-                draw_change(
-                    ax, cells, groups, _CONTROL_STYLES.get(str(condition), PHASE_STYLES[phase])
-                )
+                draw_change(panel, cells, edges, styles.get(str(condition), PHASE_STYLES[key]))
             if own.empty:
-                layout.say(ax, "No control trials in this phase")
-            layout.title(ax, name, phase + _span(own["repetitions"]))
-            change_axes(ax, groups, table.attrs)
-    legend = {f"paired, {phase}": PHASE_STYLES[phase] for phase in phases} | _CONTROL_STYLES
-    meaning = (
-        "Unpaired: the same exposure, but never together. Novel: the same position, but first "
-        "seen. Only a gap between paired and unpaired speaks for association."
-    )
-    return layout.finish(figure, table.attrs, legend, change_note(table), meaning)
+                layout.say(panel, NO_TRIALS)
+            layout.title(panel, name, key + _span(table.attrs["points"][name].get(key, [])))
+            change_axes(panel, edges, table.attrs)
+    legend = {f"paired, {key}": PHASE_STYLES[key] for key in phases if PAIRED in conditions}
+    designs = [snapshots[0].conditions[name].design for name in styles]
+    meanings = [f"{d.name}: {d.description}." for d in designs if d.description]
+    return canvas.finish(table.attrs, legend | styles, change_note(table), *meanings)
 
 
-def _span(repetitions: pd.Series[str]) -> str:
-    # Parsing adds the first repetition, which no change includes.
-    points = parse_grid(",".join(["1", *repetitions.unique()]).replace(";", ","))[1:]
+def _controls_last(name: str) -> tuple[bool, str]:
+    return name in _CONTROL_STYLES, name
+
+
+def _span(points: Sequence[int]) -> str:
     ends = sorted({*points[:1], *points[-1:]})
     return f" (r = {'–'.join(map(str, ends))})" if ends else ""

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_flags, check_whole
+from nmph_db.analysis.arguments import check_flags, check_whole, picked, takes
 from nmph_db.analysis.data import missing_data
-from nmph_db.analysis.data.interference_levels import interference_of
+from nmph_db.analysis.data.groups import Grouping
+from nmph_db.analysis.data.interference_levels import has_interference, interference_of
 from nmph_db.analysis.data.snapshot import Runs, read
 from nmph_db.analysis.figures import layout
+from nmph_db.analysis.figures.canvas import Canvas, Size
+from nmph_db.analysis.figures.captions import identical_note
 from nmph_db.analysis.figures.interference import draw_density
 from nmph_db.analysis.figures.layout import PHASE_STYLES, figure_function
-from nmph_db.analysis.phases.pinned_phases import PinnedPhases
-from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
-from nmph_db.analysis.phases.timeline import Repetitions, Timeline, timelines
+from nmph_db.analysis.phases.timeline import Phasing, Timeline, timelines
 from nmph_db.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,15 +26,15 @@ if TYPE_CHECKING:
 
 
 @figure_function
+@takes(Grouping, Phasing)
 def plot_forgetting(
     runs: Runs,
     *,
     at: Sequence[int] | None = None,
     after_learning: bool | None = None,
     identical: bool = False,
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
+    figsize: Size = None,
+    **shared: Any,
 ) -> Figure:
     """The paper's Fig. 9: interference, and each group's mean similarity after learning.
 
@@ -47,25 +48,28 @@ def plot_forgetting(
     from matplotlib.colors import Normalize
 
     check_flags(identical=identical, after_learning=after_learning or False)
-    found, basis = timelines(read(runs), repetitions, phases, threshold)
-    figure, rows = layout.grid(len(found), 2, share_y="row")
+    canvas, snapshots = Canvas(figsize), picked(Grouping, shared).applied(read(runs))
+    found, basis = timelines(snapshots, picked(Phasing, shared))
+    rows = canvas.grid(len(found), 2, share_y="row")
     for timeline, axes in zip(found, rows, strict=True):
         snapshot, points = timeline.snapshot, around_forgetting(timeline, at)
-        measured = set(points) <= set(snapshot.config.interference_repetitions)
+        measured = all(has_interference(snapshot, point) for point in points)
         later = measured if after_learning is None else after_learning
         if not measured and after_learning is not False:
             missing = missing_data.no_interference(snapshot, points)
             if later:
                 raise missing
             basis.warn([f"Interference is shown as it was before learning. {missing}"])
-        pairs, edges = snapshot.pairs, snapshot.config.similarity_groups.edges
-        chosen = timeline.whole & snapshot.own & (identical | (pairs["x_id"] != pairs["y_id"]))
+        pairs, edges = snapshot.pairs, snapshot.edges
+        chosen = timeline.whole & snapshot.own & (identical | ~snapshot.identical)
         scale = ScalarMappable(Normalize(edges[0], edges[-1]), layout.shades())
         for ax, point in zip(axes, points, strict=True):
             phase = timeline.phases[timeline.grid.index(point)]
             values = interference_of(snapshot, [snapshot.layer], point if later else 1)[chosen, 0]
             draw_density(ax, values, {"color": PHASE_STYLES[phase]["color"]})
-            similarity = snapshot.similarity([snapshot.layer])[:, snapshot.config.grid.index(point)]
+            similarity = snapshot.at_layers("similarity", [snapshot.layer])[
+                :, snapshot.config.grid.index(point)
+            ]
             means = pd.Series(similarity)[chosen].groupby(pairs["similarity_group"]).mean()
             for colour, mean in zip(scale.to_rgba(means.index.to_numpy()), means, strict=True):
                 ax.axvline(mean, color=colour, linestyle="--", linewidth=0.9)
@@ -74,12 +78,13 @@ def plot_forgetting(
             layout.label(ax, f"Interference {when}; similarity", "Density")
         axes[1].sharex(axes[0])
         axes[0].autoscale(axis="x")
-        figure.colorbar(scale, ax=axes, label="Group (similarity before learning)")
-    note = (
-        "Curves: density of interference. Dashed lines: each group's mean similarity at this "
-        f"repetition. Both {'with' if identical else 'without'} x = y pairs."
-    )
-    return layout.finish(figure, vars(basis), {}, note)
+        canvas.figure.colorbar(scale, ax=axes, label="Group (similarity before learning)")
+    notes = ["Curves: density of interference."]
+    if any(line.get_linestyle() == "--" for row in rows for line in row[0].lines):
+        notes.append("Dashed lines: each group's mean similarity at this repetition.")
+    if any((snapshot.identical & snapshot.own).any() for snapshot in snapshots):
+        notes.append(identical_note(identical))
+    return canvas.finish(vars(basis), {}, *notes)
 
 
 def around_forgetting(timeline: Timeline, at: Sequence[int] | None = None) -> list[int]:

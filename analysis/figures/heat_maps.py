@@ -10,6 +10,7 @@ import pandas as pd
 
 from nmph_db.analysis.data.snapshot import Runs, read
 from nmph_db.analysis.figures import layout
+from nmph_db.analysis.figures.canvas import Canvas, Size
 from nmph_db.analysis.figures.layout import figure_function
 from nmph_db.analysis.results import POOLED
 from nmph_db.analysis.tables.interference_counts import survey_counts
@@ -21,20 +22,27 @@ if TYPE_CHECKING:
 
 
 @figure_function
-def plot_survey(runs: Runs, *, balanced: bool = False, pool: bool = False) -> Figure:
+def plot_survey(
+    runs: Runs,
+    *,
+    balanced: bool = False,
+    pool: bool = False,
+    ax: Axes | None = None,
+    figsize: Size = None,
+) -> Figure:
     """The paper's Fig. 4, the survey; or with `balanced=True` its Fig. 5, the balanced set.
 
     One panel a run. `pool=True` adds one for their sum.
 
     >>> survey, balanced = analysis.plot_survey(run), analysis.plot_survey(run, balanced=True)
     """
-    snapshots = read(runs)
+    canvas, snapshots = Canvas(figsize, ax), read(runs)
     total = [survey_counts(snapshots, balanced=balanced, pool=pool)] if pool else []
     table = survey_counts(snapshots, balanced=balanced)
     parts = [(s.name, s.config, table[table["run"] == s.name]) for s in snapshots]
     parts += [(POOLED, snapshots[0].config, counts) for counts in total]
     titles = [f"{name} ({counts['pairs'].sum():,} pairs)" for name, _, counts in parts]
-    figure, axes = layout.panels(titles)
+    axes = canvas.panels(titles)
     most = max(counts["pairs"].to_numpy().max(initial=1) for _, _, counts in parts)
     meshes = []
     for ax, (_, config, counts) in zip(axes, parts, strict=True):
@@ -48,9 +56,13 @@ def plot_survey(runs: Runs, *, balanced: bool = False, pool: bool = False) -> Fi
         values[row, column] = counts["pairs"]
         meshes.append(draw_counts(ax, x, y, values, most))
     if meshes:
-        count_bar(figure, meshes[0], axes)
-    what = "The run's own pairs and the balanced set" if balanced else "All pairs of sampled tokens"
-    return layout.finish(figure, table.attrs, {}, f"{what}. White cells are empty.")
+        count_bar(canvas.figure, meshes[0], axes)
+    what = (
+        "The run's pairs in its groups, balanced ones included"
+        if balanced
+        else "The surveyed pairs of sampled tokens"
+    )
+    return canvas.finish(table.attrs, {}, f"{what}. White cells are empty.")
 
 
 def _edges(lower: pd.Series[float], width: float) -> tuple[Any, Any]:

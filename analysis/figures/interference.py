@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from nmph_db.analysis.arguments import check_flags
+from nmph_db.analysis.arguments import check_flags, takes
+from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.interference_levels import interference_levels, interference_of
-from nmph_db.analysis.data.pooling import require_same, require_same_metric
+from nmph_db.analysis.data.pooling import require_same_groups, require_same_metric
 from nmph_db.analysis.data.snapshot import Runs, Snapshot, basis_of, read
 from nmph_db.analysis.figures import layout
+from nmph_db.analysis.figures.canvas import Canvas, Size
 from nmph_db.analysis.figures.heat_maps import count_bar, draw_counts
 from nmph_db.analysis.figures.layout import GREY, INTERFERENCE, Style, figure_function
-from nmph_db.analysis.results import LEVELS
+from nmph_db.analysis.results import LEVELS, counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +47,10 @@ def draw_density(ax: Axes, sample: Iterable[float], style: Style) -> None:
 
 
 @figure_function
-def plot_interference(runs: Runs, *, per_run: bool = False) -> Figure:
+@takes(Grouping)
+def plot_interference(
+    runs: Runs, *, per_run: bool = False, figsize: Size = None, **shared: Any
+) -> Figure:
     """The paper's Fig. 6: the density of interference with its tertiles, and counts by level.
 
     The runs are taken together, unless `per_run`.
@@ -53,13 +58,13 @@ def plot_interference(runs: Runs, *, per_run: bool = False) -> Figure:
     >>> figure = analysis.plot_interference(run)
     """
     check_flags(per_run=per_run)
-    snapshots = read(runs)
+    canvas = Canvas(figsize)
+    snapshots = Grouping(**shared).applied(read(runs), together=not per_run)
     if not per_run:
-        groups = {snapshot.name: snapshot.config.groups for snapshot in snapshots}
-        require_same("groups", groups, "Pass per_run=True.")
+        require_same_groups(snapshots, "Pass per_run=True.")
     table = interference_levels(snapshots, per_run=per_run)
     parts = [[snapshot] for snapshot in snapshots] if per_run else [snapshots]
-    figure, rows = layout.grid(len(parts), 2)
+    rows = canvas.grid(len(parts), 2)
     for part, (left, right) in zip(parts, rows, strict=True):
         own = table[table["run"].isin([snapshot.name for snapshot in part])]
         name = part[0].name if len(part) == 1 else f"{len(part)} runs"
@@ -69,25 +74,27 @@ def plot_interference(runs: Runs, *, per_run: bool = False) -> Figure:
             left.axvline(cut, **_THRESHOLD)
         layout.title(left, name, f"thresholds {low:.3f} and {high:.3f}")
         layout.label(left, INTERFERENCE, "Density")
-        edges = part[0].config.similarity_groups.edges
+        edges = part[0].edges
         counts = pd.crosstab(own["level"], own["similarity_group"])
         values = counts.reindex(index=LEVELS, columns=edges[:-1], fill_value=0).to_numpy()
-        count_bar(figure, draw_counts(right, edges, range(4), values, values.max()), [right])
+        count_bar(canvas.figure, draw_counts(right, edges, range(4), values, values.max()), [right])
         right.set_yticks([0.5, 1.5, 2.5], LEVELS)
         right.set(xlabel=layout.INITIAL, ylabel="Interference level")
-        layout.title(right, f"{values.sum():,} pairs")
-    return layout.finish(figure, table.attrs, {"tertiles": _THRESHOLD}, "White cells are empty.")
+        layout.title(right, f"{counted(int(values.sum()), 'pair')} in the groups")
+    return canvas.finish(table.attrs, {"tertiles": _THRESHOLD}, "White cells are empty.")
 
 
 @figure_function
-def plot_interference_by_vocabulary(runs: Runs) -> Figure:
+def plot_interference_by_vocabulary(
+    runs: Runs, *, ax: Axes | None = None, figsize: Size = None
+) -> Figure:
     """The paper's Fig. 12: interference of pairs from each vocabulary, in one panel a model.
 
     Runs of one model, layer and vocabulary are taken together, without their balanced pairs.
 
     >>> figure = analysis.plot_interference_by_vocabulary([run])
     """
-    snapshots = read(runs)
+    canvas, snapshots = Canvas(figsize, ax), read(runs)
     require_same_metric(snapshots, "Draw them in separate figures.")
     table = pd.concat(
         snapshot.pairs[["x_id", "y_id"]].assign(
@@ -99,30 +106,31 @@ def plot_interference_by_vocabulary(runs: Runs) -> Figure:
         for snapshot in snapshots
     ).drop_duplicates(["panel", "weights", "vocabulary", "x_id", "y_id"])
     parts = list(table.groupby(["panel", "weights"], sort=False))
-    figure, axes = layout.panels([str(own["panel"].iloc[0]) for _, own in parts])
+    axes = canvas.panels([str(own["panel"].iloc[0]) for _, own in parts])
     styles = {name: layout.series_style(i) for i, name in enumerate(table["vocabulary"].unique())}
     for ax, (_, own) in zip(axes, parts, strict=True):
         for name, pairs in own.groupby("vocabulary", sort=False):
             draw_density(ax, pairs["interference"], styles[name])
         layout.label(ax, INTERFERENCE, "Density")
-    note = "Interference before learning. Balanced pairs are left out."
-    return layout.finish(figure, vars(basis_of(snapshots)), styles, note)
+    return canvas.finish(vars(basis_of(snapshots)), styles, _own_pairs(snapshots))
 
 
 def vocabulary_of(snapshot: Snapshot) -> str:
-    return PurePath(snapshot.config.pairs or snapshot.config.vocabulary).name
+    return snapshot.config.pairs or snapshot.config.vocabulary
 
 
 @figure_function
-def plot_interference_by_layer(runs: Runs) -> Figure:
+def plot_interference_by_layer(
+    runs: Runs, *, ax: Axes | None = None, figsize: Size = None
+) -> Figure:
     """The paper's Fig. 16: the distribution of interference at each layer, in one panel a run.
 
     >>> figure = analysis.plot_interference_by_layer(run)
     """
     from matplotlib.ticker import MaxNLocator
 
-    snapshots = read(runs)
-    figure, axes = layout.panels([snapshot.name for snapshot in snapshots], share_y=True)
+    canvas, snapshots = Canvas(figsize, ax), read(runs)
+    axes = canvas.panels([snapshot.name for snapshot in snapshots], share_y=True)
     median: Style = {"color": "black", "marker": "o", "markersize": 2.5}
     legend: dict[str, Any] = {"median": median}
     for ax, snapshot in zip(axes, snapshots, strict=True):
@@ -138,5 +146,10 @@ def plot_interference_by_layer(runs: Runs) -> Figure:
         ax.plot(layers, values.median(), **median)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         layout.label(ax, "Layer", INTERFERENCE)
-    note = "Interference before learning, over each run's pairs. Balanced pairs are left out."
-    return layout.finish(figure, vars(basis_of(snapshots)), legend, note)
+    return canvas.finish(vars(basis_of(snapshots)), legend, _own_pairs(snapshots))
+
+
+def _own_pairs(snapshots: Iterable[Snapshot]) -> str:
+    if all(snapshot.own.all() for snapshot in snapshots):
+        return "Interference before learning."
+    return "Interference before learning. Balanced pairs are left out."

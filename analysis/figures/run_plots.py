@@ -8,6 +8,7 @@ from nmph_db.analysis.figures import (
     accuracy,
     change_by_group,
     change_by_layer,
+    contrasts,
     forgetting,
     heat_maps,
     interference,
@@ -76,11 +77,19 @@ class RunPlots:
 
     @entry_point
     def controls(self, **options: Any) -> Figure:
-        """The paired, unpaired and novel conditions.
+        """Change in each of the run's conditions.
 
         >>> figure = run.plot.controls()
         """
         return change_by_group.plot_controls(self._run, **options)
+
+    @entry_point
+    def contrasts(self, **options: Any) -> Figure:
+        """The differences between conditions, side by side.
+
+        >>> figure = run.plot.contrasts()
+        """
+        return contrasts.plot_contrasts(self._run, **options)
 
     @entry_point
     def u_shape(self, **options: Any) -> Figure:
@@ -131,12 +140,12 @@ class RunPlots:
         return forgetting.plot_forgetting(self._run, **options)
 
     @entry_point
-    def trajectory(self, search_id: int) -> Figure:
+    def trajectory(self, search_id: int, **options: Any) -> Figure:
         """The steps of one search.
 
         >>> figure = run.plot.trajectory(run.searches().search_id[0])
         """
-        return one_pair.plot_trajectory(self._run, search_id)
+        return one_pair.plot_trajectory(self._run, search_id, **options)
 
     @entry_point
     def pair(self, pair_id: int, **options: Any) -> Figure:

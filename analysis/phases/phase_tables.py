@@ -7,31 +7,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_share, check_whole
-from nmph_db.analysis.data.snapshot import Array, Runs, read
-from nmph_db.analysis.phases.pinned_phases import PinnedPhases
-from nmph_db.analysis.phases.rules import THRESHOLD, Rules, Threshold
-from nmph_db.analysis.phases.timeline import Repetitions, Timeline, timelines
+from nmph_db.analysis.arguments import check_share, check_whole, takes
+from nmph_db.analysis.data.snapshot import PAIRED, Array, Runs, read
+from nmph_db.analysis.phases.rules import Rules
+from nmph_db.analysis.phases.timeline import Phasing, Timeline, timelines
 from nmph_db.analysis.results import PHASES, entry_point
 
 
 @entry_point
+@takes(Phasing)
 def phases(
     runs: Runs,
     *,
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
+    condition: str | None = None,
+    **shared: Any,
 ) -> pd.DataFrame:
     """Mean accuracy and its phase: one row a run and repetition.
 
-    `n` counts the pairs that have the whole grid; balanced pairs and controls are left out.
-    `position` is the point's place on the phase-aligned axis, from 0 to 3.
+    `n` counts the pairs that have the whole grid; balanced pairs are left out. `position` is the
+    point's place on the phase-aligned axis, from 0 to 3. `condition` gives another design's
+    accuracy, with its own phases unless `phases` says otherwise.
 
     >>> analysis.phases(run).columns[:4].tolist()
     ['run', 'repetition', 'accuracy', 'phase']
     """
-    found, basis = timelines(read(runs), repetitions, phases, threshold)
+    found, basis = timelines(read(runs), Phasing(**shared), condition)
     parts = [
         pd.DataFrame(
             {
@@ -46,24 +46,26 @@ def phases(
         )
         for timeline in found
     ]
-    return basis.attach(pd.concat(parts))
+    return basis.attach(pd.concat(parts), condition=found[0].condition)
 
 
 @entry_point
+@takes(Phasing)
 def phase_table(
     runs: Runs,
     *,
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
+    condition: str | None = None,
+    **shared: Any,
 ) -> pd.DataFrame:
     """The paper's Table 8: the last point of encoding, the peak, and the first of forgetting.
+
+    `condition` gives those of another design.
 
     >>> row = analysis.phase_table(run).iloc[0]
     >>> bool(row.encoding_accuracy <= row.peak_accuracy)
     True
     """
-    found, basis = timelines(read(runs), repetitions, phases, threshold)
+    found, basis = timelines(read(runs), Phasing(**shared), condition)
     table = pd.DataFrame(map(_transitions, found))
     whole = ["encoding_end", "consolidation_start", "peak_repetition", "forgetting_start"]
     return basis.attach(table.astype(dict.fromkeys(whole, "Int64")))
@@ -87,29 +89,32 @@ def _transitions(timeline: Timeline) -> dict[str, Any]:
 
 
 @entry_point
+@takes(Phasing, without=["phases"])
 def phase_intervals(
     runs: Runs,
     *,
     draws: int = 1000,
     alpha: float = 0.05,
     seed: int = 0,
-    repetitions: Repetitions = None,
-    threshold: Threshold = THRESHOLD,
+    condition: str = PAIRED,
+    **shared: Any,
 ) -> pd.DataFrame:
     """Bootstrap intervals for the starts of consolidation and forgetting, resampling cues.
 
     `present` is the share of draws that have the phase. A draw without it counts as an infinitely
-    late start, so `inf` means that the phase may not occur on this grid.
+    late start, so `inf` means that the phase may not occur on this grid. `draws` and `seed` set the
+    resampling, intervals cover `1 - alpha`, and `condition` gives another design's phases.
 
     >>> analysis.phase_intervals(run, draws=100).phase.tolist()
     ['consolidation', 'forgetting']
     """
     draws, seed = check_whole("draws", draws), check_whole("seed", seed, least=0)
     tail = check_share("alpha", alpha) / 2
-    found, basis = timelines(read(runs), repetitions, None, threshold)
+    phasing = Phasing(**shared)
+    found, basis = timelines(read(runs), phasing, condition)
     rows = []
     for timeline in found:
-        starts = _resampled_starts(timeline, Rules.of(threshold), draws, seed)
+        starts = _resampled_starts(timeline, Rules.of(phasing.threshold), draws, seed)
         for phase, drawn in zip(PHASES[1:], starts.T, strict=True):
             low, high = np.quantile(drawn, [tail, 1 - tail], method="inverted_cdf")
             start, present = timeline.boundaries[phase], np.isfinite(drawn).mean()

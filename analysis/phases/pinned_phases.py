@@ -12,11 +12,11 @@ from nmph_db.analysis.results import PHASES
 from nmph_db.config.grid import format_grid
 from nmph_db.errors import InputError
 
-PinnedPhases: TypeAlias = "pd.DataFrame | pd.Series[Any] | Mapping[Any, Any] | None"
+PinnedPhases: TypeAlias = "pd.DataFrame | pd.Series[Any] | Mapping[Any, Any] | str | None"
 
 _FORMS = (
-    "phases must be a result of analysis.phases() or analysis.segment(), a dict of repetition to "
-    "phase, or the first repetitions, as in {'consolidation': 8, 'forgetting': 200}."
+    "phases must be a condition, a result of analysis.phases() or analysis.segment(), a dict of "
+    "repetition to phase, or the first repetitions, as in {'consolidation': 8, 'forgetting': 200}."
 )
 
 
@@ -38,7 +38,7 @@ class Pin:
         if not given or (self._labels and len(self._labels) < len(given)):
             raise InputError(_FORMS)
         in_time = [self._labels[r] for r in sorted(self._labels)]
-        in_time += sorted(self._starts, key=self._starts.__getitem__)
+        in_time += sorted(self._starts, key=lambda phase: self._starts[phase])
         if in_time != sorted(in_time, key=PHASES.index):
             raise InputError(f"Pinned phases must come in the order {', '.join(PHASES)}.")
 

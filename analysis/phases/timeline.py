@@ -3,27 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nmph_db.analysis.data import missing_data
-from nmph_db.analysis.data.snapshot import Array, Mask, Snapshot, basis_of
+from nmph_db.analysis.data.snapshot import PAIRED, Array, Mask, Snapshot, basis_of
 from nmph_db.analysis.phases.pinned_phases import Pin, PinnedPhases
 from nmph_db.analysis.phases.rules import THRESHOLD, Rules, Threshold, boundaries
 from nmph_db.analysis.results import PHASES, Basis
-from nmph_db.config.grid import LONG_GRID, fitting, format_grid, parse_grid
+from nmph_db.config.grid import LONG_GRID, format_grid, parse_grid
 
 Repetitions: TypeAlias = int | str | Iterable[int] | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Phasing:
+    """How an analysis finds its phases.
+
+    `repetitions` keeps only these grid points, as in `"1-10,20"`, and finds the phases on them.
+
+    `phases` fixes the phases: by their starts, as in `{"consolidation": 8}`; by an earlier result
+    of `analysis.phases`; or by naming the condition whose accuracy defines them.
+
+    `threshold` is the relative change in accuracy that starts a phase, or a dict of `drop`, `rise`,
+    `near_peak` and `low_peak`.
+    """
+
+    repetitions: Repetitions = None
+    phases: PinnedPhases = None
+    threshold: Threshold = THRESHOLD
+
+
 @dataclass(frozen=True)
 class Timeline:
-    """`whole` marks the pairs that have a trial at every point of `grid`."""
+    """`whole` marks the pairs that have a trial of `condition` at every point of `grid`."""
 
     snapshot: Snapshot
+    condition: str
     grid: list[int]
     whole: Mask
     accuracy: Array
@@ -38,7 +57,8 @@ class Timeline:
     @property
     def correct(self) -> Array:
         """Pair × repetition, for the pairs that define accuracy."""
-        return self.snapshot.correct[self.whole & self.snapshot.own][:, self.columns]
+        correct = self.snapshot.trials(condition=self.condition)
+        return correct[self.whole & self.snapshot.own][:, self.columns]
 
     @property
     def boundaries(self) -> dict[str, int | None]:
@@ -57,59 +77,74 @@ class Timeline:
 
 
 def timelines(
-    snapshots: Sequence[Snapshot],
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
+    snapshots: Sequence[Snapshot], phasing: Phasing | None = None, condition: str | None = None
 ) -> tuple[list[Timeline], Basis]:
-    rules = Rules.of(threshold)
-    long = isinstance(repetitions, str) and repetitions == "long"
-    asked = None if repetitions is None else LONG_GRID if long else parse_grid(repetitions)
-    found, basis = [], basis_of(snapshots)
-    for snapshot in snapshots:
-        grid = fitting(LONG_GRID, snapshot.model.max_positions) if long else asked
-        pin = None if phases is None else Pin(phases, snapshot.name)
-        timeline = _timeline(snapshot, grid or (pin.grid if pin else None), pin, rules)
-        found.append(timeline)
-        basis.grid[snapshot.name] = timeline.grid
-        basis.boundaries[snapshot.name] = timeline.boundaries
-        basis.warn(f"{snapshot.name}: {warning}" for warning in timeline.warnings)
+    """Accuracy is that of `condition`; by default, of the one that defines the phases."""
+    phasing = phasing or Phasing()
+    if condition is None:
+        condition = phasing.phases if isinstance(phasing.phases, str) else PAIRED
+    found, basis = [_timeline(s, phasing, condition) for s in snapshots], basis_of(snapshots)
+    for timeline in found:
+        name = timeline.snapshot.name
+        basis.grid[name] = timeline.grid
+        basis.boundaries[name] = timeline.boundaries
+        subject = name if condition == PAIRED else f"{name}, {condition}"
+        basis.warn(f"{subject}: {warning}" for warning in timeline.warnings)
     return found, basis
 
 
-def _timeline(
-    snapshot: Snapshot, asked: Sequence[int] | None, pin: Pin | None, rules: Rules
-) -> Timeline:
-    if asked and (absent := set(asked) - set(snapshot.config.grid)):
+def _timeline(snapshot: Snapshot, phasing: Phasing, condition: str) -> Timeline:
+    missing_data.require_conditions(snapshot, [condition])
+    rules, pin = Rules.of(phasing.threshold), _pin(snapshot, phasing, condition)
+    asked = _asked_grid(snapshot, phasing.repetitions) or (pin.grid if pin else None)
+    if asked and (absent := set(asked) - set(snapshot.grid)):
         raise missing_data.no_repetitions(snapshot, absent)
-    grid = list(asked or _latest_measured_grid(snapshot))
-    whole = _have(snapshot, grid)
+    wanted = [r for r in asked or snapshot.grid if r in snapshot.conditions[condition].grid]
+    grid = wanted if asked else _latest_measured_grid(snapshot, condition, wanted)
+    whole = _have(snapshot, condition, grid)
     counted = whole & snapshot.own
     if not counted.any():
-        raise missing_data.no_rows(snapshot, "trials on the whole grid")
-    accuracy = snapshot.correct[counted][:, np.searchsorted(snapshot.grid, grid)].mean(axis=0)
-    warnings = [] if pin else rules.doubts(grid, accuracy)
-    if not asked and len(grid) < len(snapshot.grid):
+        trials = "trials" if condition == PAIRED else f"{condition} trials"
+        raise missing_data.no_rows(snapshot, f"{trials} on the whole grid")
+    correct = snapshot.trials(condition=condition)
+    accuracy = correct[counted][:, np.searchsorted(snapshot.grid, grid)].mean(axis=0)
+    warnings = [] if pin or len(grid) == 1 else rules.doubts(grid, accuracy)
+    if grid != wanted:
         warnings.append(f"no pair has the extended grid yet, so {format_grid(grid)} is used.")
     if counted.sum() < snapshot.own.sum():
         warnings.append(
-            f"only {counted.sum()} of {snapshot.own.sum()} pairs have the whole grid so far; "
-            "the others are left out."
+            f"only {counted.sum()} of {snapshot.own.sum()} pairs have the whole grid"
+            f"{' so far' if snapshot.partial else ''}; the others are left out."
         )
     labels = pin.label(grid) if pin else rules.label(accuracy)
-    return Timeline(snapshot, grid, whole, accuracy, labels, warnings)
+    return Timeline(snapshot, condition, grid, whole, accuracy, labels, warnings)
 
 
-def _have(snapshot: Snapshot, grid: Sequence[int]) -> Mask:
-    trials = snapshot.correct[:, np.searchsorted(snapshot.grid, grid)]
+def _pin(snapshot: Snapshot, phasing: Phasing, condition: str) -> Pin | None:
+    if not isinstance(phasing.phases, str):
+        return None if phasing.phases is None else Pin(phasing.phases, snapshot.name)
+    if phasing.phases == condition:
+        return None
+    source = _timeline(snapshot, replace(phasing, phases=None), phasing.phases)
+    return Pin(source.boundaries, snapshot.name)
+
+
+def _asked_grid(snapshot: Snapshot, repetitions: Repetitions) -> Sequence[int] | None:
+    if isinstance(repetitions, str) and repetitions == "long":
+        return missing_data.fitting(snapshot, LONG_GRID)
+    return None if repetitions is None else parse_grid(repetitions)
+
+
+def _have(snapshot: Snapshot, condition: str, grid: Sequence[int]) -> Mask:
+    trials = snapshot.trials(condition=condition)[:, np.searchsorted(snapshot.grid, grid)]
     return np.asarray(~np.isnan(trials).any(axis=1))
 
 
-def _latest_measured_grid(snapshot: Snapshot) -> Sequence[int]:
-    """The run's grid, or while an extension is waiting, the last one that has trials."""
-    if not (_have(snapshot, snapshot.config.grid) & snapshot.own).any():
+def _latest_measured_grid(snapshot: Snapshot, condition: str, wanted: list[int]) -> list[int]:
+    """`wanted`, or while an extension is waiting, the last grid that has trials."""
+    if not (_have(snapshot, condition, wanted) & snapshot.own).any():
         for config in reversed(snapshot.run.config_history):
-            known = set(config.grid) <= set(snapshot.config.grid)
-            if known and (_have(snapshot, config.grid) & snapshot.own).any():
-                return config.grid
-    return snapshot.config.grid
+            earlier = [r for r in wanted if r in config.grid]
+            if (_have(snapshot, condition, earlier) & snapshot.own).any():
+                return earlier
+    return wanted

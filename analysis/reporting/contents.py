@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from nmph_db.analysis.data.snapshot import Snapshot
+from nmph_db.analysis.data.missing_data import CONTROLS
+from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.figures import (
     accuracy,
     change_by_group,
@@ -16,6 +18,8 @@ from nmph_db.analysis.figures import (
     shapes,
 )
 from nmph_db.analysis.phases import phase_tables
+from nmph_db.analysis.reporting import follow_ups
+from nmph_db.analysis.reporting import requirements as needs
 from nmph_db.analysis.reporting.across_runs import across_runs
 from nmph_db.analysis.reporting.item import Item
 from nmph_db.analysis.statistics import (
@@ -36,6 +40,7 @@ def sections(snapshots: Sequence[Snapshot]) -> dict[str, list[Item]]:
     return {
         "Learning": list(_learning()),
         "Change in similarity": list(_change(apart)),
+        "Designs": list(follow_ups.designs(snapshots, apart)),
         "Controls": list(_controls(apart)),
         "Interference": list(_interference(apart, levels)),
         "Layers": list(_layers(apart)),
@@ -45,22 +50,22 @@ def sections(snapshots: Sequence[Snapshot]) -> dict[str, list[Item]]:
 
 
 def _learning() -> Iterator[Item]:
-    yield Item("accuracy", "Accuracy by repetition (Fig. 7)", accuracy.plot_accuracy, "trials")
-    yield Item("phase_table", "Phase transitions (Table 8)", phase_tables.phase_table, "trials")
+    yield Item("accuracy", "Accuracy by repetition (Fig. 7)", accuracy.plot_accuracy, needs.trials)
+    yield Item("phase_table", "Phase transitions (Table 8)", phase_tables.phase_table, needs.trials)
     yield Item(
         "phase_intervals",
         "Bootstrap 95% intervals for the starts of phases",
         phase_tables.phase_intervals,
-        "trials",
+        needs.trials,
     )
     yield Item(
         "accuracy_aligned",
         "Accuracy on the phase-aligned axis (Figs. 11a, 13a, 14)",
         accuracy.plot_accuracy,
-        "trials",
+        needs.trials,
         {"aligned": True},
     )
-    yield Item("phases", "Accuracy and phase at each repetition", phase_tables.phases, "trials")
+    yield Item("phases", "Accuracy and phase at each repetition", phase_tables.phases, needs.trials)
 
 
 def _change(apart: dict[str, Any]) -> Iterator[Item]:
@@ -69,78 +74,90 @@ def _change(apart: dict[str, Any]) -> Iterator[Item]:
         "change",
         "Change by group and phase (Figs. 11b, 13b)",
         change_by_group.plot_change,
-        "groups",
+        needs.groups,
         apart,
     )
     yield Item(
-        "change", "Change by group, without x = y pairs", group_change.change, "groups", distinct
+        "change",
+        "Change by group, without any x = y pairs",
+        group_change.change,
+        needs.groups,
+        distinct,
     )
     yield Item(
         "change_with_identical",
-        "Change by group, with x = y pairs",
+        "Change by group, with any x = y pairs",
         group_change.change,
-        "groups",
+        needs.groups,
         apart,
     )
-    yield Item("u_shape", "Is it a U?", shapes.plot_u_shape, "change", apart)
-    yield Item("u_shape", "Two-lines test, without x = y pairs", u_shape.u_shape, "change", apart)
+    yield Item(
+        "change_overall",
+        "Change without sorting pairs into groups",
+        group_change.change,
+        needs.change,
+        {**distinct, "by_group": False},
+    )
+    yield Item("u_shape", "Is it a U?", shapes.plot_u_shape, needs.change, apart)
+    yield Item(
+        "u_shape", "Two-lines test, without any x = y pairs", u_shape.u_shape, needs.change, apart
+    )
     yield Item(
         "u_shape_with_identical",
-        "Two-lines test, with x = y pairs",
+        "Two-lines test, with any x = y pairs",
         u_shape.u_shape,
-        "change",
+        needs.change,
         {"identical": True, **apart},
     )
     yield Item(
         "robustness",
         "Do the significant groups hold under other choices?",
         robustness.robustness,
-        "groups",
+        needs.groups,
         apart,
     )
     yield Item(
         "change_by_repetition",
         "Change at single repetitions (Fig. 8)",
         change_by_group.plot_change_by_repetition,
-        "groups",
+        needs.groups,
         apart,
     )
     yield Item(
         "categories",
         "Similarity categories through the phases (Fig. 10)",
         shapes.plot_categories,
-        "groups",
+        needs.groups,
         apart,
     )
     yield Item(
-        "categories", "Similarity categories", similarity_categories.categories, "groups", apart
+        "categories", "Similarity categories", similarity_categories.categories, needs.groups, apart
     )
 
 
 def _controls(apart: dict[str, Any]) -> Iterator[Item]:
-    yield Item("controls", "The three conditions", change_by_group.plot_controls, "controls", apart)
-    yield Item("controls", "Change in each condition", group_change.controls, "controls", apart)
-    for control in ("unpaired", "novel"):
+    three = [PAIRED, *CONTROLS]
+    options, need = {"condition": three, **apart}, partial(needs.groups, conditions=three)
+    title = "Change in paired and in its controls"
+    yield Item("controls", title, change_by_group.plot_controls, need, options)
+    yield Item("controls", title, group_change.controls, need, options)
+    for control in CONTROLS[::-1]:
+        shared = partial(needs.change, conditions=[PAIRED, control])
+        grouped = partial(needs.groups, conditions=[PAIRED, control])
         options = {"baseline": control, **apart}
+        distinct = {**options, "identical": False}
         name, title = f"change_vs_{control}", f"Difference from the {control} control"
-        yield Item(name, title, change_by_group.plot_change, "controls", options)
-        overall = {**options, "identical": False, "by_group": False}
+        yield Item(name, title, change_by_group.plot_change, grouped, options)
         yield Item(
-            f"{name}_overall", f"{title}, over all groups", group_change.change, "controls", overall
-        )
-        yield Item(
-            name,
-            f"{title}, by group",
+            f"{name}_overall",
+            f"{title}, over all groups",
             group_change.change,
-            "controls",
-            {**options, "identical": False},
+            shared,
+            {**distinct, "by_group": False},
         )
+        yield Item(name, f"{title}, by group", group_change.change, grouped, distinct)
         yield Item(
-            f"u_shape_vs_{control}",
-            f"{title}: two-lines test",
-            u_shape.u_shape,
-            "controls",
-            options,
+            f"u_shape_vs_{control}", f"{title}: two-lines test", u_shape.u_shape, shared, options
         )
 
 
@@ -150,57 +167,59 @@ def _interference(apart: dict[str, Any], levels: dict[str, Any]) -> Iterator[Ite
         "change_by_level",
         "Change by level of interference (main result)",
         change_by_group.plot_change_by_level,
-        "levels",
+        needs.grouped_levels,
         levels | apart,
     )
     yield Item(
         "change_by_level",
         "Change by level and group",
         group_change.change,
-        "levels",
+        needs.grouped_levels,
         {**by_level, "identical": False},
     )
-    yield Item("u_shape_by_level", "Two-lines test by level", u_shape.u_shape, "levels", by_level)
+    yield Item(
+        "u_shape_by_level", "Two-lines test by level", u_shape.u_shape, needs.levels, by_level
+    )
     yield Item(
         "interference_regression",
         "Regression of change on similarity and interference",
         interference_regression.interference_regression,
-        "levels",
+        needs.levels,
         apart,
     )
     yield Item(
         "interference",
         "Interference and its levels (Fig. 6)",
         interference.plot_interference,
-        "interference",
+        needs.interference,
         levels,
     )
     yield Item(
         "level_counts",
         "Pairs by level and group",
         interference_counts.level_counts,
-        "interference",
+        needs.interference,
         levels,
     )
-    yield Item("survey", "The survey (Fig. 4)", heat_maps.plot_survey, "survey")
+    yield Item("survey", "The survey (Fig. 4)", heat_maps.plot_survey, needs.survey)
     yield Item(
         "balanced",
         "The balanced set (Fig. 5)",
         heat_maps.plot_survey,
-        "balanced",
+        needs.balanced,
         {"balanced": True},
     )
     yield Item(
         "survey_counts",
         "Pairs in each cell of the survey",
         interference_counts.survey_counts,
-        "survey",
+        needs.survey,
     )
     yield Item(
         "forgetting",
         "Interference where forgetting starts (Fig. 9)",
         forgetting.plot_forgetting,
-        "forgetting",
+        needs.forgetting,
     )
 
 
@@ -210,34 +229,39 @@ def _layers(apart: dict[str, Any]) -> Iterator[Item]:
         "change_by_layer",
         "The same pairs at other depths (Fig. 15b)",
         change_by_layer.plot_change_by_layer,
-        "groups",
+        needs.groups,
         apart,
     )
     yield Item(
         "change_by_layer",
         "Change by depth and group",
         group_change.change,
-        "groups",
+        needs.groups,
         {**depths, "identical": False},
     )
     yield Item(
         "u_shape_by_layer",
         "Two-lines test by depth",
         u_shape.u_shape,
-        "change",
+        needs.change,
         {**depths, "against": "search"},
     )
     yield Item(
         "interference_by_layer",
         "Interference by layer (Fig. 16)",
         interference.plot_interference_by_layer,
-        "interference",
+        needs.interference,
     )
 
 
 def _stimuli() -> Iterator[Item]:
-    yield Item("models", "Models (Table 1)", stimuli.model_table, "nothing")
-    yield Item("example_pairs", "Example pairs (Tables 2–7, 9, 10)", stimuli.example_pairs, "pairs")
+    yield Item("models", "Models (Table 1)", stimuli.model_table, needs.nothing)
     yield Item(
-        "counts", "Pairs and trials by phase and group (Table 11)", stimuli.count_table, "trials"
+        "example_pairs", "Example pairs (Tables 2–7, 9, 10)", stimuli.example_pairs, needs.pairs
+    )
+    yield Item(
+        "counts",
+        "Pairs and trials by phase and group (Table 11)",
+        stimuli.count_table,
+        needs.trials,
     )

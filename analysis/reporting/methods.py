@@ -1,14 +1,19 @@
-"""A methods paragraph and the provenance of a run, made from what it stores."""
+"""A methods paragraph. Each sentence comes from the run's rows, or from a test that was made."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from pathlib import PurePath
 
-from nmph_db.analysis.data.snapshot import Snapshot
+import numpy as np
+
+from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.phases.rules import THRESHOLD
+from nmph_db.analysis.reporting import requirements
+from nmph_db.analysis.reporting.requirements import lacking
+from nmph_db.analysis.reporting.run_results import RunResults, tested
+from nmph_db.analysis.results import counted, listing
 from nmph_db.config.grid import format_grid
-from nmph_db.display import duration
 
 _STRATEGIES = {
     "gcg": "a greedy coordinate gradient search (gcg)",
@@ -17,93 +22,143 @@ _STRATEGIES = {
 }
 
 
-def methods_paragraph(snapshot: Snapshot) -> str:
-    return " ".join([*_experiment(snapshot), *_statistics(snapshot)])
+def methods_paragraph(results: RunResults) -> str:
+    snapshot = results.snapshot
+    sentences = [*_model(snapshot), *_pairs(snapshot), *_trials(snapshot)]
+    sentences += [*_interference(snapshot), *_statistics(results)]
+    if snapshot.partial:
+        sentences.append("The run was unfinished when this was written.")
+    return " ".join(sentences)
 
 
-def _experiment(snapshot: Snapshot) -> Iterator[str]:
-    config, model, groups = snapshot.config, snapshot.model, snapshot.config.similarity_groups
-    own = snapshot.pairs[snapshot.own]
+def _model(snapshot: Snapshot) -> Iterator[str]:
+    config, model = snapshot.config, snapshot.model
+    revision = f"revision {config.revision}, " if config.revision else ""
     yield (
-        f"We studied {model.name} (version {model.commit_hash[:12]}, {model.parameters:,} "
-        f"parameters, {config.dtype}) with nmph-db and seed {config.seed}. The similarity of a cue "
-        f"x and a target y was the cosine of their hidden states at layer {config.layer} of "
-        f"{model.layers}"
-        + (", after z-scoring each dimension." if config.metric == "standardized" else ".")
+        f"We studied {model.name} ({revision}version {model.commit_hash[:19]}, "
+        f"{model.parameters:,} parameters, {config.dtype}) with nmph-db and seed {config.seed}."
     )
-    span = f"{len(groups)} groups of initial similarity from {groups.start} to {groups.stop}"
+    metric = "the cosine" + (" after z-scoring each dimension" if config.metric != "cosine" else "")
+    yield (
+        f"We compared the hidden states of a cue x and a target y at layer {config.layer} of "
+        f"{model.layers}. Their similarity was {metric}."
+    )
+
+
+def _pairs(snapshot: Snapshot) -> Iterator[str]:
+    config, own = snapshot.config, snapshot.pairs[snapshot.own]
+    so_far = " so far" if snapshot.partial else ""
+    stored = config.similarity_groups.edges
     if config.pairs:
-        yield f"We supplied {len(own):,} pairs and sorted them into {span}."
+        yield f"We supplied the pairs, and scored {len(own):,}{so_far}."
     else:
+        vocabulary = snapshot.run.provenance.get("vocabulary_source", config.vocabulary)
         yield (
-            f"We sought {config.per_group:,} pairs in each of {span}, by "
-            f"{_STRATEGIES[config.strategy]} over the vocabulary '{config.vocabulary}', and found "
-            f"{len(own):,}. No cue served two searched pairs."
+            f"We sought {counted(config.per_group, 'pair')} a group in {_span(stored)}, by "
+            f"{_STRATEGIES[config.strategy]} over the vocabulary '{PurePath(vocabulary).name}', "
+            f"and found {len(own):,}{so_far}."
         )
+        if len(own) > 1 and own["x_id"].is_unique:
+            yield "No cue served two of these pairs."
+    if own.empty:
+        return
+    if config.pairs or snapshot.edges != stored:
+        inside = int((snapshot.grouped & snapshot.own).sum())
+        if inside:
+            share = "all" if inside == len(own) else f"{inside:,}"
+            yield f"We sorted {share} of them into {_span(snapshot.edges)}."
+        else:
+            start = own["initial_similarity"]
+            yield (
+                f"Their initial similarities ran from {start.min():.3f} to {start.max():.3f}, "
+                "outside every similarity group, so they were not analysed by group."
+            )
+    if count := int((snapshot.identical & snapshot.own).sum()):
+        yield f"In {counted(count, 'pair')}, x and y were the same token."
+    elif config.distinct and not config.pairs:
+        yield "The search never paired a token with itself."
+
+
+def _span(edges: tuple[float, ...]) -> str:
+    groups = counted(len(edges) - 1, "group")
+    return f"{groups} of initial similarity from {edges[0]:g} to {edges[-1]:g}"
+
+
+def _trials(snapshot: Snapshot) -> Iterator[str]:
+    measured = {
+        name: found
+        for name in snapshot.conditions
+        if (found := ~np.isnan(snapshot.trials(condition=name)[snapshot.own])).any()
+    }
+    if not measured:
+        return
     yield (
-        f"In {(own['x_id'] == own['y_id']).sum():,} pairs x and y were the same token. Each pair "
-        f"was repeated in the prompt [BOS, x, y, x, y, …] and measured at repetitions "
-        f"{format_grid(config.grid).replace(',', ', ')}. A trial was correct when y was the top "
-        "prediction after x. Change was the similarity at a repetition less that at the first."
+        "A prompt was BOS, a study sequence and a test. At repetition r the study made r − 1 "
+        "passes over its items, unless a number is given."
     )
-    if config.interference_sample:
+    for name, found in measured.items():
+        design, pairs = snapshot.conditions[name].design, int(found.any(axis=1).sum())
+        purpose = f" ({design.description})" if design.description and name != PAIRED else ""
+        yield (
+            f"The {name} condition{purpose} studied [{design.study_text}] and tested "
+            f"[{design.test_text}], for {counted(pairs, 'pair')} at r = "
+            f"{format_grid(snapshot.grid[np.asarray(found.any(axis=0))])}."
+        )
+    yield "A trial was correct when the model's top prediction for the test's last token was right."
+    if any(found[:, 1:].any() for found in measured.values()):
+        yield "Change was the similarity at a repetition less that at the same condition's first."
+
+
+def _interference(snapshot: Snapshot) -> Iterator[str]:
+    config = snapshot.config
+    if not lacking(snapshot, requirements.interference):
         yield (
             "Vocabulary interference was the median similarity of y to "
-            f"{config.interference_sample:,} sampled tokens in its place, split into tertiles."
+            f"{config.interference_sample:,} sampled tokens in its place, before learning. Its "
+            "tertiles were the levels of interference."
         )
-    if config.survey:
+    if not lacking(snapshot, requirements.survey):
+        yield f"We surveyed {len(snapshot.survey):,} pairs of those tokens."
+    if count := int((~snapshot.own).sum()):
         yield (
-            f"From a survey of all pairs of those tokens, {(~snapshot.own).sum():,} further pairs "
-            f"topped up the cells of group × interference (width {config.interference_bin:g}) "
-            f"towards {config.balanced_per_cell} each. They entered only analyses by interference."
-        )
-    if config.control:
-        yield (
-            "Two controls used another pair (u, v): novel, [BOS, (u, v) × (r − 1), x, y], and "
-            "unpaired, [BOS, (x, u, y, v) × (r − 1), x, y], at those of repetitions "
-            f"{format_grid(config.control_grid).replace(',', ', ')} that fitted the context."
+            f"From the survey, {counted(count, 'further pair')} topped up the cells of group × "
+            f"interference (width {config.interference_bin:g}) towards {config.balanced_per_cell} "
+            "each, and entered only analyses by interference."
         )
 
 
-def _statistics(snapshot: Snapshot) -> Iterator[str]:
+def _statistics(results: RunResults) -> Iterator[str]:
+    snapshot = results.snapshot
+    if lacking(snapshot, requirements.change):
+        return
     yield (
-        f"Forgetting began at the first point after the peak that was more than {THRESHOLD:.0%} "
-        "below the mean of the two before it. Consolidation began, once accuracy had reached "
-        f"{1 - THRESHOLD:.0%} of its peak, at the first point at most {THRESHOLD:.0%} above its "
-        "predecessor. We averaged each pair's change over a phase and tested each group against "
-        "zero with a two-sided t-test, clustered by cue where cues repeated, with the Benjamini–"
-        "Yekutieli correction over the run's groups and phases (q < 0.05). We tested for a U with "
-        "Simonsohn's two-lines test. Pairs with x = y were left out of these tests unless stated."
+        f"Phases came from accuracy in {PAIRED}. Forgetting was defined to start at the first "
+        f"point after the last peak that was more than {THRESHOLD:.0%} below the mean of the two "
+        f"before it; and consolidation, once accuracy had reached {1 - THRESHOLD:.0%} of its peak, "
+        f"at the first point at most {THRESHOLD:.0%} above its predecessor. We averaged each "
+        "pair's change over a phase."
     )
-    if snapshot.partial:
-        yield "The run was unfinished when this was written."
-
-
-def provenance(snapshot: Snapshot) -> dict[str, Any]:
-    """Facts as text, and one row for each piece of work."""
-    facts = dict(snapshot.run.provenance)
-    work, model, revisions = facts.pop("work"), facts.pop("model"), facts.pop("revisions")
-    for shown_elsewhere in ("notices", "extra_columns"):
-        facts.pop(shown_elsewhere, None)
-    facts = {"status": snapshot.status, **facts}
-    facts |= {f"model {key}": model[key] for key in ("name", "commit_hash", "tokenizer_hash")}
-    facts["BOS token"] = f"{model['bos_id']} (from {model['bos_source']})"
-    facts |= {f"revision {r['revision']}": f"{_text(r['at'])} by {r['by']}" for r in revisions}
-    return {
-        "facts": {name.replace("_", " "): _text(value) for name, value in facts.items()},
-        "work": [
-            [
-                *(entry[key] for key in ("stage", "user", "host", "device")),
-                duration(entry["seconds"]),
-                _text(entry["finished_at"]),
-                _text(entry["versions"]),
-            ]
-            for entry in work
-        ],
+    means = {
+        "each group's mean change": results.by_group,
+        "the mean change of all pairs together": results.overall,
+        "the differences between conditions, pair by pair,": results.contrasts,
     }
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
-    return f"{value:%Y-%m-%d %H:%M} UTC" if hasattr(value, "strftime") else str(value)
+    if subjects := [subject for subject, table in means.items() if tested(table)]:
+        shared_cues = not snapshot.pairs["x_id"][snapshot.own].is_unique
+        yield (
+            f"We tested {listing(subjects)} against zero with two-sided t-tests"
+            f"{', clustered by cue' if shared_cues else ''}."
+        )
+    if tested(results.shapes):
+        yield "We tested for a U with Simonsohn's two-lines test."
+    if tested(results.regression):
+        yield (
+            "We regressed change on initial similarity, interference and their product, with "
+            "errors clustered by cue."
+        )
+    if not (subjects or tested(results.shapes) or tested(results.regression)):
+        yield "There was too little data or variation for any test."
+        return
+    yield "Each table of tests had its own Benjamini–Yekutieli correction (q < 0.05)."
+    if results.overall["identical_share"].any():
+        yield "Pairs with x = y were left out of these tests unless stated."

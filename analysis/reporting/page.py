@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
@@ -11,24 +11,29 @@ from typing import Any
 
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_choice
-from nmph_db.analysis.data.layers import layer_sets
-from nmph_db.analysis.data.pooling import require_poolable
+from nmph_db.analysis.arguments import check_choice, takes
+from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.reporting import outputs
+from nmph_db.analysis.reporting.across_runs import kept_apart
 from nmph_db.analysis.reporting.contents import sections
 from nmph_db.analysis.reporting.findings import findings_of
 from nmph_db.analysis.reporting.item import Item
-from nmph_db.analysis.reporting.methods import methods_paragraph, provenance
-from nmph_db.analysis.reporting.requirements import lacking
+from nmph_db.analysis.reporting.methods import methods_paragraph
+from nmph_db.analysis.reporting.provenance import provenance
+from nmph_db.analysis.reporting.run_results import RunResults
 from nmph_db.analysis.results import entry_point
-from nmph_db.errors import InputError
 from nmph_db.version import __version__
 
 
 @entry_point
+@takes(Grouping)
 def report(
-    runs: Runs, out: str | os.PathLike[str], *, formats: str | Iterable[str] = ("png",)
+    runs: Runs,
+    out: str | os.PathLike[str],
+    *,
+    formats: str | Iterable[str] = ("png",),
+    **shared: Any,
 ) -> Path:
     """Write `index.html` in the folder `out`, and return its path.
 
@@ -43,14 +48,15 @@ def report(
     kinds = list(dict.fromkeys(str(kind).strip().lower() for kind in asked))
     for kind in kinds:
         check_choice("A figure's format", kind, outputs.FORMATS)
-    snapshots, folder = read(runs), Path(out).expanduser()
+    grouping = Grouping(**shared)
+    snapshots, folder = grouping.applied(read(runs)), Path(out).expanduser()
     outputs.prepare_folder(folder)
-    builder = _Builder(snapshots, folder, kinds)
+    builder = _Builder(snapshots, folder, kinds, grouping)
     parts = {title: builder.section(items) for title, items in sections(snapshots).items() if items}
     page = _render(
         runs=[_about(snapshot) for snapshot in snapshots],
         sections=parts,
-        warnings=list(dict.fromkeys([*builder.warnings, *_pooling_refusal(snapshots)])),
+        warnings=list(dict.fromkeys([*builder.warnings, *kept_apart(snapshots)])),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         version=__version__,
     )
@@ -62,28 +68,27 @@ def report(
 class _Builder:
     """Makes each item from the runs that support it, and collects the warnings."""
 
-    def __init__(self, snapshots: Sequence[Snapshot], folder: Path, formats: Sequence[str]) -> None:
+    def __init__(
+        self,
+        snapshots: Sequence[Snapshot],
+        folder: Path,
+        formats: Sequence[str],
+        grouping: Grouping,
+    ) -> None:
         self._snapshots = snapshots
         self._folder = folder
         self._formats = formats
-        self._lacks: Callable[[Snapshot, str], str | None] = lacking()
+        self._grouping = grouping
         self.warnings = [f"{s.name}: {text}" for s in snapshots for text in s.run.warnings()]
 
     def section(self, items: Iterable[Item]) -> dict[str, Any]:
         entries = []
         gaps: list[str] = []
         for item in items:
-            reasons = {s: self._lacks(s, item.needs) for s in item.among or self._snapshots}
-            able = [snapshot for snapshot, reason in reasons.items() if not reason]
-            if not item.among:
-                gaps += filter(None, reasons.values())
-            if item.can_use(able):
-                try:
-                    entries.append(self._entry(item, able))
-                except InputError as refusal:
-                    if isinstance(refusal.__context__, OSError):
-                        raise
-                    gaps.append(f"{item.title}: {refusal}")
+            able, lacks = item.sort(self._snapshots)
+            gaps += lacks
+            if able:
+                entries.append(self._entry(item, able))
         return {"entries": entries, "gaps": list(dict.fromkeys(gaps))}
 
     def _entry(self, item: Item, able: Sequence[Snapshot]) -> dict[str, Any]:
@@ -94,25 +99,19 @@ class _Builder:
         else:
             saved = outputs.save_figure(result, self._folder, item.name, self._formats)
         some = [snapshot.name for snapshot in able] if len(able) < len(self._snapshots) else []
-        return {"title": item.title, "call": item.call, "runs": some, **saved}
-
-
-def _pooling_refusal(snapshots: Sequence[Snapshot]) -> list[str]:
-    try:
-        require_poolable(snapshots, layer_sets(snapshots, None, pool=True))
-    except InputError as refusal:
-        return [str(refusal)]
-    return []
+        call = item.call(self._grouping.groups)
+        return {"title": item.title, "call": call, "runs": some, **saved}
 
 
 def _about(snapshot: Snapshot) -> dict[str, Any]:
+    results = RunResults(snapshot)
     return {
         "name": snapshot.name,
         "model": snapshot.model.name,
         "status": snapshot.status,
         "partial": snapshot.partial,
-        "findings": findings_of(snapshot),
-        "methods": methods_paragraph(snapshot),
+        "findings": list(findings_of(results)),
+        "methods": methods_paragraph(results),
         "config": snapshot.config.as_text(),
         "notes": snapshot.run.notes().to_dict("records"),
         **provenance(snapshot),

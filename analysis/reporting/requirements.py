@@ -1,44 +1,111 @@
-"""Which runs have the data for each part of a report."""
+"""What each part of a report needs of a run. Each check looks at which rows exist, and no more.
+
+A check raises `MissingDataError`, with its remedy, for a run that lacks the data.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
-from nmph_db.analysis.data.interference_levels import interference_levels
-from nmph_db.analysis.data.snapshot import Snapshot
+import numpy as np
+
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.interference_levels import interference_of
+from nmph_db.analysis.data.layers import layer_sets
+from nmph_db.analysis.data.snapshot import PAIRED, Mask, Snapshot
 from nmph_db.analysis.figures.forgetting import around_forgetting
-from nmph_db.analysis.phases.timeline import timelines
-from nmph_db.analysis.statistics.group_change import change
-from nmph_db.analysis.tables.interference_counts import survey_counts
-from nmph_db.analysis.tables.stimuli import example_pairs
+from nmph_db.analysis.phases.timeline import Timeline, timelines
+from nmph_db.analysis.statistics.contrasts import contrasts_of, has_trials
+from nmph_db.analysis.statistics.means import shared_curves
+from nmph_db.analysis.statistics.observations import comparable_pairs, no_change
 from nmph_db.errors import MissingDataError
 
-# Each probe raises MissingDataError, with its remedy, for a run that lacks the data.
-_PROBES: dict[str, Callable[[Snapshot], object]] = {
-    "nothing": lambda run: None,
-    "pairs": example_pairs,
-    "trials": lambda run: timelines([run]),
-    "change": lambda run: change(run, by_group=False),
-    "groups": change,
-    "controls": lambda run: change(run, baseline="unpaired"),
-    "interference": interference_levels,
-    "levels": lambda run: change(run, by="level"),
-    "survey": survey_counts,
-    "balanced": lambda run: survey_counts(run, balanced=True),
-    "forgetting": lambda run: (around_forgetting(timelines([run])[0][0]), interference_levels(run)),
-}
+Need: TypeAlias = Callable[[Snapshot], object]
 
 
-def lacking() -> Callable[[Snapshot, str], str | None]:
-    """A function that says why a run lacks some data, and remembers its answers."""
+def lacking(snapshot: Snapshot, need: Need) -> str | None:
+    """Why a run does not meet a need."""
+    try:
+        need(snapshot)
+    except MissingDataError as error:
+        return str(error)
+    return None
 
-    @cache
-    def reason(snapshot: Snapshot, needs: str) -> str | None:
-        try:
-            _PROBES[needs](snapshot)
-        except MissingDataError as error:
-            return str(error)
-        return None
 
-    return reason
+def nothing(snapshot: Snapshot) -> None:
+    pass
+
+
+def pairs(snapshot: Snapshot) -> None:
+    if not snapshot.own.any():
+        raise missing_data.no_rows(snapshot, "pairs")
+
+
+def trials(snapshot: Snapshot) -> Timeline:
+    (timeline,), _ = timelines([snapshot])
+    return timeline
+
+
+def change(snapshot: Snapshot, conditions: Sequence[str] = (PAIRED,)) -> Mask:
+    """The pairs that have trials of these conditions after the first repetition."""
+    timeline = trials(snapshot)
+    missing_data.require_conditions(snapshot, conditions)
+    found = comparable_pairs(timeline, conditions)
+    if not found.any():
+        raise no_change(timeline, conditions)
+    return found
+
+
+def groups(snapshot: Snapshot, conditions: Sequence[str] = (PAIRED,)) -> None:
+    if not (change(snapshot, conditions) & snapshot.grouped).any():
+        raise missing_data.no_groups(snapshot)
+
+
+def contrasts(snapshot: Snapshot) -> None:
+    change(snapshot)
+    timeline, supported = trials(snapshot), contrasts_of(snapshot)
+    if not supported:
+        raise missing_data.no_condition(snapshot, missing_data.CONTROLS[0])
+    if not any(has_trials(timeline, contrast) for contrast in supported):
+        raise no_change(timeline, supported[0][:2])
+
+
+def curves(
+    snapshot: Snapshot, values: Sequence[str], conditions: Sequence[str], identical: bool
+) -> None:
+    (sets,) = layer_sets([snapshot], None)
+    shared_curves(trials(snapshot), sets, values, conditions, identical)
+
+
+def interference(snapshot: Snapshot) -> Mask:
+    return np.asarray(~np.isnan(interference_of(snapshot, [snapshot.layer])[:, 0]))
+
+
+def levels(snapshot: Snapshot) -> Mask:
+    found: Mask = change(snapshot) & interference(snapshot)
+    if not found.any():
+        raise missing_data.no_rows(snapshot, "pair with both trials and interference")
+    return found
+
+
+def grouped_levels(snapshot: Snapshot) -> None:
+    groups(snapshot)
+    if not (levels(snapshot) & snapshot.grouped).any():
+        raise missing_data.no_rows(snapshot, "interference for the pairs in its groups")
+
+
+def survey(snapshot: Snapshot) -> None:
+    if not snapshot.config.survey or snapshot.survey.empty:
+        raise missing_data.no_survey(snapshot)
+
+
+def balanced(snapshot: Snapshot) -> None:
+    if not snapshot.config.survey or (snapshot.partial and snapshot.own.all()):
+        raise missing_data.no_survey(snapshot, "balanced set")
+    interference(snapshot)
+
+
+def forgetting(snapshot: Snapshot) -> None:
+    around_forgetting(trials(snapshot))
+    interference(snapshot)

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_flags
+from nmph_db.analysis.arguments import check_flags, names_in, takes
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.outcome import Outcome
 from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
-from nmph_db.analysis.phases.pinned_phases import PinnedPhases
-from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
-from nmph_db.analysis.phases.timeline import Repetitions
-from nmph_db.analysis.results import POOLED, Basis, entry_point, in_order
-from nmph_db.analysis.statistics.estimates import Criteria, cell_means, number_cells
+from nmph_db.analysis.phases.timeline import Phasing
+from nmph_db.analysis.results import POOLED, Basis, counted, entry_point, in_order
+from nmph_db.analysis.statistics.estimates import Criteria, cell_means, cell_names, number_cells
 from nmph_db.analysis.statistics.observations import observe
 from nmph_db.analysis.statistics.run_effects import pooled_means
-from nmph_db.analysis.statistics.selection import By, Selection, split_by
-from nmph_db.errors import MissingDataError
+from nmph_db.analysis.statistics.selection import By, Selection, split_by, with_users_names
+from nmph_db.config.grid import format_grid
 
 _STATISTICS = ["n", "mean", "sem", "t", "p", "q", "effect", "ci_low", "ci_high", "df"]
 _POOL_STATISTICS = ["runs", "raw_mean", "sem_runs"]
 
 
 @entry_point
+@takes(Outcome, Grouping, Phasing)
 def change(
     runs: Runs,
     layer: Layers = None,
@@ -36,19 +40,21 @@ def change(
     pool: bool = False,
     by_group: bool = True,
     per_run: bool = False,
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
     alpha: float = 0.05,
     alternative: str = "two-sided",
     family: str = "table",
+    **shared: Any,
 ) -> pd.DataFrame:
     """Mean change in similarity and its corrected t-test: one row a run, phase and group.
 
     Pairs of a token with itself count unless `identical=False`; the `*_distinct` columns give the
     result without them. `layer` is a number, a band, a depth such as `"50%"`, a list or `"all"`.
     `by` adds `"level"`, `"layer"`, `"band"`, `"repetition"`, `"source"` or a column of supplied
-    pairs. `baseline="unpaired"` or `"novel"` tests the difference from that control.
+    pairs, and `by_group=False` takes all groups together. `baseline` names another condition, and
+    tests the difference from it. `unit="trial"` counts every trial as independent, and
+    `correct_only` keeps the trials that were predicted right. `pool` makes one test over all runs,
+    and `per_run` takes interference levels within each. `alpha`, `alternative` and `family` (the
+    whole `"table"`, or each `"run"`) set the test and its correction.
 
     >>> table = analysis.change(run, identical=False)
     >>> significant = table[table.q < 0.05]
@@ -67,51 +73,62 @@ def change(
         pool=pool,
         correct_only=correct_only,
         per_run=per_run,
-        repetitions=repetitions,
-        phases=phases,
-        threshold=threshold,
+        **shared,
     )
-    return _change(snapshots, selection, criteria, identical, by_group)
+    return tested_cells(snapshots, selection, criteria, identical, by_group)
 
 
 @entry_point
+@takes(Outcome, Grouping, Phasing)
 def controls(
     runs: Runs,
     layer: Layers = None,
     by: By = None,
     *,
+    condition: str | Iterable[str] | None = None,
     identical: bool = False,
     pool: bool = False,
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
+    by_group: bool = True,
+    per_run: bool = False,
     alpha: float = 0.05,
     family: str = "table",
+    **shared: Any,
 ) -> pd.DataFrame:
-    """As `change`, for the paired, novel and unpaired conditions on the trials that they share.
+    """As `change`, for several conditions side by side, on the trials that they share.
 
-    Each condition is tested against zero. To test a difference, use `change(baseline=...)`.
+    `condition` lists them; by default they are all that the runs have in common. Each is tested
+    against zero. To test their differences, use `contrasts`.
 
-    >>> analysis.controls(run).condition.unique().tolist()
-    ['paired', 'novel', 'unpaired']
+    >>> analysis.controls(run, condition=["paired", "novel"]).condition.unique().tolist()
+    ['paired', 'novel']
     """
-    check_flags(identical=identical)
+    check_flags(identical=identical, by_group=by_group)
     criteria = Criteria(alpha, family=family)
     snapshots = read(runs)
+    names = _common_conditions(snapshots) if condition is None else names_in("condition", condition)
     selection = Selection(
         layer=layer,
         by=split_by(by, snapshots),
         pool=pool,
-        repetitions=repetitions,
-        phases=phases,
-        threshold=threshold,
-        all_conditions=True,
+        per_run=per_run,
+        side_by_side=tuple(names),
+        **shared,
     )
-    return _change(snapshots, selection, criteria, identical, by_group=True)
+    return tested_cells(snapshots, selection, criteria, identical, by_group)
 
 
-def _change(
-    snapshots: list[Snapshot],
+def _common_conditions(snapshots: Sequence[Snapshot]) -> list[str]:
+    names = [
+        name for name in snapshots[0].conditions if all(name in s.conditions for s in snapshots)
+    ]
+    if len(names) == 1:
+        for snapshot in snapshots:
+            missing_data.require_conditions(snapshot, missing_data.CONTROLS)
+    return names
+
+
+def tested_cells(
+    snapshots: Sequence[Snapshot],
     selection: Selection,
     criteria: Criteria,
     identical: bool,
@@ -120,22 +137,24 @@ def _change(
     rows, basis, details = observe(snapshots, selection)
     keys = selection.keys
     if by_group:
+        if rows["similarity_group"].isna().all():
+            raise missing_data.no_groups(selection.applied(snapshots, selection.pool)[0])
         rows, keys = _in_groups(rows, basis), [*keys, "similarity_group"]
     labels = rows.assign(run=POOLED) if selection.pool else rows
     cell, curve = number_cells(labels, keys), number_cells(labels, selection.keys)
-    table = labels[keys].groupby(cell).head(1).set_index(cell.drop_duplicates())
+    table = cell_names(labels, keys, cell)
     # The trial as unit is the paper's own test, which treats every trial as independent.
     cue = rows["cue"] if selection.unit == "pair" else rows.index.to_series()
 
-    def test(delta: pd.Series[float]) -> pd.DataFrame:
+    def test(value: pd.Series[float]) -> pd.DataFrame:
         if selection.pool:
-            cells = pooled_means(cell, curve, rows["run"], delta, cue)
+            cells = pooled_means(cell, curve, rows["run"], value, cue)
         else:
-            cells = cell_means(cell, delta, cue)
-        return criteria.tested(cells, table["run"])
+            cells = cell_means(cell, value, cue)
+        return criteria.tested(cells, table["run"], selection.effects)
 
-    distinct = test(rows["delta"].mask(rows["identical"]))
-    cells = test(rows["delta"]) if identical and rows["identical"].any() else distinct
+    distinct = test(rows["value"].mask(rows["identical"]))
+    cells = test(rows["value"]) if identical and rows["identical"].any() else distinct
     table = table.join(cells[_STATISTICS + (_POOL_STATISTICS if selection.pool else [])])
     table["identical_share"] = rows["identical"].groupby(cell).mean()
     if identical:
@@ -144,27 +163,24 @@ def _change(
     if selection.pool and (incomplete := int((~cells["complete"]).sum())):
         basis.warn(
             [
-                f"{incomplete} pooled cells lack some of the runs, so their means rest on the "
-                "assumption that runs differ by a constant. Compare raw_mean."
+                f"Pooled cells that lack some of the runs ({incomplete}) rest on the assumption "
+                "that runs differ by a constant. Compare raw_mean in analysis.change."
             ]
         )
-    return basis.attach(in_order(table, keys), **details, **asdict(criteria), identical=identical)
+    table = with_users_names(in_order(table, keys))
+    return basis.attach(table, **details, **asdict(criteria), identical=identical)
 
 
 def repetitions_of(rows: pd.DataFrame, cell: pd.Series[int]) -> pd.Series[str]:
     """The repetitions behind each cell. Those of pooled runs are set apart by semicolons."""
-    texts = pd.DataFrame({"cell": cell, "text": rows["repetitions"]}).drop_duplicates()
-    return texts.groupby("cell")["text"].agg("; ".join)
+    grids = pd.DataFrame({"cell": cell, "points": rows["points"]}).drop_duplicates()
+    return grids["points"].map(format_grid).groupby(grids["cell"]).agg("; ".join)
 
 
 def _in_groups(rows: pd.DataFrame, basis: Basis) -> pd.DataFrame:
     outside = rows["similarity_group"].isna()
-    if outside.all():
-        raise MissingDataError(
-            "No pair lies in a similarity group. Pass by_group=False to test all pairs together."
-        )
     basis.warn(
-        f"{name}: {count} pairs outside every group are left out."
+        f"{name}: this leaves out {counted(count, 'pair')} outside every group."
         for name, count in rows[outside].groupby("run")["pair_id"].nunique().items()
     )
     return rows[~outside]

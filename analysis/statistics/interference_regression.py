@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_flags
+from nmph_db.analysis.arguments import check_flags, takes
 from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.outcome import Outcome
 from nmph_db.analysis.data.snapshot import Runs, read
-from nmph_db.analysis.phases.pinned_phases import PinnedPhases
-from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
-from nmph_db.analysis.phases.timeline import Repetitions
+from nmph_db.analysis.phases.timeline import Phasing
 from nmph_db.analysis.results import POOLED, entry_point, in_order
-from nmph_db.analysis.statistics.estimates import NO_VARIANCE, Criteria
+from nmph_db.analysis.statistics.estimates import NO_VARIANCE, Criteria, start_correlation
 from nmph_db.analysis.statistics.observations import observe
 from nmph_db.analysis.statistics.selection import Selection
+from nmph_db.config.grid import format_grid
 
 TERMS = ("intercept", "similarity", "interference", "similarity:interference")
 _STATISTICS = ["estimate", "se", "ci_low", "ci_high", "t", "p"]
 
 
 @entry_point
+@takes(Outcome, Phasing)
 def interference_regression(
     runs: Runs,
     layer: Layers = None,
@@ -28,16 +31,15 @@ def interference_regression(
     *,
     identical: bool = False,
     pool: bool = False,
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
     alpha: float = 0.05,
     family: str = "table",
+    **shared: Any,
 ) -> pd.DataFrame:
     """Regress change on initial similarity, interference and their product, in each phase.
 
     One point a pair, balanced pairs included, with errors clustered by cue. Both predictors are
     centred, so each main effect is the slope at the other's mean. `q` leaves intercepts out.
+    `start_correlation` is that of later with initial similarity. Arguments are as in `change`.
 
     >>> analysis.interference_regression(run).term.unique().tolist()
     ['intercept', 'similarity', 'interference', 'similarity:interference']
@@ -48,10 +50,8 @@ def interference_regression(
         layer=layer,
         baseline=baseline,
         pool=pool,
-        repetitions=repetitions,
-        phases=phases,
-        threshold=threshold,
         with_interference=True,
+        **shared,
     )
     rows, basis, details = observe(read(runs), selection)
     labels = rows.assign(run=POOLED) if pool else rows
@@ -65,7 +65,8 @@ def interference_regression(
             named.join(fitted).assign(
                 n=len(own),
                 cues=own["cue"].nunique(),
-                repetitions="; ".join(cell["repetitions"].unique()),
+                start_correlation=start_correlation(own),
+                repetitions="; ".join(map(format_grid, cell["points"].unique())),
             )
         )
     table = in_order(pd.concat(parts), selection.keys)
@@ -84,9 +85,9 @@ def _fit(rows: pd.DataFrame, alpha: float) -> pd.DataFrame:
     similarity, interference = (rows[n] - rows[n].mean() for n in ("initial", "interference"))
     terms = [np.ones(len(rows)), similarity, interference, similarity * interference]
     design = np.column_stack([*terms, runs[:, 1:] - runs[:, :1]])
-    if np.ptp(rows["delta"]) <= NO_VARIANCE or np.linalg.matrix_rank(design) < design.shape[1]:
+    if np.ptp(rows["value"]) <= NO_VARIANCE or np.linalg.matrix_rank(design) < design.shape[1]:
         return untested
-    fit = OLS(rows["delta"].to_numpy(), design).fit(
+    fit = OLS(rows["value"].to_numpy(), design).fit(
         cov_type="cluster", cov_kwds={"groups": pd.factorize(rows["cue"])[0]}, use_t=True
     )
     values = np.column_stack([fit.params, fit.bse, fit.conf_int(alpha), fit.tvalues, fit.pvalues])

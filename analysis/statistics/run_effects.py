@@ -16,17 +16,17 @@ def pooled_means(
     cell: pd.Series[int],
     curve: pd.Series[int],
     run: pd.Series[Any],
-    delta: pd.Series[float],
+    value: pd.Series[float],
     cue: pd.Series[Any],
 ) -> pd.DataFrame:
-    """Fit `delta = cell + run` along each curve, with run effects that sum to zero.
+    """Fit `value = cell + run` along each curve, with run effects that sum to zero.
 
     Raw means would jump wherever a run's groups begin or end, and such a jump can look like a U.
     """
-    cells = cell_means(cell, delta, cue)
-    rows = pd.DataFrame({"cell": cell, "curve": curve, "run": run, "delta": delta, "cue": cue})
-    rows = rows.dropna(subset="delta")
-    run_means = rows.groupby(["cell", "run"])["delta"].mean().groupby(level=0)
+    cells = cell_means(cell, value, cue)
+    rows = pd.DataFrame({"cell": cell, "curve": curve, "run": run, "value": value, "cue": cue})
+    rows = rows.dropna(subset="value")
+    run_means = rows.groupby(["cell", "run"])["value"].mean().groupby(level=0)
     cells = cells.assign(raw_mean=cells["mean"], sem_runs=run_means.sem(), complete=True)
     cells["runs"] = run_means.size().reindex(cells.index, fill_value=0)
     for _, own in rows.groupby("curve"):
@@ -55,8 +55,8 @@ def _fit(rows: pd.DataFrame) -> pd.DataFrame:
     runs = pd.get_dummies(rows["run"], dtype=float).to_numpy()
     design = np.column_stack([cells, runs[:, 1:] - runs[:, :1]])
     weights = np.linalg.pinv(design)
-    estimates = weights @ rows["delta"].to_numpy()
-    residuals = rows["delta"].to_numpy() - design @ estimates
+    estimates = weights @ rows["value"].to_numpy()
+    residuals = rows["value"].to_numpy() - design @ estimates
     count, spare = cells.shape[1], len(rows) - design.shape[1]
     influence = pd.DataFrame(weights[:count].T * residuals[:, None], columns=cells.columns)
     variance = (influence.groupby(rows["cue"].to_numpy()).sum() ** 2).sum()

@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import pandas as pd
 
 from nmph_db.analysis.arguments import check_choice, check_flags
+from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.layers import Layers
+from nmph_db.analysis.data.outcome import Outcome
 from nmph_db.analysis.data.snapshot import Snapshot
-from nmph_db.analysis.phases.pinned_phases import PinnedPhases
-from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
-from nmph_db.analysis.phases.timeline import Repetitions
+from nmph_db.analysis.phases.timeline import Phasing
 from nmph_db.errors import InputError, did_you_mean
-from nmph_db.records import CONDITIONS
+from nmph_db.reserved_names import IN_RESULTS, RESERVED
 
 By: TypeAlias = str | Iterable[str] | None
 
 BUILT_IN = ("level", "layer", "band", "repetition", "source")
-EXTRA_PREFIX = "pairs."
 _ALWAYS = ("run", "phase", "similarity_group")
-# A user's column with one of these names would overwrite a working or result column.
-_TAKEN = re.compile(
-    "run|phase|depth|condition|cues?|weights|identical(_share)?|(search_)?initial|delta"
-    "|interference|repetitions|partial|runs|raw_mean|sem(_runs)?|t|df|(n|mean|q|effect)(_distinct)?"
-    "|p|breakpoint|(ci|slope|p|start|trough)_(low|high)|trough_(mean|n)"
-    "|differentiates|(q|is_u)(_with_identical)?"
-)
+# A user's column bears this mark until the result is finished, so it can clash with nothing.
+_USERS = "user:"
 
 
-@dataclass(frozen=True)
-class Selection:
+@dataclass(frozen=True, kw_only=True)
+class Selection(Outcome, Grouping, Phasing):
+    """With `side_by_side`, those conditions each get rows, on the trials that they share."""
+
     layer: Layers = None
     by: tuple[str, ...] = ()
     unit: str = "pair"
@@ -39,17 +36,26 @@ class Selection:
     pool: bool = False
     correct_only: bool = False
     per_run: bool = False
-    repetitions: Repetitions = None
-    phases: PinnedPhases = None
-    threshold: Threshold = THRESHOLD
     with_interference: bool = False
-    all_conditions: bool = False
+    side_by_side: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("unit", self.unit, ("pair", "trial"))
-        if self.baseline is not None:
-            check_choice("baseline", self.baseline, CONDITIONS[1:])
         check_flags(pool=self.pool, correct_only=self.correct_only, per_run=self.per_run)
+        for name in self.conditions:
+            if not isinstance(name, str):
+                raise InputError(f"condition and baseline each name one design, not {name!r}.")
+        if self.baseline == self.condition:
+            raise InputError(f"The baseline must be another condition than {self.condition!r}.")
+        if self.minus == self.value:
+            raise InputError(f"minus must be another value than {self.value!r}.")
+
+    @property
+    def conditions(self) -> list[str]:
+        """All that are read."""
+        if self.side_by_side:
+            return list(self.side_by_side)
+        return [self.condition] if self.baseline is None else [self.condition, self.baseline]
 
     @property
     def balanced(self) -> bool:
@@ -59,12 +65,12 @@ class Selection:
     @property
     def keys(self) -> list[str]:
         """The columns that, with the group, name a cell."""
-        condition = ["condition"] if self.all_conditions else []
+        condition = ["condition"] if self.side_by_side else []
         return ["run", "phase", "layer", *condition, *(key for key in self.by if key != "layer")]
 
 
 def split_by(by: By, snapshots: Sequence[Snapshot]) -> tuple[str, ...]:
-    """The result's column for each name in `by`."""
+    """The observations' column for each name in `by`. End with `with_users_names`."""
     names = (
         [] if by is None else [by] if isinstance(by, str) or not isinstance(by, Iterable) else by
     )
@@ -76,12 +82,28 @@ def _column(name: object, snapshots: Sequence[Snapshot]) -> str:
         raise InputError(f"by takes the names of columns, not {name!r}.")
     if name in BUILT_IN:
         return name
-    extra = name.removeprefix(EXTRA_PREFIX)
     for snapshot in snapshots:
-        if extra not in snapshot.run.extra_columns:
+        if not {name, name.removeprefix(IN_RESULTS)} & set(snapshot.run.extra_columns):
             known = [*BUILT_IN, *snapshot.run.extra_columns]
             raise InputError(
                 f"The run {snapshot.name!r} cannot be split by {name!r}: use {', '.join(known)}."
                 + did_you_mean(name, known)
             )
-    return EXTRA_PREFIX + name if _TAKEN.fullmatch(name) else name
+    return _USERS + name
+
+
+def users_column(pairs: pd.DataFrame, column: str) -> pd.Series[Any]:
+    """The values for one of the columns that `split_by` names."""
+    name = column.removeprefix(_USERS)
+    return pairs[name if name in pairs else name.removeprefix(IN_RESULTS)]
+
+
+def with_users_names(table: pd.DataFrame) -> pd.DataFrame:
+    """The user's columns under their own names, or prefixed where those are taken."""
+
+    def shown(column: str) -> str:
+        name = column.removeprefix(_USERS)
+        taken = name != column and (name in RESERVED or name in table)
+        return IN_RESULTS + name if taken else name
+
+    return table.rename(columns=shown)

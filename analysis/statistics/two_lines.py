@@ -128,7 +128,7 @@ def _interrupted(
 def _interval(
     y: Array, cue: NDArray[Any], chosen: Mask, alpha: float
 ) -> tuple[int, float, float, float]:
-    delta = pd.Series(y[chosen])
-    cell = cell_means(pd.Series(0, delta.index), delta, pd.Series(cue[chosen])).iloc[0]
+    value = pd.Series(y[chosen])
+    cell = cell_means(pd.Series(0, value.index), value, pd.Series(cue[chosen])).iloc[0]
     margin = scipy.stats.t.isf(alpha / 2, cell["cues"] - 1) * cell["sem"]
-    return len(delta), cell["mean"], cell["mean"] - margin, cell["mean"] + margin
+    return len(value), cell["mean"], cell["mean"] - margin, cell["mean"] + margin

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_flags
+from nmph_db.analysis.arguments import check_flags, takes
 from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.groups import Grouping, as_stored
 from nmph_db.analysis.data.interference_levels import interference_levels, interference_of
 from nmph_db.analysis.data.pooling import repeated, require_poolable, require_same
 from nmph_db.analysis.data.snapshot import Array, Runs, Snapshot, basis_of, read
@@ -25,7 +28,7 @@ def survey_counts(runs: Runs, *, balanced: bool = False, pool: bool = False) -> 
     True
     """
     check_flags(balanced=balanced, pool=pool)
-    snapshots = read(runs)
+    snapshots = [as_stored(snapshot) for snapshot in read(runs)]
     if pool:
         require_poolable(snapshots, None)
         bins = {snapshot.name: snapshot.config.interference_bin for snapshot in snapshots}
@@ -70,13 +73,14 @@ def _lower_edges(values: Array, groups: Groups) -> Array:
 
 
 @entry_point
-def level_counts(runs: Runs, *, per_run: bool = False) -> pd.DataFrame:
+@takes(Grouping)
+def level_counts(runs: Runs, *, per_run: bool = False, **shared: Any) -> pd.DataFrame:
     """Pairs in each interference level and similarity group, with the levels' thresholds.
 
     >>> analysis.level_counts(run).columns[:3].tolist()
     ['run', 'level', 'similarity_group']
     """
-    levels = interference_levels(runs, per_run=per_run)
+    levels = interference_levels(runs, per_run=per_run, **shared)
     keys = ["run", "level", "similarity_group"]
     table = levels.groupby(keys, sort=False, dropna=False).agg(
         pairs=("pair_id", "size"),

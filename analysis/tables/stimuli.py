@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pandas as pd
 
-from nmph_db.analysis.arguments import check_flags, check_whole
+from nmph_db.analysis.arguments import check_flags, check_whole, picked, takes
 from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.layers import band_of
 from nmph_db.analysis.data.pooling import require_poolable
 from nmph_db.analysis.data.snapshot import Runs, basis_of, read
-from nmph_db.analysis.phases.pinned_phases import PinnedPhases
-from nmph_db.analysis.phases.rules import THRESHOLD, Threshold
-from nmph_db.analysis.phases.timeline import Repetitions, timelines
+from nmph_db.analysis.phases.timeline import Phasing, timelines
 from nmph_db.analysis.results import PHASES, POOLED, entry_point, in_order
+from nmph_db.config.grid import format_grid
 
 
 @entry_point
@@ -41,14 +43,39 @@ def model_table(runs: Runs) -> pd.DataFrame:
 
 
 @entry_point
-def example_pairs(runs: Runs, per_group: int = 3) -> pd.DataFrame:
+def design_table(runs: Runs) -> pd.DataFrame:
+    """One row a run and condition: its design, and the repetitions that fit the model.
+
+    >>> analysis.design_table(run).condition[0]
+    'paired'
+    """
+    snapshots = read(runs)
+    table = pd.DataFrame(
+        {
+            "run": snapshot.name,
+            "condition": name,
+            "study": condition.design.study_text,
+            "test": condition.design.test_text,
+            "lesion": condition.design.lesion,
+            "repetitions": format_grid(condition.grid),
+            "left_out": format_grid(condition.left_out),
+        }
+        for snapshot in snapshots
+        for name, condition in snapshot.conditions.items()
+    )
+    return basis_of(snapshots).attach(table)
+
+
+@entry_point
+@takes(Grouping)
+def example_pairs(runs: Runs, per_group: int = 3, **shared: Any) -> pd.DataFrame:
     """The paper's Tables 2–7, 9 and 10: the first pairs of each group, written `(x, y)`.
 
     >>> analysis.example_pairs(run, per_group=1).columns[:3].tolist()
     ['run', 'similarity_group', 'pair_1']
     """
     per_group = check_whole("per_group", per_group)
-    snapshots, rows = read(runs), []
+    snapshots, rows = Grouping(**shared).applied(read(runs)), []
     for snapshot in snapshots:
         pairs = snapshot.pairs[snapshot.own]
         if pairs.empty:
@@ -62,13 +89,12 @@ def example_pairs(runs: Runs, per_group: int = 3) -> pd.DataFrame:
 
 
 @entry_point
+@takes(Grouping, Phasing)
 def count_table(
     runs: Runs,
     *,
     pool: bool = False,
-    repetitions: Repetitions = None,
-    phases: PinnedPhases = None,
-    threshold: Threshold = THRESHOLD,
+    **shared: Any,
 ) -> pd.DataFrame:
     """The paper's Table 11: pairs and trials by phase, band of the search layer, and group.
 
@@ -79,10 +105,10 @@ def count_table(
     True
     """
     check_flags(pool=pool)
-    snapshots = read(runs)
+    snapshots = picked(Grouping, shared).applied(read(runs), together=pool)
     if pool:
         require_poolable(snapshots, None)
-    found, basis = timelines(snapshots, repetitions, phases, threshold)
+    found, basis = timelines(snapshots, picked(Phasing, shared))
     rows = []
     for timeline in found:
         snapshot = timeline.snapshot
@@ -93,7 +119,7 @@ def count_table(
         counts = snapshot.pairs["similarity_group"][timeline.whole & snapshot.own].value_counts()
         for phase in PHASES:
             if points := len(set(timeline.points(phase)) - {1}):
-                for group in snapshot.config.similarity_groups.lower_edges:
+                for group in snapshot.edges[:-1]:
                     pairs = int(counts.get(group, 0))
                     rows.append((name, phase, band, group, pairs, pairs * points))
     keys = ["run", "phase", "band", "similarity_group"]

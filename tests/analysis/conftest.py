@@ -4,7 +4,7 @@ import pytest
 
 from nmph_db import analysis
 from nmph_db.store.access.schema import open_store
-from tests.analysis.synthetic import Synthetic, falling
+from tests.analysis.synthetic import ODD_RUNS, Synthetic, falling, odd_run
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +51,8 @@ def other(study):
 def bare(study):
     """Paired trials only, and no forgetting."""
     return Synthetic(study, "it's bare", repetitions="1-5,10,20", interference_sample=0).fill()
+
+
+@pytest.fixture(scope="session")
+def odd(study):
+    return {kind: odd_run(study, kind) for kind in ODD_RUNS}

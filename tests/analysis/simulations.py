@@ -39,12 +39,17 @@ class SimulatedRun(RunView):
         delta[:, 0] = 0
         self._rows = pd.DataFrame(
             {"pair_id": np.repeat(ids, len(GRID)), "repetition": np.tile(GRID, len(ids))}
-        ).assign(layer=MODEL.layers, correct=True, similarity=(initial[:, None] + delta).ravel())
+        ).assign(
+            layer=MODEL.layers,
+            correct=True,
+            target_logprob=0.0,
+            similarity=(initial[:, None] + delta).ravel(),
+        )
 
     def pairs(self):
         return self._pairs
 
-    def trials(self):
+    def trials(self, *_):
         return self._rows
 
     def similarities(self, *_, **__):

@@ -53,6 +53,8 @@ class Synthetic:
         self.model = replace(MODEL, **(model or {}))
         defaults = {"layer": self.model.layers, "repetitions": GRID, "per_group": 6}
         defaults["interference_sample"] = SAMPLE
+        if extras:
+            defaults["pairs"] = "a list"
         self.config = RunConfig.create(model=self.model.name, seed=seed, **defaults | options)
         self.pairs = self._draw_pairs(
             span, identical_from, cues, "supplied" if extras else "searched"
@@ -141,3 +143,40 @@ class Synthetic:
         with self.store.write() as connection:
             connection.execute(sa.update(Task).filter_by(run_id=self.id).values(state="done"))
         return self.run
+
+
+def odd_run(store, kind):
+    """Runs about which a sentence that suits the usual run would be false."""
+    options = {"interference_sample": 0, "control": True, "per_group": 3}
+    if kind == "no group":
+        made = Synthetic(store, kind, extras=lambda pair: {"k": 1}, span=(0.1, 0.4), **options)
+        made.pairs = [
+            pair._replace(similarity_group=None, initial_similarity=pair.initial_similarity - 0.31)
+            for pair in made.pairs
+        ]
+    elif kind == "supplied":
+        made = Synthetic(store, kind, extras=lambda pair: {"k": 1}, **options | {"control": False})
+        made.pairs[0] = made.pairs[0]._replace(similarity_group=None, initial_similarity=0.0)
+    elif kind == "one repetition":
+        made = Synthetic(store, kind, repetitions=1, **options)
+    elif kind == "no consolidation":
+        made = Synthetic(store, kind, repetitions="1-3", **options)
+    elif kind == "one pair":
+        made = Synthetic(
+            store, kind, span=(0.1, 0.15), **options | {"per_group": 1, "control": False}
+        )
+    elif kind == "only x = y":
+        made = Synthetic(store, kind, span=(0.8, 0.95), **options)
+        made.pairs = [pair._replace(y_id=pair.x_id) for pair in made.pairs]
+    else:
+        made = Synthetic(store, kind, control=True, survey=True, per_group=3)
+        if kind == "unfinished":
+            made.write(*made.pairs[:30], made.trials(made.pairs[:20]))
+        return made.run
+    return made.fill()
+
+
+ODD_RUNS = (
+    *("no group", "supplied", "one repetition", "no consolidation", "one pair", "only x = y"),
+    *("unfinished", "queued"),
+)

@@ -50,7 +50,7 @@ def test_a_pair_of_the_same_weights_counts_once(store, run):
     twin = Synthetic(store, "twin", identical_from=0.8).fill()
     table = analysis.change([run, twin], pool=True)
     assert np.allclose(table.p, analysis.change(run).p)
-    assert "102 pairs repeat" in table.attrs["warnings"][0]
+    assert "count once (102 pairs)" in table.attrs["warnings"][0]
 
 
 def test_layers_align_by_band_and_depth(run, other):

@@ -110,7 +110,7 @@ def test_pairs_outside_every_group_are_reported(store):
     made.pairs[0] = made.pairs[0]._replace(similarity_group=None)
     table = analysis.change(made.fill())
     assert table.n[:2].tolist() == [5, 6]
-    assert table.attrs["warnings"] == ["outside: 1 pairs outside every group are left out."]
+    assert table.attrs["warnings"] == ["outside: this leaves out 1 pair outside every group."]
 
 
 def test_repeated_cues_are_clustered(store):
@@ -181,3 +181,15 @@ def test_bad_arguments(run, options):
 def test_runs_must_be_runs(runs):
     with pytest.raises(InputError, match="run"):
         analysis.change(runs)
+
+
+@pytest.mark.parametrize("name", ["category", "value", "points", "later", "question"])
+def test_a_users_column_is_never_taken_for_one_of_ours(store, name):
+    def extras(pair):
+        return {name: ["tool", "high", "low"][pair.pair_id % 3]}
+
+    run = Synthetic(store, "own", extras=extras, interference_sample=0).fill()
+    table = analysis.change(run, by=name, by_group=False).query("phase == 'encoding'")
+    assert table[name].tolist() == ["tool", "high", "low"]
+    expected = direct.trials(run).query("phase == 'encoding'").groupby(name).delta.mean()
+    assert np.allclose(table["mean"], expected[table[name]])

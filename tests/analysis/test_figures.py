@@ -15,7 +15,7 @@ from tests.analysis.synthetic import Synthetic
 
 def drawn(ax, values):
     lines = (np.asarray(line.get_ydata(), float) for line in ax.lines)
-    return any(len(y) == len(values) and np.allclose(y, values) for y in lines)
+    return any(len(y) == len(values) and np.allclose(y, values, equal_nan=True) for y in lines)
 
 
 def test_change_figure_leads_without_identical_pairs_and_marks_significance(run):

@@ -81,7 +81,7 @@ def test_an_odd_run_with_hostile_text(store, tmp_path):
         "日本",
         "unfinished",
         "nmph resume queued",
-        "different metrics",
+        "differ in metric are not pooled",
     ):
         assert text in page
     assert (tmp_path / "out/figures/change.pdf").read_bytes().startswith(b"%PDF")

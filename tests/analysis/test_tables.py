@@ -57,11 +57,13 @@ def test_robustness_repeats_change_under_each_choice(run):
         "trial_unit": {"unit": "trial"},
         "distinct": {"identical": False},
         "correct_only": {"correct_only": True},
+        "with_identical": {"identical": True},
         "threshold_5": {"threshold": 0.05},
     }
+    assert table.q.equals(analysis.change(run, identical=False).q)
     holds = table.q < 0.05
     for name, options in variants.items():
-        assert table[name].equals(analysis.change(run, **options).effect)
+        assert table[name].equals(analysis.change(run, **{"identical": False, **options}).effect)
         holds &= table[name] == table.effect
     assert table.holds.equals(holds)
     assert 0 < holds.sum() < (table.q < 0.05).sum()

@@ -1,0 +1,68 @@
+"""Sorting a run's pairs into other similarity groups than those it was made with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from nmph_db.analysis.arguments import check_whole
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.snapshot import Snapshot
+from nmph_db.config import Groups
+from nmph_db.config.limits import MAX_GROUPS
+from nmph_db.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grouping:
+    """Which similarity groups an analysis uses.
+
+    `groups` replaces the run's similarity groups with a range, as in `"0:1:0.1"`, or with a number
+    of quantiles. Quantiles are each run's own, unless the runs are taken together.
+    """
+
+    groups: str | int | None = None
+
+    def applied(self, snapshots: Sequence[Snapshot], together: bool = False) -> list[Snapshot]:
+        if self.groups is None:
+            return list(snapshots)
+        if isinstance(self.groups, str):
+            try:
+                edges = Groups.parse(self.groups).edges
+            except InputError as error:
+                raise InputError(f"groups takes a range or a number: {error}.") from None
+            return [_regrouped(snapshot, edges) for snapshot in snapshots]
+        count = check_whole("groups, as a number of quantiles,", self.groups)
+        if count > MAX_GROUPS:
+            raise InputError(f"groups={count} is over the limit of {MAX_GROUPS:,} groups.")
+        parts = [snapshots] if together else [[snapshot] for snapshot in snapshots]
+        return [_regrouped(s, _quantiles(part, count)) for part in parts for s in part]
+
+
+def as_stored(snapshot: Snapshot) -> Snapshot:
+    """With the run's own groups, on which its survey and balanced set were drawn."""
+    edges = snapshot.config.similarity_groups.edges
+    return snapshot if snapshot.edges == edges else _regrouped(snapshot, edges)
+
+
+def _quantiles(snapshots: Sequence[Snapshot], count: int) -> tuple[float, ...]:
+    start = np.concatenate([s.pairs["initial_similarity"][s.own] for s in snapshots])
+    if not len(start):
+        raise missing_data.no_rows(snapshots[0], "pairs")
+    edges = np.quantile(start, np.linspace(0, 1, count + 1))
+    # Groups exclude their upper edge, and the top pair must lie inside.
+    edges[-1] = np.nextafter(edges[-1], np.inf)
+    return tuple(np.unique(edges).tolist())
+
+
+def _regrouped(snapshot: Snapshot, edges: tuple[float, ...]) -> Snapshot:
+    """A copy that shares the rows already read."""
+    place = np.searchsorted(edges, snapshot.pairs["initial_similarity"], side="right")
+    lower_edge = np.array([np.nan, *edges[:-1], np.nan])[place]
+    regrouped = copy(snapshot)
+    regrouped.edges = edges
+    regrouped.pairs = snapshot.pairs.assign(similarity_group=lower_edge)
+    return regrouped

@@ -1,0 +1,38 @@
+import pytest
+
+from tests.analysis.pages import page_of
+from tests.analysis.synthetic import Synthetic
+
+SMALL = {"repetitions": "1-3", "span": (0.1, 0.15), "per_group": 2, "interference_sample": 0}
+
+
+def report_beside_a_plain_run(store, folder, **options):
+    runs = [Synthetic(store, "plain", **SMALL), Synthetic(store, "odd", **SMALL | options)]
+    for made in runs:
+        made.write(*made.pairs, made.trials(made.pairs))
+    return page_of([made.run for made in runs], folder)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"model": {"commit_hash": "later"}}, "revision"),
+        ({"model": {"name": "org/big", "commit_hash": "b"}, "revision": "step1000"}, "revision"),
+        ({"dtype": "bfloat16"}, "dtype"),
+        ({"distinct": True}, "distinct"),
+        ({"repetitions": "1-4"}, "repetitions"),
+        ({"candidates": 8}, "candidates"),
+    ],
+)
+def test_runs_made_otherwise_are_not_pooled(store, tmp_path, options, cause):
+    page = report_beside_a_plain_run(store, tmp_path, **options)
+    assert "pool=True" not in page
+    assert f"Runs that differ in {cause} are not pooled" in page
+
+
+def test_another_model_seed_and_size_are_pooled(store, tmp_path):
+    model = {"name": "org/big", "commit_hash": "b" * 40, "layers": 12}
+    options = {"model": model, "revision": "b" * 40, "seed": 3, "per_group": 3, "control": True}
+    page = report_beside_a_plain_run(store, tmp_path, **options)
+    assert "analysis.plot_change(runs, pool=True)" in page
+    assert "not pooled" not in page
