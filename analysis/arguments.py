@@ -19,6 +19,9 @@ def takes(
 
     They arrive in its `**shared`, which its signature then lists by name, and their explanations
     join its docstring. A function that passes further arguments on has `**options` instead.
+
+    >>> inspect.signature(analysis.change).parameters["threshold"].default
+    0.03
     """
 
     def declare(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
