@@ -6,7 +6,8 @@ autograd, which therefore keeps only the compact weight for the backward pass.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -22,6 +23,13 @@ GPU_SLICE = 2**26
 _LOOKUPS = {aten.embedding, aten.index, aten.index_select}
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+class _Scratch(threading.local):
+    buffer = torch.empty(0)
+
+
+_scratch = _Scratch()
 
 
 class CompactTensor(Tensor):
@@ -65,20 +73,31 @@ def linear(
     x: Tensor, stored: Tensor, bias: Tensor | None, multiply: Linear = nn.functional.linear
 ) -> Tensor:
     """`x @ stored.T + bias` in float32, a slice of the outputs at a time."""
-    rows = rows_at_once(stored)
-    if len(stored) <= rows:
-        return multiply(x, stored.float(), bias)
     output = x.new_empty(*x.shape[:-1], len(stored))
-    for start in range(0, len(stored), rows):
-        part = slice(start, start + rows)
-        output[..., part] = multiply(x, stored[part].float(), None if bias is None else bias[part])
+    for part, rows in widened_slices(stored):
+        output[..., part] = multiply(x, rows, None if bias is None else bias[part])
     return output
 
 
-def rows_at_once(stored: Tensor) -> int:
-    """A multiple of 64, which is the widest tile of a matrix product."""
+def widened_slices(stored: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Stretches of a matrix's rows, with their values in float32. Each overwrites the last."""
     values = CPU_SLICE if stored.is_cpu else GPU_SLICE
-    return 64 * max(1, values // (64 * stored.shape[1]))
+    count = 64 * max(1, values // (64 * stored.shape[1]))  # whole tiles of a matrix product
+    for start in range(0, len(stored), count):
+        rows = stored[start : start + count]
+        yield slice(start, start + count), _widened(rows)
+
+
+def _widened(rows: Tensor) -> Tensor:
+    """On a CPU it reuses one buffer, since a new one for each slice fragments the heap."""
+    if rows.dtype == torch.float32 or not rows.is_cpu:
+        return rows.float()
+    if rows.stride(0) == 1 and rows.stride(1) != 1:  # copy in the order of memory
+        return _widened(rows.T).T
+    if len(_scratch.buffer) < rows.numel():
+        with torch.inference_mode(False):
+            _scratch.buffer = torch.empty(rows.numel(), dtype=torch.float32, device="cpu")
+    return _scratch.buffer[: rows.numel()].view(rows.shape).copy_(rows)
 
 
 def as_stored(weight: Tensor) -> Tensor:

@@ -19,8 +19,7 @@ class EmbeddingTable(NamedTuple):
     def along(self, direction: Tensor) -> Tensor:
         """Every token's embedding times `direction`."""
         scaled = direction * self.scale
-        slices = self.rows.split(compact.rows_at_once(self.rows))
-        return torch.cat([rows.float() @ scaled for rows in slices])
+        return torch.cat([rows @ scaled for _, rows in compact.widened_slices(self.rows)])
 
 
 @torch.inference_mode()

@@ -79,9 +79,10 @@ class _Linear:
     def backward(self, gradient: Tensor) -> Tensor:
         if not self.is_compact:
             return gradient @ self.weight
-        rows = compact.rows_at_once(self.weight)
-        slices = zip(gradient.split(rows, -1), self.weight.split(rows), strict=True)
-        return torch.stack([part @ weight.float() for part, weight in slices]).sum(0)
+        total = gradient.new_zeros(*gradient.shape[:-1], self.weight.shape[1])
+        for part, rows in compact.widened_slices(self.weight):
+            total += gradient[..., part] @ rows
+        return total
 
 
 class _Differentiable(torch.autograd.Function):
