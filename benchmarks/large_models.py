@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from benchmarks import synthetic
 from benchmarks.harness import extra_memory, figure, race, timed
 from nmph_db.config.grid import DEFAULT_GRID
-from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.plain import PlainPasses
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.loading import with_fast_paths

@@ -5,13 +5,14 @@ import torch
 
 from benchmarks.baselines import load_both
 from benchmarks.harness import race, row, speedup
-from nmph_db.config.grid import DEFAULT_GRID, prompt_length
+from nmph_db.config import PAIRED
+from nmph_db.config.grid import DEFAULT_GRID
 from nmph_db.experiment import draws
 from nmph_db.experiment.interference import measure_interference, survey_cue
-from nmph_db.experiment.metric import Metric
-from nmph_db.experiment.trials import run_trials
+from nmph_db.experiment.metrics import Metric
 from nmph_db.lm import kernels
 from nmph_db.runner.plan import TASK_TOKENS
+from tests.compute.plain import trials_of
 
 CLOSE = {"atol": 1e-4, "rtol": 0}
 
@@ -19,12 +20,12 @@ CLOSE = {"atol": 1e-4, "rtol": 0}
 def measure(bench):
     model, plain, words = load_both(bench)
     # One batch of a CPU's, or all of one task, which a GPU takes in one batch.
-    count = min(model.batch_tokens, TASK_TOKENS) // prompt_length(max(DEFAULT_GRID))
+    count = min(model.batch_tokens, TASK_TOKENS) // PAIRED.length(max(DEFAULT_GRID))
     tokens = draws.with_replacement(words, 2 * count, 0, "benchmark").reshape(-1, 2).tolist()
     pairs = [[index, *pair] for index, pair in enumerate(tokens)]
 
     def trials():
-        return run_trials(model, Metric(), pairs, DEFAULT_GRID)
+        return trials_of(model, pairs, DEFAULT_GRID)
 
     (ours, (batch,)), (theirs, expected) = race(
         trials, lambda: np.array([[plain.trial(x, y, r) for r in DEFAULT_GRID] for x, y in tokens])
@@ -58,7 +59,7 @@ def measure(bench):
 
 def trial_operations(model):
     """The operations that one pair needs: in weights, causal attention and logits."""
-    info, length = model.info, prompt_length(max(DEFAULT_GRID))
+    info, length = model.info, PAIRED.length(max(DEFAULT_GRID))
     weights = sum(w.numel() for block in model.forward.taps[:-1] for w in block.parameters())
     attention = info.layers * info.hidden_size * length * (length + 1)
     return 2 * (

@@ -4,9 +4,9 @@ from benchmarks.baselines import load_both
 from benchmarks.harness import speedup, timed
 from nmph_db import RunConfig
 from nmph_db.experiment.gradient_search import GroupSearch, GroupState
-from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.scoring import Scorer
-from nmph_db.experiment.stimuli import Stimuli
+from nmph_db.experiment.search.stimuli import Stimuli
 from nmph_db.records import Pair
 
 

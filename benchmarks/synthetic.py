@@ -3,14 +3,15 @@
 import numpy as np
 
 from nmph_db import RunConfig
-from nmph_db.config.grid import DEFAULT_GRID, prompt_length
+from nmph_db.config import PAIRED
+from nmph_db.config.grid import DEFAULT_GRID
 from nmph_db.records import ModelInfo, Pair, TrialBatch
 from nmph_db.runner.plan import TASK_TOKENS
 from nmph_db.store.queue.leases import Commit, NewTask, Queue
 from nmph_db.store.writing.runs import NewRun, create_run
 
 MODEL = ModelInfo("synthetic", "none", "llama", 30, 576, 49152, 0, 8192, None, "none", 0, "config")
-PAIRS_PER_TASK = TASK_TOKENS // prompt_length(max(DEFAULT_GRID))
+PAIRS_PER_TASK = TASK_TOKENS // PAIRED.length(max(DEFAULT_GRID))
 VALUES_PER_PAIR = len(DEFAULT_GRID) * (MODEL.layers + 1)
 
 

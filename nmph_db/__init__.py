@@ -23,14 +23,16 @@ from nmph_db.version import __version__
 if TYPE_CHECKING:
     from nmph_db import analysis
     from nmph_db.api.database import Database, connect
+    from nmph_db.api.designs import designs
     from nmph_db.api.run import Run
-    from nmph_db.config import RunConfig
+    from nmph_db.config import Design, RunConfig
     from nmph_db.repl import load_ipython_extension as load_ipython_extension
     from nmph_db.runner.models import free_model
 
 __all__ = [
     "ComputeError",
     "Database",
+    "Design",
     "InputError",
     "MissingDataError",
     "ModelError",
@@ -46,6 +48,7 @@ __all__ = [
     "__version__",
     "analysis",
     "connect",
+    "designs",
     "free_model",
 ]
 
@@ -55,6 +58,8 @@ _LAZY = {
     "connect": "api.database",
     "Run": "api.run",
     "RunConfig": "config",
+    "Design": "config",
+    "designs": "api.designs",
     "free_model": "runner.models",
     "load_ipython_extension": "repl",
 }

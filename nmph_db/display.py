@@ -27,6 +27,15 @@ def text_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> 
     )
 
 
+def size(count: float) -> str:
+    """A number of bytes such as `1.92 MB`."""
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
 def duration(seconds: float) -> str:
     """A length of time such as `1:02:03`."""
     minutes, rest = divmod(round(seconds), 60)

@@ -16,7 +16,6 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from nmph_db.errors import InputError, did_you_mean
-from nmph_db.records import CONDITIONS
 from nmph_db.scratch import scratch_folder
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.store.queries.view import RunView
@@ -26,6 +25,7 @@ FORMATS = ("csv", "parquet")
 TABLES = (
     *("pairs", "searches", "trajectory", "trials", "similarities", "interference", "survey"),
     *("interference_sample", "range_sample", "notes"),
+    *("designs", "measures", "head_scores", "lesions"),
 )
 MANIFEST = "run.json"
 CHUNK_ROWS = 250_000
@@ -106,8 +106,8 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
         yield "trajectory", steps[~(steps["step"] > steps["search_id"].map(unfinished))]
 
     pair_ids = pairs["pair_id"].tolist()
-    trials_a_pair = len(config.grid) + (len(CONDITIONS) - 1) * len(config.control_grid)
-    for ids in _batches(pair_ids, trials_a_pair * layers):
+    trials_a_pair = sum(len(condition.grid) for condition in run.conditions.values())
+    for ids in _batches(pair_ids, trials_a_pair * layers * max(1, len(run.measure_values))):
         trials = run.trials(condition=None, pair_id=ids)
         context = trials["context_pair_id"]
         trials = trials[context.isna() | context.isin(pairs["pair_id"])]
@@ -116,6 +116,8 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
             similarities = similarities.merge(trials[_TRIAL_KEY], on=_TRIAL_KEY)
         yield "trials", trials
         yield "similarities", similarities
+        measures = run.measures(condition=None, pair_id=ids)
+        yield "measures", measures.merge(trials[_TRIAL_KEY], on=_TRIAL_KEY)
     for ids in _batches(pair_ids, len(config.interference_repetitions) * layers):
         yield "interference", run.interference(pair_id=ids)
     for ids in _batches(sample, len(sample)):
@@ -124,6 +126,10 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
     texts = run.token_text(sample)
     tokens = pd.DataFrame({"token_id": sample, "token": [texts[token_id] for token_id in sample]})
     yield "interference_sample", tokens.astype({"token_id": "int64", "token": "string"})
+    lesions = run.lesions()  # before the scores, to which they refer
+    yield "head_scores", run.head_scores()
+    yield "lesions", lesions
+    yield "designs", run.designs()
     yield "range_sample", run.range_sample()
     yield "notes", run.notes().astype({"created_at": "datetime64[us, UTC]"})
 

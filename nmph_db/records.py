@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -11,10 +12,8 @@ if TYPE_CHECKING:
 
 Ints: TypeAlias = "NDArray[np.int64]"
 Floats: TypeAlias = "NDArray[np.floating[Any]]"
-Condition: TypeAlias = Literal["paired", "novel", "unpaired"]
 
-# The position of a condition here is its `condition_id` in the store.
-CONDITIONS: tuple[Condition, ...] = ("paired", "novel", "unpaired")
+CONDITIONS = ("paired", "novel", "unpaired")
 SPACE_MARK = "▁"
 
 
@@ -34,6 +33,12 @@ class ModelInfo:
     tokenizer_hash: str
     bos_id: int
     bos_source: str
+
+
+class PairTokens(NamedTuple):
+    pair_id: int
+    x_id: int
+    y_id: int
 
 
 class SuppliedPair(NamedTuple):
@@ -74,6 +79,17 @@ class Outcome(NamedTuple):
     outcome: str
 
 
+def failures_in_a_row(outcomes: Iterable[str]) -> int:
+    """The attempts that have failed since the last success."""
+    failures = 0
+    for outcome in outcomes:
+        if outcome == "found":
+            failures = 0
+        elif outcome != "unfinished":
+            failures += 1
+    return failures
+
+
 class RangeSample(NamedTuple):
     x_id: int
     y_id: int
@@ -89,6 +105,39 @@ class ControlContext(NamedTuple):
     context_pair_id: int
 
 
+class PairSymbol(NamedTuple):
+    """The token that a symbol means for one pair, from the config revision that settled it."""
+
+    pair_id: int
+    symbol: str
+    token_id: int
+    revision: int
+
+
+class QuotedToken(NamedTuple):
+    symbol: str
+    token_id: int
+
+
+class HeadScore(NamedTuple):
+    """`mean_output` is little-endian float32."""
+
+    block: int
+    head: int
+    induction: float
+    previous_token: float
+    mean_output: bytes
+
+
+class LesionedHead(NamedTuple):
+    """A sham's head stands in for one of `stands_for_block`."""
+
+    condition: str
+    block: int
+    head: int
+    stands_for_block: int | None = None
+
+
 class LayerScale(NamedTuple):
     """Each dimension's mean and standard deviation, as little-endian float32."""
 
@@ -99,9 +148,12 @@ class LayerScale(NamedTuple):
 
 @dataclass(frozen=True)
 class TrialBatch:
-    """Arrays are pair × repetition; `similarity` adds a last axis of all layers."""
+    """Arrays are pair × repetition; `similarity` adds a last axis of all layers.
 
-    condition: Condition
+    So does each of `measures`, though it may cover only the last layer.
+    """
+
+    condition: str
     pair_ids: list[int]
     repetitions: list[int]
     correct: NDArray[np.bool_]
@@ -109,6 +161,14 @@ class TrialBatch:
     target_logprob: Floats
     target_rank: Ints
     similarity: Floats
+    measures: dict[str, Floats] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MeasureBatch:
+    """The measures of a batch whose trials are stored already."""
+
+    trials: TrialBatch
 
 
 @dataclass(frozen=True)
@@ -140,5 +200,9 @@ Row: TypeAlias = (
     | SampledToken
     | ControlContext
     | LayerScale
+    | PairSymbol
+    | QuotedToken
+    | HeadScore
+    | LesionedHead
 )
-Record: TypeAlias = Row | TrialBatch | InterferenceBatch | SurveyBatch
+Record: TypeAlias = Row | TrialBatch | MeasureBatch | InterferenceBatch | SurveyBatch

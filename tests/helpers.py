@@ -37,6 +37,10 @@ def results(run):
         "interference": run.interference(),
         "survey": run.survey(),
         "range sample": run.range_sample(),
+        "measures": run.measures(condition=None),
+        "designs": run.designs(),
+        "head scores": run.head_scores(),
+        "lesions": run.lesions(),
         "sample": pd.DataFrame({"token_id": run.interference_sample_ids}),
     }
 

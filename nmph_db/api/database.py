@@ -97,7 +97,7 @@ class Database:
         >>> [run.name for run in db.submit_study("seeds.toml", model=run.config.model)]
         ['s1', 's2']
         """
-        return self._submit([Request.read(options | overrides) for options in read_study(path)])
+        return self._submit([Request.read(options) for options in read_study(path, overrides)])
 
     def _submit(self, requests: list[Request], load_on: str | None = None) -> list[Run]:
         run_ids = submission.submit(self._store, requests, load_on=load_on)
@@ -177,6 +177,13 @@ class Database:
         """
         return self._across(runs, "similarities", filters)
 
+    def measures(self, runs: Runs = None, **filters: Any) -> pd.DataFrame:
+        """`Run.measures` across runs, with a `run` column.
+
+        >>> drift = db.measures(measure="drift", layer=-1).groupby("run").value.mean()
+        """
+        return self._across(runs, "measures", filters)
+
     def interference(self, runs: Runs = None, **filters: Any) -> pd.DataFrame:
         """`Run.interference` across runs, with a `run` column.
 
@@ -251,11 +258,11 @@ class Database:
         return catalog.run_names(self._store)
 
     def __repr__(self) -> str:
-        return f"<Database {self.url}{', read-only' * self._store.read_only}>"
+        return f"<Database {self.url}{', read-only' if self._store.read_only else ''}>"
 
     def _overview(self) -> tuple[str, list[list[str]]]:
         listed = catalog.list_runs(self._store, RunFilter())
-        more = f"; the last {RECENT_RUNS}" * (len(listed) > RECENT_RUNS)
+        more = f"; the last {RECENT_RUNS}" if len(listed) > RECENT_RUNS else ""
         recent = catalog.described(self._store, listed[-RECENT_RUNS:])
         return f"{self.url}: {len(listed)} run(s){more}", catalog.overview(recent)
 

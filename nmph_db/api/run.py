@@ -14,11 +14,12 @@ import pandas as pd
 from nmph_db.config.grid import format_grid
 from nmph_db.display import html_table
 from nmph_db.errors import ComputeError
-from nmph_db.runner import activations, submission, verification
+from nmph_db.runner import recomputing, submission, verification
 from nmph_db.runner.progress import Progress, running_ipython
 from nmph_db.runner.worker import Assignment, Worker
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries.filters import Names, Numbers
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import status
 from nmph_db.store.writing import copying, runs
@@ -71,11 +72,11 @@ class Run(RunView):
         progress: bool = True,
         **options: Any,
     ) -> Self:
-        """Add pairs, repetitions or a stage, and compute only what is missing.
+        """Add pairs, repetitions, designs, measures or a stage, and compute only what is missing.
 
-        Grids are added to. The options are `per_group`, `patience`, `repetitions`,
-        `interference_sample`, `interference_repetitions`, `survey`, `balanced_per_cell`,
-        `control` and `control_repetitions`.
+        `per_group`, `patience` and `balanced_per_cell` can grow. Grids, `designs` and `measures`
+        are added to. `interference_sample`, `survey`, `control`, `head_scores` and `lesion` (with
+        its `ablation`) can be turned on. With `queue`, the work is left to workers.
 
         >>> 12 in run.extend(repetitions=[12], progress=False).config.repetitions
         True
@@ -160,6 +161,47 @@ class Run(RunView):
 
         return RunPlots(self)
 
+    def prompts(
+        self, pair_id: int, repetition: int, condition: str = "paired", *, text: bool = False
+    ) -> list[list[int]] | list[list[str]]:
+        """What the model reads in a trial: a list of token ids for each test, BOS included.
+
+        With `text`, the tokens are spelt, with `▁` for a leading space. No model is needed.
+
+        >>> (prompt,) = run.prompts(run.pairs().pair_id[0], 2, "unpaired")
+        >>> len(prompt), prompt[0] == run.model.bos_id, prompt[1] == prompt[-2]
+        (7, True, True)
+        """
+        prompts = recomputing.prompts_of(self, pair_id, repetition, condition)
+        if not text:
+            return prompts
+        texts = self.token_text({token for prompt in prompts for token in prompt})
+        return [[texts.get(token, f"<{token}>") for token in prompt] for prompt in prompts]
+
+    def vectors(
+        self,
+        pair_id: Numbers = None,
+        repetition: Numbers = None,
+        layer: Numbers = None,
+        condition: Names = "paired",
+        standardized: bool = False,
+        *,
+        device: str | None = None,
+    ) -> pd.DataFrame:
+        """Recompute hidden vectors: one row each, and a column for each dimension.
+
+        Rows are labelled by `condition`, `pair_id`, `repetition`, `layer` and `token` (`x` or `y`).
+        Each filter takes one value or several, and None means all. Vectors are raw, whatever the
+        run's metric, unless `standardized` asks for each dimension to be z-scored.
+
+        >>> vectors = run.vectors(repetition=[1, 3], layer=-1)
+        >>> cues = vectors.xs("x", level="token")
+        >>> dissimilarity = 1 - cues.T.corr()
+        """
+        return recomputing.vectors(
+            self, pair_id, repetition, layer, condition, standardized, device
+        )
+
     def activations(
         self,
         pair_id: int,
@@ -167,14 +209,18 @@ class Run(RunView):
         layer: int | None = None,
         *,
         device: str | None = None,
-    ) -> activations.Activations:
+    ) -> recomputing.Activations:
         """Recompute a pair's two hidden vectors, at the run's layer unless another is named.
+
+        They are raw, even if the run's metric is standardised. `vectors` can z-score them.
 
         >>> x, y = run.activations(run.pairs().pair_id[0], repetition=3)
         >>> x.shape == (run.model.hidden_size,)
         True
         """
-        return activations.recompute(self, pair_id, repetition, layer, device)
+        layers = [self.config.layer if layer is None else layer]
+        vectors = self.vectors([pair_id], [repetition], layers, device=device)
+        return recomputing.Activations(*vectors.to_numpy(copy=True))
 
     def verify(
         self, samples: int = 20, *, interference: int = 1, seed: int = 0, device: str | None = None
@@ -231,7 +277,8 @@ class Run(RunView):
         stages = {
             "interference": config.interference_sample,
             "survey": config.survey,
-            "controls": config.control,
+            "head scores": config.scores_heads,
+            **dict.fromkeys(config.measures, True),
         }
         facts = {
             "run": self.name,
@@ -242,6 +289,8 @@ class Run(RunView):
             "search": "" if config.pairs else f"{config.strategy}, {config.per_group} a group",
             "groups": f"{config.groups}, {config.metric}, layer {config.layer} of {model.layers}",
             "repetitions": format_grid(config.grid),
+            "designs": ", ".join(self.conditions),
+            "lesion": f"{config.lesion}, by {config.ablation} ablation" if config.lesion else "",
             "also measured": ", ".join(stage for stage, wanted in stages.items() if wanted),
             "tags": ", ".join(config.tags),
             "created": f"{self._row.created_at:%Y-%m-%d %H:%M} UTC by {self.owner}",

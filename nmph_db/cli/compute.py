@@ -85,7 +85,7 @@ def extend(
 def _from_file(config: Path | None, flags: dict[str, Any]) -> list[dict[str, Any]]:
     from nmph_db.inputs.study import read_study
 
-    return [options | flags for options in read_study(config)] if config else [flags]
+    return read_study(config, flags) if config else [flags]
 
 
 def _submit(

@@ -1,6 +1,21 @@
-"""The options of a run, and the small grammars that they are written in."""
+"""The options of a run, its designs, and the small grammars that they are written in."""
 
+from nmph_db.config.built_in import PAIRED, built_in_design
+from nmph_db.config.design import Design
 from nmph_db.config.groups import Groups
 from nmph_db.config.options import RunConfig
+from nmph_db.config.registry import MEASURES, METRICS, STRATEGIES
+from nmph_db.config.resolved import Condition, ResolvedConfig
 
-__all__ = ["Groups", "RunConfig"]
+__all__ = [
+    "MEASURES",
+    "METRICS",
+    "PAIRED",
+    "STRATEGIES",
+    "Condition",
+    "Design",
+    "Groups",
+    "ResolvedConfig",
+    "RunConfig",
+    "built_in_design",
+]

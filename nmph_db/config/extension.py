@@ -1,21 +1,58 @@
 """Which changes to a config only add to a run."""
 
-from nmph_db.config.options import RunConfig
+from collections.abc import Mapping
+from typing import Any
+
+from nmph_db.config.built_in import listed_designs
+from nmph_db.config.grid import parse_grid
+from nmph_db.config.options import RunConfig, listed_names
 from nmph_db.errors import InputError
 
 _GROWING_COUNTS = ("per_group", "patience", "balanced_per_cell")
-_GROWING_GRIDS = ("repetitions", "interference_repetitions", "control_repetitions")
-_STAGES = ("interference_sample", "survey", "control")
-EXTENDABLE = (*_GROWING_COUNTS, *_GROWING_GRIDS, *_STAGES)
+_GROWING_LISTS = (
+    *("repetitions", "interference_repetitions", "control_repetitions"),
+    *("designs", "design_repetitions", "measures"),
+)
+_STAGES = ("interference_sample", "survey", "control", "head_scores", "lesion")
+EXTENDABLE = (*_GROWING_COUNTS, *_GROWING_LISTS, *_STAGES, "ablation")
 
 
-def grown(old: RunConfig, asked: RunConfig) -> RunConfig:
-    """`asked` with the grids of `old` merged in. Any change that is no addition is refused."""
-    for option, (before, after) in old.differences(asked).items():
+def merged(old: RunConfig, asked: Mapping[str, Any]) -> dict[str, Any]:
+    """The options `asked`, with all that `old` has of each list that can grow."""
+    options = dict(asked)
+    if "designs" in asked:
+        options["designs"] = [*old.designs, *listed_designs(asked["designs"])]
+    if "measures" in asked:
+        options["measures"] = [*old.measures, *listed_names(asked["measures"])]
+    if "interference_repetitions" in asked:
+        points = _grid("interference_repetitions", asked)
+        options["interference_repetitions"] = {*old.interference_repetitions, *points}
+    if asked.get("control"):
+        options.setdefault("control_repetitions", None)
+    has_designs = bool(old.designs or old.lesion)
+    for name, in_use in (("control_repetitions", old.control), ("design_repetitions", has_designs)):
+        if in_use and asked.get(name) is not None:
+            points, before = _grid(name, asked), getattr(old, name)
+            options[name] = {*before, *points} if before else None  # None is the whole grid
+    return options
+
+
+def _grid(name: str, asked: Mapping[str, Any]) -> tuple[int, ...]:
+    try:
+        return parse_grid(asked[name])
+    except InputError as error:
+        raise InputError(f"Option {name!r}: {error}.") from None
+
+
+def require_growth(old: RunConfig, new: RunConfig) -> None:
+    """Refuse any change that is no addition."""
+    for option, (before, after) in old.differences(new).items():
         if option not in EXTENDABLE:
             reason = "start a new run for that"
-        elif option in _GROWING_COUNTS and getattr(asked, option) < getattr(old, option):
+        elif option in _GROWING_COUNTS and getattr(new, option) < getattr(old, option):
             reason = "it can only grow"
+        elif option in ("lesion", "ablation") and old.lesion:
+            reason = "add a design with a name and a lesion of its own"
         elif option in _STAGES and getattr(old, option):
             reason = "its results are stored already"
         elif option in ("per_group", "patience") and old.pairs:
@@ -23,10 +60,3 @@ def grown(old: RunConfig, asked: RunConfig) -> RunConfig:
         else:
             continue
         raise InputError(f"extend cannot change {option} from {before} to {after}: {reason}.")
-    controls = asked.control_repetitions
-    if controls and old.control:
-        controls = old.control_repetitions and (*old.control_repetitions, *controls)
-    return asked.replace(
-        interference_repetitions=(*old.interference_repetitions, *asked.interference_repetitions),
-        control_repetitions=controls,
-    )

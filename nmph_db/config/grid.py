@@ -1,4 +1,4 @@
-"""Repetition grids, and the prompt lengths that they need."""
+"""Repetition grids."""
 
 import re
 from collections.abc import Iterable
@@ -54,15 +54,9 @@ def format_grid(points: Iterable[int]) -> str:
     return ",".join(parts)
 
 
-def prompt_length(repetition: int, condition: str = "paired") -> int:
-    """Tokens in a trial's prompt, with its BOS."""
-    return (4 if condition == "unpaired" else 2) * (repetition - 1) + 3
-
-
 def fitting(
     points: Iterable[int], max_positions: int | None, condition: str = "paired"
 ) -> tuple[int, ...]:
-    """The repetitions whose prompts fit a model's context."""
-    return tuple(
-        r for r in points if max_positions is None or prompt_length(r, condition) <= max_positions
-    )
+    from nmph_db.config import built_in_design
+
+    return built_in_design(condition).fitting(points, max_positions)

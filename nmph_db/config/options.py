@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -13,31 +13,30 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from nmph_db.config.built_in import lesion_designs, parse_designs
+from nmph_db.config.design import Design
+from nmph_db.config.faults import cause_of, not_boolean, sentence
 from nmph_db.config.grid import DEFAULT_GRID, format_grid, parse_grid
 from nmph_db.config.groups import Groups
 from nmph_db.config.labels import check_label
-from nmph_db.config.limits import MAX_INTERFERENCE_SAMPLE, MAX_PAIRS
+from nmph_db.config.lesion import Lesion
+from nmph_db.config.limits import MAX_DESIGNS, MAX_INTERFERENCE_SAMPLE, MAX_PAIRS
+from nmph_db.config.registry import MEASURES, METRICS, STRATEGIES
 from nmph_db.display import html_table
-from nmph_db.errors import InputError, did_you_mean
+from nmph_db.errors import InputError
 
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(f"needs a number, not {value}")
-    return value
-
-
-Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Whole = Annotated[int, BeforeValidator(not_boolean)]
 Grid = tuple[int, ...]
 BUILT_IN_VOCABULARIES = ("words", "wordnet")
 
 
 class RunConfig(BaseModel):
-    """The options of a run. A stored run's config is resolved: no negative layer, no `"long"`.
+    """The options of a run, as they are asked for. `run.config` has them resolved for its model.
 
     >>> config = RunConfig.create(model="gpt2", repetitions="2-4,10")
     >>> config.repetitions
@@ -45,6 +44,7 @@ class RunConfig(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+    checks_names: ClassVar[bool] = True
 
     model: str = Field(min_length=1, description="Hugging Face model name or local folder.")
     revision: str | None = Field(default=None, description="Branch, tag or commit of the model.")
@@ -54,7 +54,7 @@ class RunConfig(BaseModel):
     pairs: str | None = Field(
         default=None, description="CSV, TSV or xlsx file of pairs to use in place of a search."
     )
-    strategy: Literal["gcg", "backtracking", "screen"] = Field(
+    strategy: str = Field(
         default="gcg", description="How to search for pairs: gcg, backtracking or screen."
     )
     layer: int | Literal["mid", "mid+1"] = Field(
@@ -110,7 +110,26 @@ class RunConfig(BaseModel):
     control_repetitions: Grid | None = Field(
         default=None, description="Repetitions of the controls; the whole grid if left out."
     )
-    metric: Literal["cosine", "standardized"] = Field(
+    lesion: str | None = Field(
+        default=None,
+        description="Heads to silence, beside a sham: induction:N, previous_token:N or 5.5,6.9.",
+    )
+    ablation: Literal["mean", "zero"] = Field(
+        default="mean", description="What replaces a silenced head's output: mean or zero."
+    )
+    designs: tuple[Design, ...] = Field(
+        default=(), description="Further designs: names with commas between, or a TOML file."
+    )
+    design_repetitions: Grid | None = Field(
+        default=None, description="Repetitions of designs and lesions; the whole grid if left out."
+    )
+    measures: tuple[str, ...] = Field(
+        default=(), description="Further values: drift, approach, norm, correlation, prediction."
+    )
+    head_scores: bool = Field(
+        default=False, description="Score the attention heads, as any lesion does."
+    )
+    metric: str = Field(
         default="cosine", description="Similarity: cosine, or standardized (z-scored first)."
     )
     seed: Whole = Field(default=0, ge=0, lt=2**31, description="Seed of every random draw.")
@@ -128,13 +147,51 @@ class RunConfig(BaseModel):
         except ValidationError as error:
             raise InputError("\n".join(map(_explain, error.errors()))) from None
 
-    def replace(self, **options: Any) -> Self:
+    def replace(self, **options: Any) -> RunConfig:
         """A validated copy with some options changed.
 
         >>> run.config.replace(per_group=100).per_group
         100
         """
-        return self.create(**{**self.model_dump(), **options})
+        return RunConfig.create(**{**dict(self), **options})
+
+    def __eq__(self, other: object) -> bool:
+        """By the options alone, resolved or not."""
+        return isinstance(other, RunConfig) and dict(self) == dict(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    @field_validator("strategy", "metric")
+    @classmethod
+    def _registered(cls, name: str, info: ValidationInfo) -> str:
+        registry = STRATEGIES if info.field_name == "strategy" else METRICS
+        return registry.require(name) if cls.checks_names else name
+
+    @field_validator("measures", mode="before")
+    @classmethod
+    def _measures(cls, value: object) -> tuple[str, ...]:
+        names = sorted(set(map(str, listed_names(value))))
+        return tuple(map(MEASURES.require, names) if cls.checks_names else names)
+
+    @field_validator("lesion", mode="before")
+    @classmethod
+    def _lesion(cls, value: object) -> str | None:
+        if value is None:
+            return None
+        lesion = Lesion.parse(value)
+        if lesion.sham:
+            raise ValueError("it adds its own sham, so name the heads of the real lesion")
+        return str(lesion)
+
+    @field_validator("designs", mode="before")
+    @classmethod
+    def _designs(cls, value: object, info: ValidationInfo) -> tuple[Design, ...]:
+        implied = lesion_designs(info.data.get("lesion"), info.data.get("ablation", "mean"))
+        designs = parse_designs(value, implied)
+        if len(designs) > MAX_DESIGNS:
+            raise ValueError(f"there are more than the limit of {MAX_DESIGNS}")
+        return designs
 
     @field_validator("model", "pairs", "vocabulary", mode="before")
     @classmethod
@@ -165,9 +222,9 @@ class RunConfig(BaseModel):
     def _interference_repetitions(cls, value: object) -> Grid:
         return parse_grid(value)
 
-    @field_validator("control_repetitions", mode="before")
+    @field_validator("control_repetitions", "design_repetitions", mode="before")
     @classmethod
-    def _control_repetitions(cls, value: object) -> Grid | None:
+    def _part_of_the_grid(cls, value: object) -> Grid | None:
         return None if value is None else parse_grid(value)
 
     @field_validator("interference_bin")
@@ -179,11 +236,7 @@ class RunConfig(BaseModel):
     @field_validator("tags", mode="before")
     @classmethod
     def _tags(cls, value: object) -> tuple[str, ...]:
-        if isinstance(value, str):
-            value = [tag.strip() for tag in value.split(",") if tag.strip()]
-        if not isinstance(value, Iterable):
-            raise ValueError(f"{value!r} is not a list of tags")
-        return tuple(sorted({check_label(tag, "tag") for tag in value}))
+        return tuple(sorted({check_label(tag, "tag") for tag in listed_names(value)}))
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
@@ -195,10 +248,14 @@ class RunConfig(BaseModel):
             raise ValueError(f"per_group × groups is over the limit of {MAX_PAIRS:,} pairs")
         if self.control_repetitions and not self.control:
             raise ValueError("control_repetitions needs control to be on")
-        if self.control_repetitions and not isinstance(self.repetitions, str):
-            outside = set(self.control_repetitions) - set(self.repetitions)
-            if outside:
-                raise ValueError(f"control_repetitions {format_grid(outside)} are not on the grid")
+        if self.design_repetitions and not (self.designs or self.lesion):
+            raise ValueError("design_repetitions needs designs or a lesion")
+        if self.ablation != "mean" and not self.lesion:
+            raise ValueError("ablation needs the option lesion; a design has its own ablation")
+        for name in ("control_repetitions", "design_repetitions"):
+            outside = set(getattr(self, name) or ()) - set(self.repetitions)
+            if outside and self.repetitions != "long":
+                raise ValueError(f"{name} {format_grid(outside)} are not on the grid")
         return self
 
     @property
@@ -257,11 +314,16 @@ class RunConfig(BaseModel):
         {'seed': ('1', '2')}
         """
         mine, theirs = self.as_text(), other.as_text()
-        return {
+        differing = {
             name: (mine[name], theirs[name])
             for name in mine
             if name != "tags" and getattr(self, name) != getattr(other, name)
         }
+        if set(self.designs) == set(other.designs):  # their order changes no result
+            differing.pop("designs", None)
+        elif {d.name for d in self.designs} == {d.name for d in other.designs}:
+            differing["designs"] = (_only_in(self, other), _only_in(other, self))
+        return differing
 
     def as_text(self) -> dict[str, str]:
         """Each option as it would be typed.
@@ -278,23 +340,35 @@ class RunConfig(BaseModel):
         printer.text("\n".join(f"{name:<25} {text}" for name, text in self.as_text().items()))
 
 
+def _only_in(config: RunConfig, other: RunConfig) -> str:
+    return ", ".join(str(design) for design in config.designs if design not in other.designs)
+
+
+def listed_names(value: object) -> list[Any]:
+    """A list, or text with commas between its names."""
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    if not isinstance(value, Iterable):
+        raise InputError(f"{value!r} is not a list of names")
+    return list(value)
+
+
 def option_text(name: str, value: object) -> str:
     """An option's value as it would be typed."""
     if isinstance(value, tuple):
-        return ",".join(value) if name == "tags" else format_grid(value)
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        if name == "designs":
+            return ",".join(design.name for design in value)
+        return format_grid(value) if name.endswith("repetitions") else ",".join(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
 
 
 def _explain(error: Mapping[str, Any]) -> str:
     name = str(error["loc"][0]) if error["loc"] else ""
-    if error["type"] == "extra_forbidden":
-        if name == "device":
-            return "'device' belongs to a runner, not to a run: pass it as --device."
-        return f"Unknown option {name!r}.{did_you_mean(name, RunConfig.model_fields)}"
-    if error["type"] == "missing":
-        return f"The option {name!r} is required."
-    if error["type"] == "value_error":
-        cause = str(error["ctx"]["error"]).rstrip(".")
-    else:
-        cause = f"{error['msg']}, not {error['input']!r}"
-    return f"Option {name!r}: {cause}." if name else f"{cause}."
+    if error["type"] == "extra_forbidden" and name in ("device", "weights"):
+        return f"{name!r} belongs to a runner, not to a run: pass it as --{name}."
+    cause = cause_of(error, "option", RunConfig.model_fields)
+    if name and error["type"] not in ("extra_forbidden", "missing"):
+        cause = f"Option {name!r}: {cause}"
+    return sentence(cause)

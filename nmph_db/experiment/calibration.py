@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmph_db.config import RunConfig
+from nmph_db.config import STRATEGIES, RunConfig
 from nmph_db.experiment import draws
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.lm.model import LanguageModel, finite_array
@@ -47,7 +47,7 @@ def layer_scales(model: LanguageModel, words: Ints, seed: int) -> list[LayerScal
 def range_sample(scorer: Scorer, eligible: Ints, config: RunConfig) -> list[RangeSample]:
     """Random pairs, and each cue with itself where the search would try that."""
     cues = draws.sample(eligible, RANGE_CUES, config.seed, "range cues").tolist()
-    with_itself = not config.distinct and config.strategy != "screen"
+    with_itself = not config.distinct and STRATEGIES[config.strategy].traits.starts_at_cue
     rows = []
     for x in cues:
         others = draws.sample(eligible[eligible != x], RANGE_TARGETS, config.seed, "range", x)

@@ -7,23 +7,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmph_db.experiment.metric import Metric
-from nmph_db.experiment.prompts import lead_in
+from nmph_db.config import PAIRED
+from nmph_db.experiment.metrics import Metric
+from nmph_db.experiment.prompts import Cast, prompts
 from nmph_db.lm.model import LanguageModel, finite_array
-from nmph_db.records import Floats, InterferenceBatch, Ints, SurveyBatch
+from nmph_db.records import Floats, InterferenceBatch, Ints, PairTokens, SurveyBatch
 
 
 def measure_interference(
     model: LanguageModel,
     metric: Metric,
-    pairs: Sequence[Sequence[int]],
+    pairs: Sequence[PairTokens],
     repetition: int,
     sample: Ints,
 ) -> InterferenceBatch:
-    """Every layer's interference for each `pair_id, x, y`."""
+    """Every layer's interference for each pair."""
     by_prefix = defaultdict(list)  # before any repetition, a cue's pairs share their pass
     for pair_id, x, y in pairs:
-        by_prefix[*lead_in(model.info.bos_id, (x, y), repetition, "paired"), x].append((pair_id, y))
+        (prompt,) = prompts(PAIRED, Cast(pair_id, {"x": x, "y": y}, model.info.bos_id), repetition)
+        by_prefix[tuple(prompt[:-1])].append((pair_id, y))
     cosines = torch.cat(
         [
             _against_sample(model, metric, prefix, [y for _, y in members], sample)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.metrics import Metric
 from nmph_db.lm.model import LanguageModel, finite_array
 from nmph_db.records import Floats, Ints
 

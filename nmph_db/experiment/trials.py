@@ -1,4 +1,4 @@
-"""Trials: one pass over a pair's longest prompt gives every repetition and layer."""
+"""Trials: the prediction, the similarity at every layer, and any measures."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,71 +6,116 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from nmph_db.config.grid import prompt_length
-from nmph_db.experiment.metric import Metric
-from nmph_db.experiment.prompts import lead_in
+from nmph_db.config import MEASURES, Design
+from nmph_db.experiment.measures import Logits, States
+from nmph_db.experiment.metrics import Metric
+from nmph_db.experiment.passes import Pass, passes
+from nmph_db.experiment.prompts import Cast, tokens_of_tests
+from nmph_db.lm.forward import keep_all
 from nmph_db.lm.model import LanguageModel, finite_array
-from nmph_db.records import Condition, TrialBatch
-
-# Logits are a row of the whole vocabulary each, so they bound a batch as its tokens do.
-PREDICTIONS_PER_PASS = 256
-TOKENS_PER_PREDICTION = 4
+from nmph_db.records import TrialBatch
 
 
 def run_trials(
     model: LanguageModel,
     metric: Metric,
-    pairs: Sequence[Sequence[int]],
+    designs: Sequence[Design],
+    casts: Sequence[Cast],
     repetitions: Sequence[int],
-    condition: Condition = "paired",
+    measures: Sequence[str] = (),
 ) -> list[TrialBatch]:
-    """Each pair is `pair_id, x, y`, followed for a control by its context's `u, v`."""
-    batches = []
-    for members in model.passes_for([prompt_length(r, condition) for r in repetitions]):
-        for start in range(0, len(members), PREDICTIONS_PER_PASS):
-            grid = [repetitions[index] for index in members[start : start + PREDICTIONS_PER_PASS]]
-            cost = max(prompt_length(max(grid), condition), TOKENS_PER_PREDICTION * len(grid))
-            one_pass = partial(_one_pass, model, metric, pairs, grid, condition)
-            parts = zip(*model.in_batches(len(pairs), cost, one_pass), strict=True)
-            outcomes = [finite_array(torch.cat(part)) for part in parts]
-            batches.append(TrialBatch(condition, [pair[0] for pair in pairs], grid, *outcomes))
-    return batches
+    """`designs` must be able to share their passes."""
+    return [
+        batch
+        for one_pass in passes(model, designs, repetitions)
+        for batch in _Trials(one_pass, metric, measures).run(casts)
+    ]
 
 
-def _one_pass(
-    model: LanguageModel,
-    metric: Metric,
-    pairs: Sequence[Sequence[int]],
-    grid: Sequence[int],
-    condition: Condition,
-    part: slice,
-) -> tuple[Tensor, ...]:
-    chosen = [pair[1:] for pair in pairs[part]]
-    leads = model.ids([lead_in(model.info.bos_id, t, max(grid), condition) for t in chosen])
-    endings = model.ids([tokens[:2] for tokens in chosen])
-    cue_positions = [prompt_length(r, condition) - 2 for r in grid]
-    layers, reduce = model.all_layers, metric.within_pairs
-    if condition == "paired":
-        positions = [cue + offset for cue in cue_positions for offset in (0, 1)]
-        prompts = torch.cat([leads, endings], 1)
-        similarities, logits = model.read_positions(
-            prompts, positions, layers, reduce, cue_positions
+class _Trials:
+    def __init__(self, one_pass: Pass, metric: Metric, measures: Sequence[str]) -> None:
+        self.one_pass, self.model, self.metric = one_pass, one_pass.model, metric
+        self.designs, self.grid = one_pass.designs, list(one_pass.grid)
+        self.of_states = [MEASURES[name] for name in measures if MEASURES[name].reads == "states"]
+        self.of_logits = [MEASURES[name] for name in measures if MEASURES[name].reads == "logits"]
+
+    def run(self, casts: Sequence[Cast]) -> list[TrialBatch]:
+        parts = self.model.in_batches(
+            len(casts), self.one_pass.tokens_each, lambda rows: self._read(casts[rows])
         )
-    else:
-        branches = endings[:, None].expand(-1, len(grid), -1)
-        similarities, logits = model.read_branches(
-            leads, branches, cue_positions, layers, reduce, logits_at=range(0, 2 * len(grid), 2)
+        # Axes: pair, design, repetition, value, and for states the layer.
+        by_layer, judged = (finite_array(torch.cat(each)) for each in zip(*parts, strict=True))
+        state_values = [value for measure in self.of_states for value in measure.values]
+        logit_values = [value for measure in self.of_logits for value in measure.values]
+        batches = []
+        for index, design in enumerate(self.designs):
+            similarity, *of_states = by_layer[:, index].transpose(2, 0, 1, 3)
+            correct, predicted, logprob, rank, *of_logits = judged[:, index].transpose(2, 0, 1)
+            measures = dict(zip(state_values, of_states, strict=True))
+            measures |= {n: v[..., None] for n, v in zip(logit_values, of_logits, strict=True)}
+            batches.append(
+                TrialBatch(
+                    design.name,
+                    [cast.pair_id for cast in casts],
+                    self.grid,
+                    correct.astype(bool),
+                    predicted.astype("int64"),
+                    logprob,
+                    rank.astype("int64"),
+                    similarity,
+                    measures,
+                )
+            )
+        return batches
+
+    def _read(self, casts: Sequence[Cast]) -> tuple[Tensor, Tensor]:
+        model, first = self.model, None
+        if self.of_states and self.grid[0] != 1:
+            first = Pass(model, self.designs, [1]).read(casts, model.all_layers, keep_all).layers
+        last_tokens = [[tokens_of_tests(d, cast)[-1][-1] for d in self.designs] for cast in casts]
+        targets = model.ids(last_tokens).repeat_interleave(len(self.grid), dim=1)
+        layers, judged = self.one_pass.read(
+            casts,
+            model.all_layers,
+            partial(self._reduce, first),
+            partial(self._judge, targets),
+            predict_at_y=bool(self.of_logits),
         )
-    assert logits is not None
-    return (*_judge(logits.float(), endings[:, 1]), torch.stack(similarities, -1))
+        assert judged is not None
+        return torch.stack(layers, -1), judged.unflatten(1, (len(self.designs), -1))
+
+    def _reduce(self, first: list[Tensor] | None, layer: int, states: Tensor) -> Tensor:
+        """`first` holds the states at `r = 1` if this pass does not."""
+        designs = len(self.designs)
+        values = [self.metric.within_pairs(layer, states).unflatten(1, (designs, -1))]
+        if self.of_states:
+            now = states.unflatten(1, (designs, -1, 2))
+            start = now[:, :, :1] if first is None else first[layer].unflatten(1, (designs, 1, 2))
+            x, y = now.unbind(3)
+            x_first, y_first = start.expand_as(now).unbind(3)
+            given = States(x, y, x_first, y_first, partial(self.metric.similarity, layer))
+            values += [value for measure in self.of_states for value in measure.function(given)]
+        return torch.stack(values, -1)
+
+    def _judge(self, targets: Tensor, part: slice, logits: Tensor) -> Tensor:
+        """Ids and ranks are exact as float32, since no vocabulary has 2**24 tokens."""
+        logits = logits.float()
+        if not self.of_logits:
+            return torch.stack(_outcome(logits, targets[:, part]), -1)
+        given = Logits(logits[:, 0::2], logits[:, 1::2])
+        values = _outcome(given.x, targets[:, part.start // 2 : part.stop // 2])
+        values += [value for measure in self.of_logits for value in measure.function(given)]
+        return torch.stack(values, -1)
 
 
-def _judge(logits: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
+def _outcome(logits: Tensor, targets: Tensor) -> list[Tensor]:
     """Whether the target wins, the winner, and the target's log-probability and rank."""
-    target = targets[:, None, None].expand(-1, logits.shape[1], 1)
+    target = targets[..., None]
     own = logits.gather(-1, target)
-    lower_id = torch.arange(logits.shape[-1], device=logits.device) < target[:, :1]
+    lower_id = torch.arange(logits.shape[-1], device=logits.device) < target
     ahead = (logits > own) | ((logits == own) & lower_id)  # as argmax breaks ties
     predicted = logits.argmax(-1)
     logprob = logits.log_softmax(-1).gather(-1, target)[..., 0]
-    return predicted == target[..., 0], predicted, logprob, ahead.sum(-1) + 1
+    return [
+        value.float() for value in (predicted == targets, predicted, logprob, ahead.sum(-1) + 1)
+    ]

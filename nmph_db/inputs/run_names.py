@@ -12,7 +12,12 @@ from nmph_db.errors import InputError, did_you_mean
 
 PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 _PATHS = ("model", "pairs", "vocabulary")
-_SELF_EXPLAINING = (*_PATHS, "strategy", "dtype", "metric")
+_SELF_EXPLAINING = (*_PATHS, "strategy", "dtype", "metric", "designs")
+
+
+def is_template(name: str) -> bool:
+    """Whether a name has an option in braces."""
+    return any(key.replace("-", "_") in RunConfig.model_fields for key in PLACEHOLDER.findall(name))
 
 
 def name_runs(templates: Sequence[str], configs: Sequence[RunConfig]) -> list[str]:

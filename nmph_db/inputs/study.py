@@ -3,8 +3,7 @@
 import itertools
 import math
 import os
-import re
-import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,52 +12,37 @@ from nmph_db.config.labels import check_label
 from nmph_db.config.limits import MAX_STUDY_RUNS
 from nmph_db.config.options import BUILT_IN_VOCABULARIES
 from nmph_db.errors import InputError, did_you_mean
-from nmph_db.inputs.delimited import split_lines
-from nmph_db.inputs.files import decode, read_bytes
-from nmph_db.inputs.run_names import name_runs
+from nmph_db.inputs.designs import with_files_read
+from nmph_db.inputs.run_names import is_template, name_runs
+from nmph_db.inputs.toml import read_toml
 
 Options: TypeAlias = dict[str, Any]
 Choices: TypeAlias = dict[str, list[Any]]
 
-_LIST_OPTIONS = ("repetitions", "interference_repetitions", "control_repetitions", "tags")
-_COMMAND_OPTIONS = ("device", "db")
+_LIST_OPTIONS = (
+    *("repetitions", "interference_repetitions", "control_repetitions", "design_repetitions"),
+    *("designs", "measures", "lesion", "tags"),
+)
+_COMMAND_OPTIONS = ("device", "weights", "db")
 
 
-def read_study(path: str | os.PathLike[str]) -> list[Options]:
+def read_study(
+    path: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None
+) -> list[Options]:
     """The validated options of each run, with `name` if the file gives one or is a study.
 
-    Only options that the file sets are present, and their paths are absolute.
+    Only options that the file or `overrides` set are present, and the file's paths are absolute.
+    Names are filled in afterwards, and runs that the overrides make the same count once.
     """
     path = Path(path)
-    text = decode(read_bytes(path), path)
+    document = read_toml(path)
     try:
-        return _runs(_parse(text), path.expanduser().absolute())
+        return _runs(document, path.expanduser().absolute(), dict(overrides or {}))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _parse(text: str) -> Options:
-    lines = [line.rstrip("\r\n") for line in split_lines(text)]
-    # Web pages put no-break spaces around keys. Those inside values are left alone.
-    lines = [
-        re.sub(r"^[\s\w-]*=\s*|^\s+", lambda start: start[0].replace("\u00a0", " "), line)
-        for line in lines
-    ]
-    try:
-        document = tomllib.loads("\n".join([*lines, ""]))
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r"at line (\d+)", str(error))
-        line = lines[int(place[1]) - 1].strip() if place else ""
-        raise InputError(
-            f"Not valid TOML: {error}{f': {line}' if line else '.'}\n"
-            "Put text in straight quotes, write true and false in lower case, and use / in paths."
-        ) from None
-    if not document:
-        raise InputError('The file has no options. Add some, such as model = "gpt2".')
-    return document
-
-
-def _runs(document: Options, path: Path) -> list[Options]:
+def _runs(document: Options, path: Path, overrides: Options) -> list[Options]:
     is_study = "matrix" in document or "runs" in document
     blocks = document.pop("runs", [{}])
     if not isinstance(blocks, list) or not blocks or not all(isinstance(b, dict) for b in blocks):
@@ -71,23 +55,28 @@ def _runs(document: Options, path: Path) -> list[Options]:
             f"The study has {count:,} runs, over the limit of {MAX_STUDY_RUNS:,}. "
             "Shorten its lists, or split it."
         )
-    runs, templates, configs = [], [], []
+    fixed_name = overrides.pop("name", None)
+    runs: dict[object, tuple[Options, Any, RunConfig]] = {}
     for number, plan in enumerate(plans, 1):
-        for values in itertools.product(*plan.values()):
-            options = dict(zip(plan, values, strict=True))
-            template = options.pop("name", path.stem if is_study else None)
+        for place, values in enumerate(itertools.product(*plan.values())):
+            written = dict(zip(plan, values, strict=True))
+            template = written.pop("name", path.stem if is_study else None)
+            template = fixed_name or template
             try:
-                config = _config(options, template, path.parent)
+                config = _config(written, overrides, template, path.parent)
             except InputError as error:
-                place = f"In [[runs]] block {number}: " if len(plans) > 1 else ""
-                raise InputError(f"{place}{error}") from None
-            runs.append({option: getattr(config, option) for option in options})
-            templates.append(template)
-            configs.append(config)
+                block = f"In [[runs]] block {number}: " if len(plans) > 1 else ""
+                raise InputError(f"{block}{error}") from None
+            options = {option: getattr(config, option) for option in written} | overrides
+            key = (template, config) if overrides else (number, place)
+            runs.setdefault(key, (options, template, config))
+    each, templates, configs = map(list, zip(*runs.values(), strict=True))
     if templates == [None]:
-        return runs
+        return each
+    if fixed_name and len(each) == 1 and not is_template(fixed_name):
+        return [{"name": fixed_name, **each[0]}]
     names = name_runs(templates, configs)
-    return [{"name": name, **run} for name, run in zip(names, runs, strict=True)]
+    return [{"name": name, **options} for name, options in zip(names, each, strict=True)]
 
 
 def _choices(table: Options) -> Choices:
@@ -134,28 +123,34 @@ def _by_option(table: Options) -> Options:
     return options
 
 
-def _config(options: Options, template: object, folder: Path) -> RunConfig:
+def _config(written: Options, overrides: Options, template: object, folder: Path) -> RunConfig:
     name = "" if template is None else check_label(template, "run name")
-    if "{model}" in name and "model" not in options:
-        raise InputError("The name uses {model}, so the file must give a model.")
+    if "{model}" in name and "model" not in written | overrides:
+        raise InputError("The name uses {model}, so a model must be given.")
     # The command line may give the model; any name will do to check the other options.
-    config = RunConfig.create(**{"model": "model", **options})
+    options = {"model": "model", **written, **overrides}
+    if not isinstance(options.get("pairs"), str | os.PathLike | None):
+        options["pairs"] = "given in Python"
+    if "designs" in options:
+        start = Path() if "designs" in overrides else folder
+        options["designs"] = with_files_read(options["designs"], start)
+    config = RunConfig.create(**options)
     try:
-        return config.model_copy(update=_paths(config, "model" in options, folder))
+        return config.model_copy(update=_paths(config, written.keys() - overrides, folder))
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError) as error:  # too long, a NUL, or an unknown ~user
         raise InputError(f"A path cannot be used: {error}") from None
 
 
-def _paths(config: RunConfig, has_model: bool, folder: Path) -> dict[str, str]:
+def _paths(config: RunConfig, written: set[str], folder: Path) -> dict[str, str]:
     paths = {}
     model = folder / Path(config.model).expanduser()
-    if has_model and (model.is_dir() or config.model.startswith(".")):
+    if "model" in written and (model.is_dir() or config.model.startswith(".")):
         paths["model"] = str(model.resolve())
     for option, built_in in (("pairs", ()), ("vocabulary", BUILT_IN_VOCABULARIES)):
         name = getattr(config, option)
-        if name is None or name in built_in:
+        if option not in written or name in built_in:
             continue
         file = folder / Path(name).expanduser()
         if file.is_file():

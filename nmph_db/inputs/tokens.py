@@ -77,12 +77,12 @@ class TokenTable:
     def refusal(self, source: str, unknown: Mapping[str, list[int]], remedy: str) -> InputError:
         """The error that lists texts that are not tokens, each with its rows and its pieces."""
         faults = [
-            f"{rows_named(rows)}: {self._explain(text)}" if index < MAX_LISTED_FAULTS else ""
+            f"{rows_named(rows)}: {self.explain(text)}" if index < MAX_LISTED_FAULTS else ""
             for index, (text, rows) in enumerate(unknown.items())
         ]
         return fault_list(f"{source} has text that is not one token in this model", faults, remedy)
 
-    def _explain(self, text: str) -> str:
+    def explain(self, text: str) -> str:
         marked = mark_spaces(text)
         bare = marked.lstrip(SPACE_MARK)
         plain = " " * (len(marked) - len(bare)) + bare

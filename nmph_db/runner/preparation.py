@@ -6,23 +6,23 @@ import hashlib
 import json
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nmph_db import host
-from nmph_db.config import RunConfig
-from nmph_db.config.grid import LONG_GRID, fitting, prompt_length
+from nmph_db.config import METRICS, STRATEGIES, RunConfig
 from nmph_db.config.labels import check_label
-from nmph_db.config.layers import resolve_layer
 from nmph_db.config.options import BUILT_IN_VOCABULARIES
 from nmph_db.errors import InputError, did_you_mean
+from nmph_db.inputs.designs import spelt_symbols, with_files_read
 from nmph_db.inputs.pairs import PairList, read_pairs, resolve_pairs
 from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
-from nmph_db.records import ModelInfo
+from nmph_db.records import PairTokens
+from nmph_db.runner.fitting import check_heads, check_pairs_suffice, fit_to_model
 from nmph_db.store.writing.runs import NewRun
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ class Request:
         name, pairs = rest.pop("name", None), rest.get("pairs")
         if not isinstance(pairs, str | Path | None):
             rest["pairs"] = "given in Python"
+        if "designs" in rest:
+            rest["designs"] = with_files_read(rest["designs"])
         config = RunConfig.create(**rest)
         name = check_label(Path(config.model).name if name is None else name, "run name")
         words = None
@@ -66,6 +68,8 @@ def resolve(request: Request, identity: Identity) -> NewRun:
         "user": host.user_name(),
         "host": socket.gethostname(),
         "versions": host.versions(),
+        "search_traits": asdict(STRATEGIES[config.strategy].traits),
+        "metric_traits": asdict(METRICS[config.metric].traits),
     }
     notices: list[str] = []
     words = identity.word_ids()
@@ -92,27 +96,12 @@ def resolve(request: Request, identity: Identity) -> NewRun:
     if fitted.interference_sample < config.interference_sample:
         notices.append(f"The interference sample is all of the model's {len(words):,} words.")
     origin["notices"] = notices
+    check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied], words)
+    if fitted.scores_heads:
+        check_heads(fitted, identity, len(words))
+    symbols = spelt_symbols(fitted.designs, supplied, tokens)
     return NewRun(
-        request.name, fitted, info, identity.token_texts, eligible, words, supplied, origin
-    )
-
-
-def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int) -> RunConfig:
-    """Resolve the options that depend on the model, and refuse what is beyond it."""
-    limit = info.max_positions
-    grid = fitting(LONG_GRID, limit) if config.repetitions == "long" else config.grid
-    most = max(*grid, *config.interference_repetitions)
-    if limit is not None and prompt_length(most) > limit:
-        raise InputError(
-            f"{most:,} repetitions need {prompt_length(most):,} positions, and {info.name} has "
-            f"{limit:,}. Use at most {(limit - 1) // 2:,} repetitions, or 'long'."
-        )
-    if word_count < 2 and (config.interference_sample or config.metric == "standardized"):
-        raise InputError(f"{info.name} has too few word tokens to draw a sample from.")
-    return config.replace(
-        layer=resolve_layer(config.layer, info.layers),
-        repetitions=grid,
-        interference_sample=min(config.interference_sample, word_count),
+        request.name, fitted, info, identity.token_texts, eligible, words, supplied, origin, symbols
     )
 
 

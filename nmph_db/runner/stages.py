@@ -1,114 +1,111 @@
 """Compute a claimed task. Each stage yields the commits that it wants made."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import assert_never
 
 import pandas as pd
 
-from nmph_db.experiment import calibration, screen
-from nmph_db.experiment.gradient_search import GroupSearch, GroupState
+from nmph_db.config import METRICS
+from nmph_db.errors import StoreError
+from nmph_db.experiment import calibration, lesions
 from nmph_db.experiment.interference import measure_interference, survey_cue
-from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.metrics import Metric, Standardized
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
-from nmph_db.records import LayerScale, Pair, RangeSample, Record
+from nmph_db.lm.heads import score_heads, with_lesion
+from nmph_db.records import MeasureBatch, Pair, RangeSample, Record
+from nmph_db.runner import plan, tasks
+from nmph_db.runner.casts import read_casts
 from nmph_db.runner.context import RunContext
-from nmph_db.runner.plan import plan
 from nmph_db.store.queries import coverage
+from nmph_db.store.queue import planning
 from nmph_db.store.queue.leases import Claim, Commit
 
 CHECKPOINT_SECONDS = 1.0
 
-Payload = dict[str, Any]
-
 
 def compute(context: RunContext, claim: Claim) -> Iterator[Commit]:
-    if claim.stage == "plan":
-        yield plan(context, claim)
-    elif claim.stage == "search":
-        yield from _search(context, claim.payload)
-    else:
-        yield _ONE_COMMIT[claim.stage](context, claim.payload)
+    model, config = context.model, context.config
+    match task := tasks.task_of(claim):
+        case tasks.Plan():
+            yield plan.plan(context, task, claim.wave)
+        case tasks.Calibrate():
+            yield _calibrate(context)
+        case tasks.ScoreHeads():
+            prompts = lesions.scoring_prompts(context.words, model.info.bos_id, config.seed)
+            yield Commit(score_heads(model, prompts))
+        case tasks.ScorePairs():
+            yield _score(context, task)
+        case tasks.Search():
+            yield from _search(context, task)
+        case tasks.Trials():
+            yield _trials(context, task)
+        case tasks.Interference(pairs=pairs, repetition=repetition):
+            batch = measure_interference(model, context.metric, pairs, repetition, context.sample)
+            yield Commit([batch])
+        case tasks.Survey(cues=cues):
+            metric, sample = context.metric, context.sample
+            yield Commit([survey_cue(model, metric, config.layer, x, sample) for x in cues])
+        case _:
+            assert_never(task)
 
 
-def _search(context: RunContext, payload: Payload) -> Iterator[Commit]:
-    group = payload["group"]
-    edge = context.stimuli.groups.edges[group]
-    attempts = context.run.searches(group=edge)
-    under_way = attempts.loc[attempts["outcome"] == "unfinished", "search_id"].tolist()
-    state = GroupState(
-        ended_attempts=len(attempts) - len(under_way),
-        pairs=len(context.run.pairs(group=edge, source=("searched", "spillover"))),
-        failures_in_a_row=coverage.failures_in_a_row(attempts["outcome"].tolist()),
-        steps=context.steps(under_way)[0] if under_way else [],
-    )
+def _search(context: RunContext, task: tasks.Search) -> Iterator[Commit]:
     pending: list[Record] = []
-    due = time.monotonic() + CHECKPOINT_SECONDS
-    for rows in GroupSearch(context.scorer, context.stimuli, group, state):
-        pending += rows
-        if time.monotonic() >= due:
-            yield Commit(pending, done=False, progress=state.pairs - payload["had"])
+    result, due = None, time.monotonic() + CHECKPOINT_SECONDS
+    for advance in context.strategy(plan.TASK_TOKENS).work(context.scorer, task.job):
+        pending += advance.rows
+        result = advance.result
+        if pending and time.monotonic() >= due:
+            yield Commit(pending, done=False, progress=advance.done)
             pending, due = [], time.monotonic() + CHECKPOINT_SECONDS
-    yield Commit(pending)
+    yield Commit(pending, result=result)
 
 
-def _calibrate(context: RunContext, payload: Payload) -> Commit:
+def _calibrate(context: RunContext) -> Commit:
     config, model, run = context.config, context.model, context.run
 
-    def take_scales() -> list[LayerScale]:
-        return calibration.layer_scales(model, run.token_ids("words"), config.seed)
+    def take_sample(metric: Metric) -> list[RangeSample]:
+        return calibration.range_sample(
+            Scorer(model, metric, config.layer), run.token_ids(), config
+        )
 
-    def take_sample(scales: list[LayerScale]) -> list[RangeSample]:
-        scorer = Scorer(model, Metric(scales, model.device), config.layer_index)
-        return calibration.range_sample(scorer, run.token_ids(), config)
-
-    scales = take_scales() if config.metric == "standardized" else []
-    sample = [] if config.pairs else take_sample(scales)
+    scales = []
+    if run.metric_traits.uses_scales:
+        scales = calibration.layer_scales(model, context.words, config.seed)
+    sample = [] if config.pairs else take_sample(METRICS[config.metric](scales, model.device))
     advice = {}
-    could_standardize = sample and not scales and len(run.token_ids("words")) > 1
-    if could_standardize and coverage.beyond_reach(config, pd.DataFrame(sample)):
-        standardized = pd.DataFrame(take_sample(take_scales()))
+    could_standardize = sample and not scales and len(context.words) > 1
+    if could_standardize and coverage.beyond_reach(config, run.search_traits, pd.DataFrame(sample)):
+        trial_scales = calibration.layer_scales(model, context.words, config.seed)
+        standardized = pd.DataFrame(take_sample(Standardized(trial_scales, model.device)))
         advice["standardized_groups"] = str(coverage.fitting_groups(standardized))
     return Commit([*scales, *sample], result=advice)
 
 
-def _score(context: RunContext, payload: Payload) -> Commit:
+def _score(context: RunContext, task: tasks.ScorePairs) -> Commit:
     groups = context.config.similarity_groups
-    similarities = context.scorer.pairs([pair[1:] for pair in payload["pairs"]]).tolist()
+    similarities = context.scorer.pairs([(pair.x_id, pair.y_id) for pair in task.pairs]).tolist()
     return Commit(
         [
-            Pair(pair_id, x, y, groups.lower_edge_of(similarity), similarity, "supplied")
-            for (pair_id, x, y), similarity in zip(payload["pairs"], similarities, strict=True)
+            Pair(*pair, groups.lower_edge_of(similarity), similarity, "supplied")
+            for pair, similarity in zip(task.pairs, similarities, strict=True)
         ]
     )
 
 
-def _screen(context: RunContext, payload: Payload) -> Commit:
-    cues = screen.score_cues(context.scorer, context.stimuli, payload["search_ids"])
-    return Commit(result={"cues": cues})
-
-
-def _trials(context: RunContext, payload: Payload) -> Commit:
-    return Commit(run_trials(context.model, context.metric, **payload))
-
-
-def _interference(context: RunContext, payload: Payload) -> Commit:
+def _trials(context: RunContext, task: tasks.Trials) -> Commit:
     model, metric = context.model, context.metric
-    return Commit([measure_interference(model, metric, **payload, sample=context.sample)])
-
-
-def _survey(context: RunContext, payload: Payload) -> Commit:
-    model, metric, layer = context.model, context.metric, context.config.layer_index
-    return Commit([survey_cue(model, metric, layer, x, context.sample) for x in payload["cues"]])
-
-
-_ONE_COMMIT: dict[str, Callable[[RunContext, Payload], Commit]] = {
-    "calibrate": _calibrate,
-    "score": _score,
-    "screen": _screen,
-    "trials": _trials,
-    "controls": _trials,
-    "interference": _interference,
-    "survey": _survey,
-}
+    designs = [context.conditions[name].design for name in task.conditions]
+    casts = read_casts(context.run, designs, task.pair_ids)
+    if len(casts) != len(task.pair_ids):
+        raise StoreError("A pair or one of its symbols is missing. Run `nmph db check`.")
+    heads = planning.lesioned_heads(context.store, context.run_id) if designs[0].lesion else []
+    outputs = lesions.replacements(designs[0], heads, context.head_scores if heads else [])
+    batches = with_lesion(
+        model,
+        outputs,
+        lambda: run_trials(model, metric, designs, casts, task.repetitions, task.measures),
+    )
+    return Commit(list(map(MeasureBatch, batches)) if task.stage == "measures" else batches)

@@ -8,15 +8,22 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from nmph_db.config import RunConfig
-from nmph_db.config.extension import grown
+from nmph_db.config import ResolvedConfig, RunConfig
+from nmph_db.config.extension import merged, require_growth
+from nmph_db.config.symbols import is_column, is_literal
 from nmph_db.errors import InputError
+from nmph_db.inputs.designs import spelt_symbols, with_files_read
+from nmph_db.inputs.tokens import TokenTable
 from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
+from nmph_db.records import Row
+from nmph_db.runner import fitting
+from nmph_db.runner.context import require_registered
 from nmph_db.runner.models import preload
-from nmph_db.runner.preparation import Request, fit_to_model, resolve
+from nmph_db.runner.preparation import Request, resolve
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue import planning
 from nmph_db.store.writing import runs
 from nmph_db.store.writing.runs import NewRun
 
@@ -96,20 +103,41 @@ def extend(store: Store, run_id: int, options: Mapping[str, Any], *, load_on: st
     run = RunView(store, run_id)
     history = run.config_history
     old = history[-1]
+    require_registered(run.name, old)
     given = dict(options)
-    if given.get("control") and "control_repetitions" not in given:
-        given["control_repetitions"] = None
-    # The grid is merged first, since the controls' repetitions must lie on the whole of it.
-    word_count = len(run.token_ids("words"))
+    if "designs" in given:
+        given["designs"] = with_files_read(given["designs"])
     if "repetitions" in given:
         grid_only = RunConfig.create(model=old.model, repetitions=given["repetitions"])
-        given["repetitions"] = {*old.grid, *fit_to_model(grid_only, run.model, word_count).grid}
-    new = grown(old, fit_to_model(old.replace(**given), run.model, word_count))
+        given["repetitions"] = {*old.grid, *fitting.resolve_grid(grid_only, run.model)}
+    words = run.token_ids("words")
+    new = fitting.fit_to_model(old.replace(**merged(old, given)), run.model, len(words))
+    require_growth(old, new)
     if old.differences(new):
         store.require_writable()
+        fitting.check_pairs_suffice(new, planning.supplied_pairs(store, run_id), words)
+        symbols = _check_against_model(run, old, new, len(history))
         if load_on is not None:
             preload(run.model, new.dtype, load_on)
-        runs.extend_run(store, run_id, len(history), new)
+        runs.extend_run(store, run_id, len(history), new, symbols)
     if new.tags:
         with store.write() as connection:
             runs.add_tags(connection, run_id, new.tags)
+
+
+def _check_against_model(
+    run: RunView, old: ResolvedConfig, new: ResolvedConfig, revision: int
+) -> Sequence[Row]:
+    """The tokens that new designs spell out. The model's files are read only if need be."""
+    added = [design for design in new.designs if design not in old.designs]
+    spells = any(is_literal(s) or is_column(s) for design in added for s in design.symbols)
+    if not spells and not new.scores_heads:
+        return []
+    from nmph_db.lm.identity import identify
+
+    identity = identify(locate_pinned(run.model.name, run.model.commit_hash))
+    if new.scores_heads:
+        fitting.check_heads(new, identity, len(run.token_ids("words")))
+    supplied = planning.supplied_rows(run._store, run._id)
+    tokens = TokenTable(identity.token_texts, identity.pieces)
+    return spelt_symbols(added, supplied, tokens, revision, known=old.designs)

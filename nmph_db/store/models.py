@@ -44,15 +44,27 @@ class Model(Base):
     tokenizer_hash: Mapped[str]
     bos_id: Mapped[int]
     bos_source: Mapped[str]
+    tokens_of: Mapped[int | None] = mapped_column(sa.BigInteger)  # a model with the same tokens
 
 
-class Token(Base):
-    """The text of a token, with a leading space shown as `▁`."""
+class TokenText(Base):
+    """The one stored copy of the tokens that models share. `Token` has them for every model."""
 
-    __tablename__ = "tokens"
+    __tablename__ = "token_texts"
     __table_args__ = COMPACT
 
     model_id: Mapped[BigKey] = mapped_column(sa.ForeignKey("models.id", ondelete="CASCADE"))
+    token_id: Mapped[Key]
+    text: Mapped[str]
+
+
+class Token(Base):
+    """The text of a token, with a leading space shown as `▁`. This is a view."""
+
+    __tablename__ = "tokens"
+    metadata = sa.MetaData()  # apart from the tables
+
+    model_id: Mapped[BigKey] = mapped_column(sa.ForeignKey(Model.id))
     token_id: Mapped[Key]
     text: Mapped[str]
 
@@ -228,7 +240,7 @@ class Pair(Base):
 
 
 class ControlContext(Base):
-    """The other pair that fills a pair's control prompts."""
+    """The other pair that is a pair's `x2 y2`."""
 
     __tablename__ = "control_contexts"
     __table_args__ = (
@@ -245,10 +257,37 @@ class ControlContext(Base):
     context_pair_id: Mapped[int] = mapped_column(sa.BigInteger)
 
 
+class PairSymbol(Base):
+    """The token of `a`, `x3`, `{column}` and the like for a pair, from a config revision on."""
+
+    __tablename__ = "pair_symbols"
+    __table_args__ = COMPACT
+
+    run_id: Mapped[RunKey]
+    pair_id: Mapped[BigKey]
+    symbol: Mapped[str] = mapped_column(primary_key=True)
+    token_id: Mapped[int]
+    revision: Mapped[int]
+
+
+class QuotedToken(Base):
+    """The token of a symbol in quotes."""
+
+    __tablename__ = "quoted_tokens"
+
+    run_id: Mapped[RunKey]
+    symbol: Mapped[str] = mapped_column(primary_key=True)
+    token_id: Mapped[int]
+
+
 class Condition(Base):
-    """The name of a `condition_id`: 0 paired, 1 novel, 2 unpaired."""
+    """The name of a `condition_id`: 0 paired, 1 novel, 2 unpaired; others are local to a database.
+
+    What a name means is in its run's config.
+    """
 
     __tablename__ = "conditions"
+    __table_args__ = (sa.Index("ix_conditions_name", "name", unique=True),)
 
     id: Mapped[SmallKey] = mapped_column(autoincrement=False)
     name: Mapped[str]
@@ -290,6 +329,47 @@ class Similarity(Base):
     repetition: Mapped[Key]
     layer: Mapped[SmallKey]
     similarity: Mapped[float]
+
+
+class Measure(Base):
+    """A named value of one trial at one layer."""
+
+    __tablename__ = "measures"
+    __table_args__ = (child_of("trials", "pair_id", "condition_id", "repetition"), COMPACT)
+
+    run_id: Mapped[BigKey]
+    pair_id: Mapped[BigKey]
+    condition_id: Mapped[SmallKey]
+    repetition: Mapped[Key]
+    layer: Mapped[SmallKey]
+    measure: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float]
+
+
+class HeadScore(Base):
+    """What an attention head attends to, and its mean output as little-endian float32."""
+
+    __tablename__ = "head_scores"
+
+    run_id: Mapped[RunKey]
+    block: Mapped[SmallKey]
+    head: Mapped[SmallKey]
+    induction: Mapped[float]
+    previous_token: Mapped[float]
+    mean_output: Mapped[bytes]
+
+
+class LesionedHead(Base):
+    """A head that a condition silences. A sham's stands in for one of `stands_for_block`."""
+
+    __tablename__ = "lesions"
+    __table_args__ = (child_of("head_scores", "block", "head"),)
+
+    run_id: Mapped[BigKey]
+    condition: Mapped[str] = mapped_column(primary_key=True)
+    block: Mapped[SmallKey]
+    head: Mapped[SmallKey]
+    stands_for_block: Mapped[int | None] = mapped_column(sa.SmallInteger)
 
 
 class Interference(Base):

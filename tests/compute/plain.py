@@ -6,6 +6,10 @@ import statistics
 import torch
 from transformers import AutoModelForCausalLM
 
+from nmph_db.config import built_in_design
+from nmph_db.experiment.metrics import Metric
+from nmph_db.experiment.prompts import Cast
+from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.identity import identify
 from nmph_db.lm.loading import load
 from nmph_db.lm.source import locate
@@ -13,6 +17,16 @@ from nmph_db.lm.source import locate
 
 def load_fast(name, device="cpu", dtype="float32"):
     return load(identify(locate(name)).info, dtype, torch.device(device))
+
+
+def casts_of(fast, pairs):
+    """Each pair is `pair_id, x, y`, and may go on with `x2, y2`."""
+    names = ("x", "y", "x2", "y2")
+    return [Cast(p[0], dict(zip(names, p[1:], strict=False)), fast.info.bos_id) for p in pairs]
+
+
+def trials_of(fast, pairs, grid, condition="paired"):
+    return run_trials(fast, Metric(), [built_in_design(condition)], casts_of(fast, pairs), grid)
 
 
 def cosine(a, b):

@@ -9,7 +9,7 @@ import torch
 import nmph_db
 from nmph_db.experiment.calibration import layer_scales
 from nmph_db.experiment.interference import measure_interference, survey_cue
-from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.model import release_memory

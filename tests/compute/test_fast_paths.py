@@ -8,13 +8,12 @@ import torch
 
 from nmph_db import ComputeError
 from nmph_db.experiment.interference import measure_interference, survey_cue
-from nmph_db.experiment.metric import Metric
+from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.plain import PlainPasses
 from nmph_db.experiment.scoring import Scorer
-from nmph_db.experiment.trials import run_trials
 from nmph_db.lm import attention, kernels
 from tests import tiny
-from tests.compute.plain import Plain, load_fast
+from tests.compute.plain import Plain, cosine, load_fast, trials_of
 
 PAIRS = [[0, 300, 410, 520, 530], [1, 350, 350, 600, 300], [2, 300, 640, 333, 444]]
 SAMPLE = np.array([290, 350, 377, 410, 455, 501, 590, 620])
@@ -52,7 +51,7 @@ def both(request, tiny_models):
 
 def assert_trials_match(fast, plain, grid, condition):
     pairs = PAIRS if condition != "paired" else [pair[:3] for pair in PAIRS]
-    batches = run_trials(fast, Metric(), pairs, grid, condition)
+    batches = trials_of(fast, pairs, grid, condition)
     assert sorted(r for batch in batches for r in batch.repetitions) == grid
     for batch in batches:
         for row, (_, x, y, u, v) in enumerate(PAIRS):
@@ -121,14 +120,16 @@ def test_verify_feeds_a_long_prompt_in_pieces_where_that_is_exact(
     plain.network.get_input_embeddings().register_forward_pre_hook(
         lambda _, arguments: lengths.append(arguments[0].shape[1])
     )
-    found, _ = PlainPasses(plain.network, 0, []).trial(300, 410, 20)
+    cue, target = PlainPasses(plain.network, None).read([0, *[300, 410] * 20])
+    found = cosine(*(torch.tensor(np.array(token.states)) for token in (cue, target)))
     np.testing.assert_allclose(found, expected, **CLOSE)
     assert lengths == ([41] if name in ("mamba", "longrope") else [11, 10, 10, 10])
 
 
-def test_a_dense_grid_is_read_in_several_passes(model, monkeypatch):
-    monkeypatch.setattr("nmph_db.experiment.trials.PREDICTIONS_PER_PASS", 2)
-    assert_trials_match(load_fast(model), Plain(model), [1, 2, 3, 4, 5], "paired")
+@pytest.mark.parametrize("condition", ["paired", "novel"])
+def test_a_dense_grid_is_judged_in_pieces(both, monkeypatch, condition):
+    monkeypatch.setattr("nmph_db.lm.forward.PREDICTIONS_AT_ONCE", 2)
+    assert_trials_match(*both, [1, 2, 3, 4, 5], condition)
 
 
 @pytest.mark.parametrize("layer", [0, 1, 3, 4])
@@ -207,7 +208,7 @@ def test_a_prompt_that_cannot_fit_is_a_clear_error(model):
     fast = load_fast(model)
     limit_memory(fast, 30)
     with pytest.raises(ComputeError, match="Out of memory"):
-        run_trials(fast, Metric(), [[0, 300, 410]], [1, 50])
+        trials_of(fast, [[0, 300, 410]], [1, 50])
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, 1e30])
@@ -215,7 +216,7 @@ def test_non_finite_activations_are_refused(model, value):
     fast = load_fast(model)
     fast.network.get_input_embeddings().weight[410] = value
     with pytest.raises(ComputeError, match="not finite"):
-        run_trials(fast, Metric(), [[0, 300, 410]], [1, 2])
+        trials_of(fast, [[0, 300, 410]], [1, 2])
     with pytest.raises(ComputeError, match="not finite"):
         measure_interference(fast, Metric(), [[0, 300, 350]], 1, SAMPLE)
 

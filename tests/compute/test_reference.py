@@ -8,9 +8,8 @@ import pytest
 
 import nmph_db
 from nmph_db.experiment.interference import measure_interference
-from nmph_db.experiment.metric import Metric
-from nmph_db.experiment.trials import run_trials
-from tests.compute.plain import load_fast
+from nmph_db.experiment.metrics import Metric
+from tests.compute.plain import load_fast, trials_of
 
 REFERENCE = json.loads((Path(__file__).parent.parent / "data" / "smollm2-135m.json").read_text())
 PAIRS = list(enumerate(REFERENCE["pairs"]))
@@ -65,7 +64,7 @@ def test_interference_and_controls(loaded, pair_id, pair):
     control = pair["control"]
     for condition in ("novel", "unpaired"):
         grid = [1, control["repetition"], 12]
-        (batch,) = run_trials(loaded, Metric(), [tokens + control["context_ids"]], grid, condition)
+        (batch,) = trials_of(loaded, [tokens + control["context_ids"]], grid, condition)
         assert batch.similarity[0, 1, control["layer"]] == pytest.approx(
             control[condition], abs=1e-4
         )

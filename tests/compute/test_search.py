@@ -9,12 +9,7 @@ import pytest
 import nmph_db
 from nmph_db.config import Groups
 from nmph_db.experiment import draws
-from nmph_db.experiment.gradient_search import GroupSearch, GroupState
-from nmph_db.experiment.metric import Metric
-from nmph_db.experiment.scoring import Scorer
-from nmph_db.experiment.stimuli import Stimuli
-from nmph_db.records import Step
-from tests.compute.plain import Plain, load_fast
+from tests.compute.plain import Plain
 from tests.helpers import assert_same_results
 
 WIDTH = 0.02
@@ -124,19 +119,6 @@ def test_screen_gives_each_cue_to_the_rarest_open_group(db, model, plain):
             counts[attempt.similarity_group] += 1
             contested += len(hit) > 1
     assert contested
-
-
-@pytest.mark.parametrize("strategy", ["gcg", "backtracking"])
-def test_a_search_resumes_after_any_step(model, strategy):
-    config = nmph_db.RunConfig.create(model=model, strategy=strategy, **NARROW)
-    scorer, stimuli = Scorer(load_fast(model), Metric(), 3), Stimuli(config, np.arange(300, 690))
-    state, whole, states = GroupState(), [], []
-    for rows in GroupSearch(scorer, stimuli, 0, state):
-        whole.append(rows)
-        states.append(GroupState(**vars(state) | {"steps": list(state.steps)}))
-    assert any(isinstance(row, Step) and row.step > 1 for rows in whole for row in rows)
-    for done, saved in enumerate(states, 1):
-        assert list(GroupSearch(scorer, stimuli, 0, saved)) == whole[done:]
 
 
 @pytest.mark.parametrize("strategy", ["gcg", "backtracking", "screen"])

@@ -23,7 +23,9 @@ def old_store(tmp_path_factory):
 def test_a_new_run_has_the_rows_of_the_release(name, tmp_path):
     run = answers.compute(nmph_db.connect(tmp_path / "store.db"), name)
     saved = answers.saved("frames")[name]
-    for what, frame in answers.frames(run).items():
+    frames = answers.frames(run)
+    for what in saved:
+        frame = frames[what]
         if ranks := saved[what].pop("target_rank", None):  # another processor can tip a near tie
             assert np.abs(frame["target_rank"] - ranks).sum() <= 3
         answers.assert_as_saved(frame, saved[what], what, rtol=0, atol=1e-5)
@@ -32,8 +34,9 @@ def test_a_new_run_has_the_rows_of_the_release(name, tmp_path):
 @pytest.mark.parametrize("name", answers.RUNS)
 def test_a_stored_run_reads_as_it_did(name, old_store):
     saved = answers.saved("frames")[name]
-    for what, frame in answers.frames(old_store[name]).items():
-        answers.assert_as_saved(frame, saved[what], what, rtol=0, atol=1e-6)
+    frames = answers.frames(old_store[name])
+    for what, columns in saved.items():
+        answers.assert_as_saved(frames[what], columns, what, rtol=0, atol=1e-6)
 
 
 def test_stored_runs_give_the_tables_of_the_release(old_store):

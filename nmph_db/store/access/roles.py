@@ -14,6 +14,8 @@ VIEWS = (
     "similarity_details",
     "interference_details",
     "step_details",
+    "measure_details",
+    "tokens",
 )
 # No owner, parent or result column is here. Row security keeps `runs` and tags to the owner.
 _MEMBER_CHANGES = {
@@ -39,7 +41,7 @@ def grant(store: Store, role: str, rights: str) -> None:
         if rights != "none":
             grants += [f"USAGE ON SCHEMA {quote(schema)}", f"SELECT ON {everything}"]
         if rights == "member":
-            grants.append(f"INSERT ON {', '.join(set(Base.metadata.tables) - {'conditions'})}")
+            grants.append(f"INSERT ON {', '.join(Base.metadata.tables)}")
             grants += [f"{change} ON {table}" for table, change in _MEMBER_CHANGES.items()]
         connection.exec_driver_sql(f"REVOKE ALL ON {everything} FROM {quote(role)}")
         for privilege in grants:

@@ -9,17 +9,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.config import RunConfig
-from nmph_db.config.grid import fitting
+from nmph_db.config import MEASURES, ResolvedConfig
+from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_PAIRS
-from nmph_db.records import CONDITIONS
 from nmph_db.store import models
 from nmph_db.store.access.connection import Store, now
 from nmph_db.store.access.schema import read_version
 from nmph_db.store.columns import Base
 from nmph_db.store.models import Pair, Run, SearchOutcome, SearchStep, Trial
 from nmph_db.store.models import SearchAttempt as Attempt
+from nmph_db.store.queries import symbols
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
+from nmph_db.store.queries.traits import metric_traits, search_traits
 from nmph_db.store.queue import presence
 from nmph_db.store.queue.models import UNFINISHED, Task, WorkEntry, Worker
 from nmph_db.store.queue.status import status_column
@@ -52,7 +53,9 @@ def check_store(store: Store) -> CheckResult:
             problems += [f"SQLite reports: {finding}" for finding in findings if finding != "ok"]
         problems += _orphans(connection)
         runs = connection.execute(
-            sa.select(Run.id, Run.name, models.ConfigRevision.config, models.Model.layers)
+            sa.select(
+                Run.id, Run.name, Run.origin, models.ConfigRevision.config, models.Model.layers
+            )
             .add_columns(models.Model.max_positions, status_column(connection).label("status"))
             .select_from(Run)
             .join(models.Model)
@@ -89,17 +92,19 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     yield "current configs", int(run.config is not None), 1
     if run.config is None:
         return
-    config, layers = RunConfig.create(**run.config), run.layers + 1
+    config, layers = ResolvedConfig.create(**run.config), run.layers + 1
+    search = search_traits(config, run.origin)
     yield "vocabularies", total(models.Vocabulary), 2
     yield "similarities", total(models.Similarity), total(Trial) * layers
     found = total(SearchOutcome, SearchOutcome.outcome == "found")
     yield "searched pairs", total(Pair, Pair.source == "searched"), found
-    if config.strategy != "screen":
+    if search.starts_at_cue:
         last = sa.select(sa.func.max(SearchStep.step)).filter_by(run_id=run.id)
         lengths = [step + 1 for step in connection.scalars(last.group_by(SearchStep.search_id))]
         yield "search steps", total(SearchStep), sum(lengths)
         yield "trajectories", len(lengths), total(Attempt)
-    yield "search attempts", total(Attempt), _attempts_by_id(connection, run.id, config)
+    lines = 1 if search.shares_cues else len(config.similarity_groups)
+    yield "search attempts", total(Attempt), _attempts_by_id(connection, run.id, lines)
     last_step = sa.exists().where(
         *(getattr(SearchStep, key) == getattr(Pair, key) for key in ("run_id", "search_id", "y_id"))
     )
@@ -110,7 +115,8 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     tasks = set(connection.execute(sa.select(Task.wave, Task.number).filter_by(run_id=run.id)))
     yield "tasks", len(tasks), max(1, len(tasks | logged))
     committed = _committed(connection, run.id)
-    yield "committed trials", total(Trial), committed["trials"] + committed["controls"]
+    made = committed["trials"] + committed["controls"] + committed["designs"]
+    yield "committed trials", total(Trial), made
     yield "committed interferences", total(models.Interference), committed["interference"] * layers
     if committed["calibrate"] and not config.pairs:
         yield "range samples", min(1, total(models.RangeSample)), 1
@@ -121,22 +127,36 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     yield "supplied pairs", total(Pair, Pair.source == "supplied"), total(models.SuppliedPair)
     numbered = total(Pair, balanced, of=sa.func.max(Pair.pair_id) + 1 - MAX_PAIRS)
     yield "balanced pairs", total(Pair, balanced), numbered
-    yield "layer scales", total(models.LayerScale), layers * (config.metric == "standardized")
-    yield "paired trials", total(Trial, Trial.condition_id == 0), pairs * len(config.grid)
-    for index, condition in enumerate(CONDITIONS[1:], 1):
-        grid = fitting(config.control_grid, run.max_positions, condition)
-        expected = total(models.ControlContext) * len(grid)
-        yield f"{condition} trials", total(Trial, Trial.condition_id == index), expected
+    scaled_layers = layers if metric_traits(config, run.origin).uses_scales else 0
+    yield "layer scales", total(models.LayerScale), scaled_layers
+    for name, (design, grid, _) in config.conditions(run.max_positions).items():
+        condition = sa.select(models.Condition.id).filter_by(name=name).scalar_subquery()
+        expected = symbols.count_able(connection, run.id, design) * len(grid)
+        yield f"{name} trials", total(Trial, Trial.condition_id == condition), expected
+        silenced = total(models.LesionedHead, models.LesionedHead.condition == name)
+        wanted = Lesion.parse(design.lesion).count if design.lesion else 0
+        yield f"lesioned heads of {name}", silenced, wanted
+    for measure in (MEASURES[name] for name in config.measures if name in MEASURES):
+        expected = total(Trial) * (layers if measure.reads == "states" else 1)
+        for value in measure.values:
+            yield (
+                f"{value} values",
+                total(models.Measure, models.Measure.measure == value),
+                expected,
+            )
+    if config.scores_heads:
+        head = models.HeadScore
+        heads = total(head, of=sa.func.max(head.head)) + 1
+        yield "head scores", total(head), run.layers * heads
     sample = config.interference_sample
     yield "sampled tokens", total(models.SampledToken), sample
     measured = pairs * layers * len(config.interference_repetitions) if sample else 0
     yield "interference values", total(models.Interference), measured
-    yield "survey pairs", total(models.SurveyPair), sample**2 * config.survey
+    yield "survey pairs", total(models.SurveyPair), sample**2 if config.survey else 0
 
 
-def _attempts_by_id(connection: sa.Connection, run_id: int, config: RunConfig) -> int:
-    """Attempts take every id in turn: in each group for itself, or with screen in one line."""
-    lines = 1 if config.strategy == "screen" else len(config.similarity_groups)
+def _attempts_by_id(connection: sa.Connection, run_id: int, lines: int) -> int:
+    """Attempts take every id in turn, in each line of cues."""
     last = {}
     ids = sa.select(Attempt.search_id).filter_by(run_id=run_id).order_by(Attempt.search_id)
     for search_id in connection.scalars(ids):
@@ -149,7 +169,8 @@ def _committed(connection: sa.Connection, run_id: int) -> Counter[str]:
     counts: Counter[str] = Counter()
     done = sa.select(Task.stage, Task.size, Task.payload).filter_by(run_id=run_id, state="done")
     for stage, size, payload in connection.execute(done):
-        counts[stage] += size * len(payload.get("repetitions", [None]))
+        each = len(payload.get("repetitions", [None])) * len(payload.get("conditions", [None]))
+        counts[stage] += size * each
     return counts
 
 

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from itertools import pairwise, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import pandas as pd
 
-from nmph_db.config import Groups, RunConfig
-from nmph_db.config.grid import fitting, format_grid
-from nmph_db.records import ModelInfo
+from nmph_db.config import Condition, Groups, RunConfig
+from nmph_db.config.grid import format_grid
+from nmph_db.config.registry import SearchTraits
+from nmph_db.records import LesionedHead, failures_in_a_row
 
 STILL_SEARCHING = "not searched to the end yet"
 # A gradient search gets somewhat beyond what random pairs reach.
 REACH_IN_DEVIATIONS = 0.5
 
 
-def failures_in_a_row(outcomes: list[str]) -> int:
-    """The failed attempts since the last success."""
-    ended = [outcome for outcome in outcomes if outcome != "unfinished"]
-    return len(list(takewhile("found".__ne__, reversed(ended))))
-
-
 def groups(
-    config: RunConfig, pairs: pd.DataFrame, searches: pd.DataFrame, cue_count: int
+    config: RunConfig,
+    search: SearchTraits,
+    pairs: pd.DataFrame,
+    searches: pd.DataFrame,
+    cue_count: int,
 ) -> pd.DataFrame:
     edges = config.similarity_groups.lower_edges
     own = pairs[pairs["source"] != "balanced"]
@@ -33,7 +33,7 @@ def groups(
         found = own[own["similarity_group"] == edge]
         attempts = searches[searches["similarity_group"] == edge]
         wanted = len(found) if config.pairs else config.per_group
-        if config.strategy == "screen":  # its groups share one line of cues
+        if search.shares_cues:
             outcomes, cues = searches["outcome"].tolist(), cue_count
         else:
             outcomes, cues = attempts["outcome"].tolist(), len(range(index, cue_count, len(edges)))
@@ -70,23 +70,29 @@ def shortfalls(config: RunConfig, table: pd.DataFrame) -> list[str]:
     ]
 
 
-def beyond_reach(config: RunConfig, sample: pd.DataFrame) -> list[int]:
+def beyond_reach(config: RunConfig, search: SearchTraits, sample: pd.DataFrame) -> list[int]:
     """The groups, by index, that lie outside the range of a sample of pairs."""
     random = _random_pairs(sample)
     if len(random) < 2:
         return []
-    margin = 0.0 if config.strategy == "screen" else REACH_IN_DEVIATIONS * random.std()
+    margin = REACH_IN_DEVIATIONS * random.std() if search.directed else 0.0
     low, high = sample["similarity"].min() - margin, sample["similarity"].max() + margin
     spans = enumerate(pairwise(config.similarity_groups.edges))
     return [index for index, (start, stop) in spans if stop <= low or start > high]
 
 
 def unreachable(
-    config: RunConfig, sample: pd.DataFrame, table: pd.DataFrame, standardized_groups: str | None
+    config: RunConfig,
+    search: SearchTraits,
+    sample: pd.DataFrame,
+    table: pd.DataFrame,
+    standardized_groups: str | None,
 ) -> list[str]:
     """A warning about the unfilled groups that lie outside the sampled range."""
     asked, found = config.similarity_groups, sample["similarity"]
-    beyond = [asked.label(i) for i in beyond_reach(config, sample) if table["shortfall"][i] > 0]
+    beyond = [
+        asked.label(i) for i in beyond_reach(config, search, sample) if table["shortfall"][i] > 0
+    ]
     if not beyond:
         return []
     advice = f"--groups={fitting_groups(sample)}"
@@ -101,7 +107,10 @@ def unreachable(
 
 def fitting_groups(sample: pd.DataFrame) -> Groups:
     """At least about eight groups of a round width that cover nearly all of a sample."""
-    low, high = _random_pairs(sample).quantile([0.002, 0.998]).tolist()
+    return _groups_over(*_random_pairs(sample).quantile([0.002, 0.998]).tolist())
+
+
+def _groups_over(low: float, high: float) -> Groups:
     thousandths = next((w for w in (50, 20, 10, 5, 2) if (high - low) * 1000 >= 8 * w), 1)
     first = min(math.floor(low * 1000 / thousandths), 1000 // thousandths - 1)
     last = max(first + 1, math.ceil(high * 1000 / thousandths))
@@ -112,28 +121,45 @@ def _random_pairs(sample: pd.DataFrame) -> pd.Series[float]:
     return sample["similarity"][sample["x_id"] != sample["y_id"]]
 
 
-def pair_gaps(
-    config: RunConfig, model: ModelInfo, pairs: pd.DataFrame, contexts: int | None
-) -> list[str]:
-    """Pairs outside every group, and control trials that cannot be had."""
-    gaps = []
-    if outside := int(pairs["similarity_group"].isna().sum()):
-        gaps.append(
-            f"{outside} of {len(pairs)} pairs lie outside every group ({config.groups}), and are "
-            "left out of analyses by group."
+def outside_groups(config: RunConfig, pairs: pd.DataFrame) -> list[str]:
+    outside = int(pairs["similarity_group"].isna().sum())
+    if not outside:
+        return []
+    low, high = pairs["initial_similarity"].min(), pairs["initial_similarity"].max()
+    fitting = _groups_over(low, min(1, high + 1e-6))  # a group's upper edge is open
+    remedy = f'Pass groups="{fitting}" to an analysis, or start a run with --groups={fitting}'
+    if outside > len(pairs) / 2 and low > config.similarity_groups.edges[0]:
+        remedy += "; --metric standardized spreads similarities that are all high"
+    return [
+        f"{outside} of {len(pairs)} pairs lie outside every group ({config.groups}), and are "
+        f"left out of analyses by group. Similarities at layer {config.layer} run from {low:.3f} "
+        f"to {high:.3f}. {remedy}."
+    ]
+
+
+def left_out(condition: Condition, max_positions: int | None) -> Iterator[str]:
+    if condition.left_out:
+        yield (
+            f"The {condition.design.name} design does not fit the model's {max_positions:,} "
+            f"positions at repetitions {format_grid(condition.left_out)}."
         )
-    grid = config.control_grid
-    if too_long := set(grid) - set(fitting(grid, model.max_positions, "unpaired")):
-        gaps.append(
-            f"The unpaired control does not fit the model's {model.max_positions:,} positions at "
-            f"repetitions {format_grid(too_long)}."
+
+
+def pairs_without(name: str, able: int, pairs: int) -> Iterator[str]:
+    if able < pairs:
+        yield (
+            f"{pairs - able} of {pairs} pairs have no {name} trials, because too few other pairs "
+            "are free of their tokens, or they lack a word that it needs."
         )
-    if config.control and contexts is not None and contexts < len(pairs):
-        gaps.append(
-            f"{len(pairs) - contexts} of {len(pairs)} pairs have no control trials, because no "
-            "other pair is free of their tokens."
-        )
-    return gaps
+
+
+def borrowed_heads(heads: Iterable[LesionedHead]) -> Iterator[str]:
+    for head in heads:
+        if head.stands_for_block not in (None, head.block):
+            yield (
+                f"Block {head.stands_for_block} has too few other heads, so {head.condition} "
+                f"silences {head.block}.{head.head} in place of one of them."
+            )
 
 
 def failed_work(failures: list[tuple[str, str]]) -> list[str]:

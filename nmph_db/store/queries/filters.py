@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from nmph_db.config.groups import MAX_DECIMALS
 from nmph_db.errors import InputError
-from nmph_db.records import CONDITIONS, SPACE_MARK
+from nmph_db.records import SPACE_MARK
 from nmph_db.store.models import Pair, Run, Token
 
 Numbers: TypeAlias = int | Iterable[int] | None
@@ -56,11 +56,6 @@ def chosen_names(value: Names, known: tuple[str, ...], kind: str) -> list[str]:
         if name not in known:
             raise InputError(f"Unknown {kind} {name!r}: use {', '.join(known)}.")
     return names
-
-
-def condition_ids(value: Names) -> list[int]:
-    names = chosen_names(value, CONDITIONS, "condition")
-    return [index for index, name in enumerate(CONDITIONS) if name in names]
 
 
 def has_token(run_id: int, columns: Iterable[Any], value: Tokens) -> Clauses:

@@ -10,10 +10,8 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.orm import aliased
 
-from nmph_db.errors import StoreError
-from nmph_db.records import CONDITIONS
 from nmph_db.store import models
-from nmph_db.store.models import Pair, SearchAttempt, SearchStep, Similarity, Trial
+from nmph_db.store.models import Pair, SearchAttempt, SearchStep
 from nmph_db.store.queries.filters import Clauses, Numbers, PairFilter, among
 
 _LAYER_SLOTS = 2**16
@@ -128,76 +126,6 @@ def trajectory(connection: sa.Connection, model_id: int, where: Clauses) -> pd.D
         .order_by(SearchStep.search_id, SearchStep.step)
     )
     return frame(connection, query)
-
-
-def trials(
-    connection: sa.Connection, chosen: PairFilter, conditions: list[int], repetition: Numbers
-) -> pd.DataFrame:
-    query = (
-        sa.select(Trial.pair_id, Trial.repetition, Trial.correct, Trial.predicted_id)
-        .add_columns(Trial.target_logprob, Trial.target_rank)
-        .where(*chosen.on(Trial), *among(Trial.repetition, repetition))
-        .order_by(Trial.pair_id, Trial.condition_id, Trial.repetition)
-    )
-    return _by_condition(connection, query, Trial, chosen, conditions)
-
-
-def similarities(
-    connection: sa.Connection,
-    chosen: PairFilter,
-    conditions: list[int],
-    repetition: Numbers,
-    layers: list[int] | None,
-) -> pd.DataFrame:
-    row = Similarity
-    query = (
-        sa.select(row.pair_id, row.repetition, row.layer, row.similarity)
-        .where(*chosen.on(row), *among(row.layer, layers))
-        .order_by(row.pair_id, row.condition_id, row.repetition, row.layer)
-    )
-    wanted = query.where(*among(row.repetition, repetition))
-    table = _by_condition(connection, wanted, row, chosen, conditions)
-    start: Any
-    if repetition is None and 0 in conditions:
-        start = table[(table["repetition"] == 1) & (table["condition"] == "paired")]
-    else:
-        start = numbers(connection, query.where(row.condition_id == 0, row.repetition == 1))
-    found = pd.Index(start["pair_id"] * _LAYER_SLOTS + start["layer"]).get_indexer(
-        pd.Index(table["pair_id"] * _LAYER_SLOTS + table["layer"])
-    )
-    # A control trial can be committed before its pair's first trial; its change is then missing.
-    initial = np.append(start["similarity"], np.nan)[found]
-    table.insert(4, "delta", table["similarity"].to_numpy() - initial)
-    return table
-
-
-def _by_condition(
-    connection: sa.Connection,
-    query: sa.Select[*tuple[Any, ...]],
-    row: type[Trial | Similarity],
-    chosen: PairFilter,
-    conditions: list[int],
-) -> pd.DataFrame:
-    if len(conditions) == 1:
-        columns = numbers(connection, query.where(row.condition_id == conditions[0]))
-        codes = np.full(len(columns["pair_id"]), conditions[0])
-    else:
-        query = query.add_columns(row.condition_id).where(row.condition_id.in_(conditions))
-        columns = numbers(connection, query)
-        codes = columns.pop("condition_id")
-    table = pd.DataFrame(columns, copy=False)
-    table["condition"] = pd.Categorical.from_codes(codes, pd.Index(CONDITIONS))
-    if conditions != [0]:
-        context = models.ControlContext
-        contexts = numbers(
-            connection,
-            sa.select(context.pair_id, context.context_pair_id).where(*chosen.on(context)),
-        )
-        by_pair = pd.Series(contexts["context_pair_id"], contexts["pair_id"], dtype="Int64")
-        table["context_pair_id"] = table["pair_id"].map(by_pair).astype("Int64").where(codes != 0)
-        if table["context_pair_id"][codes != 0].isna().any():
-            raise StoreError("A control trial has no context pair. Run `nmph db check`.")
-    return table
 
 
 def interference(

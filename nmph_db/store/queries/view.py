@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from nmph_db.config import RunConfig
+from nmph_db.config import MEASURES, Condition, ResolvedConfig
+from nmph_db.config.grid import format_grid
 from nmph_db.config.layers import resolve_layer
+from nmph_db.config.registry import MetricTraits, SearchTraits
 from nmph_db.errors import RunNotFoundError
 from nmph_db.records import Ints, ModelInfo
 from nmph_db.store import models
 from nmph_db.store.access.connection import Store
+from nmph_db.store.access.engines import to_json
 from nmph_db.store.models import ConfigRevision, Run, SearchAttempt
-from nmph_db.store.queries import coverage, frames
+from nmph_db.store.queries import coverage, frames, symbols, traits, trial_frames
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
 from nmph_db.store.queries.filters import (
     Clauses,
@@ -30,7 +34,6 @@ from nmph_db.store.queries.filters import (
     Tokens,
     among,
     chosen_names,
-    condition_ids,
     has_token,
     in_groups,
     listed,
@@ -40,6 +43,12 @@ from nmph_db.store.queue import planning
 from nmph_db.store.queue.status import failures, status_column
 
 Found = TypeVar("Found")
+
+
+@lru_cache(maxsize=256)
+def _parsed(options: str, tags: tuple[str, ...] = ()) -> ResolvedConfig:
+    """Nearly every read needs the config, and checking its designs again would cost the most."""
+    return ResolvedConfig.create(**json.loads(options), tags=tags)
 
 
 class RunView:
@@ -72,7 +81,7 @@ class RunView:
             return str(self._present(connection.execute(query).first())[1])
 
     @property
-    def config(self) -> RunConfig:
+    def config(self) -> ResolvedConfig:
         """The resolved options, after any extensions.
 
         >>> run.config.grid[0]
@@ -81,16 +90,64 @@ class RunView:
         with self._store.read() as connection:
             query = sa.select(ConfigRevision.config).join(Run, CURRENT_CONFIG)
             options = self._present(connection.scalar(query.where(Run.id == self._id)))
-        return RunConfig.create(**options, tags=self.tags)
+        return _parsed(to_json(options), self.tags)
 
     @property
-    def config_history(self) -> list[RunConfig]:
+    def config_history(self) -> list[ResolvedConfig]:
         """The config as first given, and after each `extend`.
 
         >>> run.config_history[-1].per_group == run.config.per_group
         True
         """
-        return [RunConfig.create(**row.config) for row in self._revisions()]
+        return [_parsed(to_json(row.config)) for row in self._revisions()]
+
+    @property
+    def conditions(self) -> dict[str, Condition]:
+        """Each design by name, with the repetitions that it covers and those that it left out.
+
+        >>> run.conditions["paired"].grid == run.config.grid
+        True
+        """
+        return self.config.conditions(self.model.max_positions)
+
+    @property
+    def measure_values(self) -> tuple[str, ...]:
+        """The names of the values that the run's measures store.
+
+        >>> set(run.measures().measure) == set(run.measure_values)
+        True
+        """
+        known = [MEASURES[name] for name in self.config.measures if name in MEASURES]
+        with self._reading() as connection:
+            stored = trial_frames.stored_values(connection, self._id)
+        return tuple(dict.fromkeys([*(value for m in known for value in m.values), *stored]))
+
+    @cached_property
+    def search_traits(self) -> SearchTraits:
+        """What kind of search the run's strategy is.
+
+        >>> run.search_traits.description
+        'a greedy coordinate gradient search (gcg)'
+        """
+        return traits.search_traits(self.config, self._row.origin)
+
+    @cached_property
+    def metric_traits(self) -> MetricTraits:
+        """What kind of similarity the run's metric is.
+
+        >>> run.metric_traits.uses_scales
+        False
+        """
+        return traits.metric_traits(self.config, self._row.origin)
+
+    @property
+    def metric_description(self) -> str:
+        """The metric in words.
+
+        >>> run.metric_description
+        'the cosine of their hidden states'
+        """
+        return self.metric_traits.description
 
     @cached_property
     def model(self) -> ModelInfo:
@@ -125,7 +182,7 @@ class RunView:
         with self._store.read() as connection:
             work = work_summary(connection, self._id)
         return {
-            **self._row.origin,
+            **{key: value for key, value in self._row.origin.items() if "_traits" not in key},
             "uuid": self.uuid,
             "owner": self.owner,
             "created_at": self._row.created_at,
@@ -229,13 +286,14 @@ class RunView:
         token: Tokens = None,
         source: Names = None,
     ) -> pd.DataFrame:
-        """One row a pair and repetition. `condition=None` adds the controls.
+        """One row a pair and repetition. `condition` is any of the run's designs, or None for all.
 
         >>> accuracy = run.trials().groupby("repetition").correct.mean()
         """
-        chosen = PairFilter(self._id, pair_id, group, token, source)
+        chosen, own = PairFilter(self._id, pair_id, group, token, source), self.conditions
         with self._reading() as connection:
-            return frames.trials(connection, chosen, condition_ids(condition), repetition)
+            conditions = trial_frames.choose_conditions(connection, own, condition)
+            return trial_frames.trials(connection, chosen, conditions, repetition)
 
     def similarities(
         self,
@@ -248,15 +306,80 @@ class RunView:
         token: Tokens = None,
         source: Names = None,
     ) -> pd.DataFrame:
-        """One row a trial and layer. `delta` is the change from the pair's first paired trial.
+        """One row a trial and layer. `delta` is the change from the same design's `r = 1`.
 
         >>> float(run.similarities(layer=-1, repetition=1).delta.abs().max())
         0.0
         """
         chosen = PairFilter(self._id, pair_id, group, token, source)
-        conditions, layers = condition_ids(condition), self._layers(layer)
+        own, layers = self.conditions, self._layers(layer)
         with self._reading() as connection:
-            return frames.similarities(connection, chosen, conditions, repetition, layers)
+            conditions = trial_frames.choose_conditions(connection, own, condition)
+            return trial_frames.similarities(connection, chosen, conditions, repetition, layers)
+
+    def measures(
+        self,
+        measure: Names = None,
+        layer: Numbers = None,
+        repetition: Numbers = None,
+        condition: Names = "paired",
+        *,
+        pair_id: Numbers = None,
+        group: Edges = None,
+        token: Tokens = None,
+        source: Names = None,
+    ) -> pd.DataFrame:
+        """One row a trial, layer and value. `measure` is a value's name, or that of its measure.
+
+        >>> run.measures().columns.tolist()
+        ['pair_id', 'repetition', 'layer', 'condition', 'measure', 'value']
+        """
+        chosen = PairFilter(self._id, pair_id, group, token, source)
+        own, layers, values = self.conditions, self._layers(layer), self._values(measure)
+        with self._reading() as connection:
+            conditions = trial_frames.choose_conditions(connection, own, condition)
+            return trial_frames.measures(connection, chosen, conditions, repetition, layers, values)
+
+    def designs(self) -> pd.DataFrame:
+        """One row a condition. `left_out` holds the repetitions that are too long for the model.
+
+        >>> run.designs().set_index("condition").study["unpaired"]
+        '(x x2 y y2) × (r − 1)'
+        """
+        return pd.DataFrame(
+            {
+                "condition": design.name,
+                "study": design.study_text,
+                "test": design.test_text,
+                "lesion": design.lesion,
+                "repetitions": format_grid(grid),
+                "ablation": design.ablation if design.lesion else None,
+                "left_out": format_grid(left_out),
+            }
+            for design, grid, left_out in self.conditions.values()
+        )
+
+    def head_scores(self) -> pd.DataFrame:
+        """One row an attention head, for a run with `head_scores` or a lesion.
+
+        >>> highest = run.head_scores().nlargest(5, "induction")
+        """
+        row = models.HeadScore
+        query = sa.select(row.block, row.head, row.induction, row.previous_token)
+        query = query.filter_by(run_id=self._id).order_by(row.block, row.head)
+        with self._reading() as connection:
+            return frames.frame(connection, query)
+
+    def lesions(self) -> pd.DataFrame:
+        """One row for each head that a condition silences.
+
+        >>> run.lesions().columns.tolist()
+        ['condition', 'block', 'head']
+        """
+        heads = planning.lesioned_heads(self._store, self._id)
+        rows = [row[:3] for name in self.conditions for row in heads if row.condition == name]
+        table = pd.DataFrame(rows, columns=["condition", "block", "head"])
+        return table.astype({"block": "int64", "head": "int64"})
 
     def interference(
         self,
@@ -306,7 +429,10 @@ class RunView:
         >>> run.groups().columns.tolist()
         ['similarity_group', 'wanted', 'pairs', 'identical', 'attempts', 'shortfall', 'reason']
         """
-        return coverage.groups(self.config, self.pairs(), self.searches(), len(self.token_ids()))
+        cue_count = len(self.token_ids())
+        return coverage.groups(
+            self.config, self.search_traits, self.pairs(), self.searches(), cue_count
+        )
 
     def warnings(self) -> list[str]:
         """Shortfalls and other facts that a reader of the results should know.
@@ -314,20 +440,22 @@ class RunView:
         >>> all(isinstance(warning, str) for warning in run.warnings())
         True
         """
-        config, groups = self.config, self.groups()
-        with self._reading() as connection:
-            failed = failures(connection, self._id)
-            contexts = connection.execute(
-                sa.select(sa.func.count()).where(models.ControlContext.run_id == self._id)
-            ).scalar_one()
-        finished = self.status == "complete"
-        return [
+        config, groups, pairs = self.config, self.groups(), self.pairs()
+        conditions, finished = self.conditions, self.status == "complete"
+        found = [
             *self._row.origin.get("notices", []),
             *self._range_warnings(groups),
             *coverage.shortfalls(config, groups),
-            *coverage.pair_gaps(config, self.model, self.pairs(), contexts if finished else None),
-            *coverage.failed_work(failed),
+            *coverage.outside_groups(config, pairs),
+            *coverage.borrowed_heads(planning.lesioned_heads(self._store, self._id)),
         ]
+        with self._reading() as connection:
+            for name, condition in conditions.items():
+                found += coverage.left_out(condition, self.model.max_positions)
+                if finished:
+                    able = symbols.count_able(connection, self._id, condition.design)
+                    found += coverage.pairs_without(name, able, len(pairs))
+            return found + coverage.failed_work(failures(connection, self._id))
 
     def notes(self) -> pd.DataFrame:
         """The notes on this run, oldest first.
@@ -342,7 +470,9 @@ class RunView:
 
     def _range_warnings(self, groups: pd.DataFrame) -> list[str]:
         advice = planning.standardized_groups(self._store, self._id)
-        return coverage.unreachable(self.config, self.range_sample(), groups, advice)
+        return coverage.unreachable(
+            self.config, self.search_traits, self.range_sample(), groups, advice
+        )
 
     @contextmanager
     def _reading(self) -> Iterator[sa.Connection]:
@@ -360,6 +490,13 @@ class RunView:
         query = sa.select(ConfigRevision).filter_by(run_id=self._id)
         with self._reading() as connection:
             return list(connection.execute(query.order_by(ConfigRevision.revision)))
+
+    def _values(self, measure: Names) -> list[str]:
+        own = self.measure_values
+        known = {name: entry.values for name, entry in MEASURES.items()}
+        known |= {value: (value,) for values in (*known.values(), own) for value in values}
+        names = own if measure is None else chosen_names(measure, tuple(known), "measure")
+        return [value for name in names for value in known[name]]
 
     def _layers(self, layer: Numbers) -> list[int] | None:
         if layer is None:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 from uuid import UUID, uuid5
 
 import sqlalchemy as sa
 
+from nmph_db.config import ResolvedConfig
 from nmph_db.config.labels import check_label
 from nmph_db.errors import InputError, RunNotFoundError
 from nmph_db.records import ModelInfo
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.access.engines import to_json
 from nmph_db.store.columns import Base, table_of
-from nmph_db.store.models import ConfigRevision, Model, Note, Run, Tag, Token
+from nmph_db.store.models import Condition, ConfigRevision, Model, Note, Run, Tag, Token
 from nmph_db.store.queue.models import Task, WorkEntry, Worker
 from nmph_db.store.writing import runs
 from nmph_db.store.writing.bulk import insert_columns
+from nmph_db.store.writing.inserts import insert_new, insert_numbered
+from nmph_db.store.writing.shared_rows import ensure_conditions, ensure_model
 
 _ROWS_AT_A_TIME = 50_000
 _ANNOTATIONS = (Tag, Note)
@@ -38,6 +42,7 @@ def copy_run(
         there = writing.execute(sa.select(Run).filter_by(name=name)).first()
         outcome, owner = "copied", current_user(writing)
         annotations = _annotations(reading, run_id)
+        renumbered = _renumbered_conditions(reading, run, writing)
         if there is not None:
             runs.lock_tasks(writing, there.id)
             outcome = "replaced"
@@ -46,7 +51,7 @@ def copy_run(
                 annotations += _annotations(writing, there.id)
                 owner = there.owner
                 if ours <= theirs and not (
-                    replace and _differs(reading, run_id, writing, there.id)
+                    replace and _differs(reading, run_id, writing, there.id, renumbered)
                 ):
                     _annotate(writing, there.id, annotations)
                     return "unchanged"
@@ -58,11 +63,11 @@ def copy_run(
         model_id = _copy_model(reading, run.model_id, writing)
         header = run._asdict() | {"uuid": uuid, "name": name, "owner": owner, "model_id": model_id}
         del header["id"]
-        new_id = runs.insert_numbered(writing, Run, **header)
+        new_id = insert_numbered(writing, Run, **header)
         if new_id is None:
             raise InputError(f"{name!r} has just appeared in {target.location}. Try again.")
         for table in _run_tables():
-            _copy_rows(reading, run_id, writing, new_id, table)
+            _copy_rows(reading, run_id, writing, new_id, renumbered, table)
         writing.execute(
             sa.update(Task)
             .filter_by(run_id=new_id, state="running")
@@ -79,6 +84,19 @@ def _run_tables() -> list[sa.Table]:
     return [t for t in Base.metadata.sorted_tables if "run_id" in t.c and t not in others]
 
 
+def _renumbered_conditions(
+    reading: sa.Connection, run: sa.Row[*tuple[Any, ...]], writing: sa.Connection
+) -> dict[int, int]:
+    """The ids of the run's conditions that the target knows under other ids."""
+    current = sa.select(ConfigRevision.config).filter_by(
+        run_id=run.id, revision=run.config_revision
+    )
+    names = ResolvedConfig.create(**reading.execute(current).scalar_one()).conditions(None)
+    here = {row.name: row.id for row in reading.execute(sa.select(Condition))}
+    there = ensure_conditions(writing, names)
+    return {here[name]: there[name] for name in names if here[name] != there[name]}
+
+
 def _history(connection: sa.Connection, run_id: int) -> set[object]:
     """Every commit and config revision. One side is ahead if it has all of the other's."""
     commits = connection.scalars(sa.select(WorkEntry.uuid).filter_by(run_id=run_id)).all()
@@ -86,11 +104,20 @@ def _history(connection: sa.Connection, run_id: int) -> set[object]:
     return {*commits, *((row.revision, to_json(row.config)) for row in revisions)}
 
 
-def _differs(first: sa.Connection, first_id: int, second: sa.Connection, second_id: int) -> bool:
+def _differs(
+    first: sa.Connection,
+    first_id: int,
+    second: sa.Connection,
+    second_id: int,
+    renumbered: Mapping[int, int],
+) -> bool:
     """Whether any stored value differs, as it does after damage that no commit records."""
     for table in _run_tables():
         if table is not table_of(Task):
-            mine, theirs = _rows(first, first_id, table), _rows(second, second_id, table)
+            mine, theirs = (
+                _rows(first, first_id, table, renumbered),
+                _rows(second, second_id, table, {}),
+            )
             with mine, theirs:
                 while True:
                     ours, others = (rows.fetchmany(_ROWS_AT_A_TIME) for rows in (mine, theirs))
@@ -101,16 +128,27 @@ def _differs(first: sa.Connection, first_id: int, second: sa.Connection, second_
     return False
 
 
-def _rows(connection: sa.Connection, run_id: int, table: sa.Table) -> sa.Result[*tuple[Any, ...]]:
-    columns = [column for column in table.c if column.name != "run_id"]
-    query = sa.select(*columns).where(table.c.run_id == run_id).order_by(*table.primary_key)
+def _rows(
+    connection: sa.Connection, run_id: int, table: sa.Table, renumbered: Mapping[int, int]
+) -> sa.Result[*tuple[Any, ...]]:
+    columns: dict[str, Any] = {c.name: c for c in table.c if c.name != "run_id"}
+    if renumbered and "condition_id" in columns:
+        own = table.c.condition_id
+        columns["condition_id"] = sa.case(renumbered, value=own, else_=own).label("condition_id")
+    order = [columns[key.name] for key in table.primary_key if key.name != "run_id"]
+    query = sa.select(*columns.values()).where(table.c.run_id == run_id).order_by(*order)
     return connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME))
 
 
 def _copy_rows(
-    reading: sa.Connection, run_id: int, writing: sa.Connection, new_id: int, table: sa.Table
+    reading: sa.Connection,
+    run_id: int,
+    writing: sa.Connection,
+    new_id: int,
+    renumbered: Mapping[int, int],
+    table: sa.Table,
 ) -> None:
-    with _rows(reading, run_id, table) as result:
+    with _rows(reading, run_id, table, renumbered) as result:
         for rows in result.partitions():
             columns = dict(zip(result.keys(), zip(*rows, strict=True), strict=True))
             insert_columns(writing, table, {"run_id": new_id}, columns)
@@ -120,7 +158,7 @@ def _copy_model(reading: sa.Connection, model_id: int, writing: sa.Connection) -
     row = reading.execute(sa.select(Model).filter_by(id=model_id)).one()
     info = ModelInfo(**{field.name: getattr(row, field.name) for field in fields(ModelInfo)})
     tokens = reading.execute(sa.select(Token.token_id, Token.text).filter_by(model_id=model_id))
-    return runs.ensure_model(writing, info, {token.token_id: token.text for token in tokens})
+    return ensure_model(writing, info, {token.token_id: token.text for token in tokens})
 
 
 def _annotations(connection: sa.Connection, run_id: int) -> list[tuple[type[Base], dict[str, Any]]]:
@@ -135,4 +173,4 @@ def _annotate(
     connection: sa.Connection, run_id: int, annotations: list[tuple[type[Base], dict[str, Any]]]
 ) -> None:
     for model, values in annotations:
-        connection.execute(runs.insert_new(connection, model).values(values | {"run_id": run_id}))
+        connection.execute(insert_new(connection, model).values(values | {"run_id": run_id}))

@@ -11,6 +11,7 @@ from nmph_db import records
 from nmph_db.store import models
 from nmph_db.store.columns import Base, table_of
 from nmph_db.store.writing.bulk import insert_columns
+from nmph_db.store.writing.shared_rows import ensure_conditions
 
 # Parents before children. A record's fields are its table's columns.
 _TABLES: dict[Any, type[Base]] = {
@@ -23,6 +24,10 @@ _TABLES: dict[Any, type[Base]] = {
     records.Outcome: models.SearchOutcome,
     records.Pair: models.Pair,
     records.ControlContext: models.ControlContext,
+    records.PairSymbol: models.PairSymbol,
+    records.QuotedToken: models.QuotedToken,
+    records.HeadScore: models.HeadScore,
+    records.LesionedHead: models.LesionedHead,
 }
 
 
@@ -40,8 +45,10 @@ def write_records(connection: sa.Connection, run_id: int, items: Iterable[record
         columns = {name: array.ravel().tolist() for name, array in zip(arrays, full, strict=True)}
         insert_columns(connection, table_of(model), {"run_id": run_id, **keys}, columns)
 
+    measured = by_kind[records.TrialBatch] + [b.trials for b in by_kind[records.MeasureBatch]]
+    condition_ids = ensure_conditions(connection, {trials.condition for trials in measured})
     for trials in by_kind[records.TrialBatch]:
-        condition = {"condition_id": records.CONDITIONS.index(trials.condition)}
+        condition = {"condition_id": condition_ids[trials.condition]}
         pair_id, repetition = np.ix_(trials.pair_ids, trials.repetitions)
         write(
             models.Trial,
@@ -61,6 +68,19 @@ def write_records(connection: sa.Connection, run_id: int, items: Iterable[record
             layer=np.arange(trials.similarity.shape[-1]),
             similarity=trials.similarity,
         )
+    for trials in measured:
+        pair_id, repetition = np.ix_(trials.pair_ids, trials.repetitions)
+        layers = np.arange(trials.similarity.shape[-1])
+        for name, values in trials.measures.items():
+            write(
+                models.Measure,
+                {"condition_id": condition_ids[trials.condition]},
+                pair_id=pair_id[..., None],
+                repetition=repetition[..., None],
+                layer=layers[-values.shape[-1] :],
+                measure=np.array(name, object),
+                value=values,
+            )
     for batch in by_kind[records.InterferenceBatch]:
         write(
             models.Interference,

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
-from nmph_db.config import RunConfig
+from nmph_db.config import ResolvedConfig, RunConfig
 from nmph_db.config.labels import check_label, check_note
 from nmph_db.errors import InputError, PermissionDeniedError, RunNotFoundError
-from nmph_db.records import Ints, ModelInfo, SuppliedPair
-from nmph_db.store.access.connection import Store, current_user, is_sqlite, now
-from nmph_db.store.access.engines import to_json
-from nmph_db.store.columns import Base, table_of
-from nmph_db.store.models import ConfigRevision, Model, Note, Run, Tag, Token, Vocabulary
+from nmph_db.records import Ints, ModelInfo, Row, SuppliedPair
+from nmph_db.store.access.connection import Store, current_user, now
+from nmph_db.store.columns import table_of
+from nmph_db.store.models import ConfigRevision, Note, Run, Tag, Vocabulary
 from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task
-from nmph_db.store.writing.bulk import insert_columns, insert_rows
+from nmph_db.store.writing.bulk import insert_rows
+from nmph_db.store.writing.inserts import insert_new, insert_numbered
 from nmph_db.store.writing.results import write_records
+from nmph_db.store.writing.shared_rows import ensure_conditions, ensure_model
 from nmph_db.version import METHOD_VERSION
 
 
@@ -38,22 +37,7 @@ class NewRun:
     words: Ints
     supplied: Sequence[SuppliedPair] = ()
     origin: dict[str, Any] = field(default_factory=dict)
-
-
-def insert_new(connection: sa.Connection, model: type[Base]) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that skips a row whose key is taken."""
-    if is_sqlite(connection):
-        return sqlite.insert(model).on_conflict_do_nothing()
-    return postgresql.insert(model).on_conflict_do_nothing()
-
-
-def insert_numbered(connection: sa.Connection, model: type[Base], **values: object) -> int | None:
-    """Insert a row and return the key that it was given, or None if such a row exists."""
-    # Not RETURNING, which SQLite has only since 3.35.
-    insert = insert_new(connection, model).values(values).execution_options(preserve_rowcount=True)
-    result = connection.execute(insert)
-    key = result.inserted_primary_key if result.rowcount else None
-    return key[0] if key else None
+    symbols: Sequence[Row] = ()  # the tokens of its designs' quoted words and columns
 
 
 def create_run(connection: sa.Connection, new: NewRun) -> int | None:
@@ -77,24 +61,15 @@ def create_run(connection: sa.Connection, new: NewRun) -> int | None:
         for name, ids in (("eligible", new.eligible), ("words", new.words))
     ]
     insert_rows(connection, table_of(Vocabulary), vocabularies)
-    write_records(connection, run_id, new.supplied)
+    write_records(connection, run_id, [*new.supplied, *new.symbols])
     add_tags(connection, run_id, new.config.tags)
     _add_revision(connection, run_id, 0, new.config)
     return run_id
 
 
-def ensure_model(connection: sa.Connection, model: ModelInfo, texts: Mapping[int, str]) -> int:
-    """The key of a model, which is stored with its tokens on first use."""
-    fingerprint = hashlib.sha256(to_json(asdict(model)).encode()).hexdigest()
-    model_id = insert_numbered(connection, Model, fingerprint=fingerprint, **asdict(model))
-    if model_id is None:
-        return connection.scalars(sa.select(Model.id).filter_by(fingerprint=fingerprint)).one()
-    columns: dict[str, list[Any]] = {"token_id": list(texts), "text": list(texts.values())}
-    insert_columns(connection, table_of(Token), {"model_id": model_id}, columns)
-    return model_id
-
-
-def extend_run(store: Store, run_id: int, revision: int, config: RunConfig) -> None:
+def extend_run(
+    store: Store, run_id: int, revision: int, config: RunConfig, symbols: Sequence[Row] = ()
+) -> None:
     """Append `config` as `revision`, which must be the next one."""
     with store.write() as connection:
         _update_own(connection, run_id, "extend", cancelled_at=None)  # this also locks the run
@@ -102,6 +77,7 @@ def extend_run(store: Store, run_id: int, revision: int, config: RunConfig) -> N
             raise InputError("Someone else has just extended this run. Look at it and try again.")
         _update_own(connection, run_id, "extend", config_revision=revision)
         _add_revision(connection, run_id, revision, config)
+        write_records(connection, run_id, symbols)
 
 
 def cancel_run(store: Store, run_id: int) -> None:
@@ -180,6 +156,7 @@ def _add_revision(connection: sa.Connection, run_id: int, revision: int, config:
             created_at=now(connection),
         )
     )
+    ensure_conditions(connection, ResolvedConfig.create(**dict(config)).conditions(None))
     wave = revision * WAVES_PER_REVISION
     connection.execute(
         sa.insert(Task).values(run_id=run_id, wave=wave, number=0, stage="plan", payload={}, size=1)

@@ -1,6 +1,4 @@
-"""Seeded choices that need no model: the balanced set, and the contexts of the controls."""
-
-from collections.abc import Iterator, Sequence
+"""The balanced set: pairs drawn from the survey to even out similarity and interference."""
 
 import numpy as np
 import pandas as pd
@@ -8,10 +6,9 @@ import pandas as pd
 from nmph_db.config import RunConfig
 from nmph_db.config.limits import MAX_PAIRS
 from nmph_db.experiment import draws
-from nmph_db.records import ControlContext, Ints, Pair
+from nmph_db.records import Ints, Pair
 
 FIRST_BALANCED_ID = MAX_PAIRS
-_QUICK_TRIES = 16
 
 
 def balanced_pairs(config: RunConfig, own: pd.DataFrame, survey: pd.DataFrame) -> list[Pair]:
@@ -44,22 +41,3 @@ def balanced_pairs(config: RunConfig, own: pd.DataFrame, survey: pd.DataFrame) -
         Pair(pair_id, x, y, groups.lower_edge_of(similarity), similarity, "balanced")
         for pair_id, (x, y, similarity) in enumerate(zip(*columns, strict=True), first_id)
     ]
-
-
-def draw_contexts(
-    needing: Sequence[Sequence[int]], others: Sequence[Sequence[int]], seed: int
-) -> Iterator[ControlContext]:
-    """For each `pair_id, x, y`, one of `others` that shares no token with it, if there is one."""
-    places = np.arange(len(others))
-
-    def tries(pair_id: int) -> Iterator[int]:
-        if others:
-            yield from draws.with_replacement(places, _QUICK_TRIES, seed, "context", pair_id)
-            yield from draws.shuffled(places, seed, "any context", pair_id)
-
-    for pair_id, *tokens in needing:
-        for place in tries(pair_id):
-            context_id, *context = others[place]
-            if not set(tokens) & set(context):
-                yield ControlContext(pair_id, context_id)
-                break

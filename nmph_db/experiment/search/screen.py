@@ -3,18 +3,58 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nmph_db.config.registry import SearchTraits
 from nmph_db.experiment import draws
-from nmph_db.experiment.stimuli import Stimuli
+from nmph_db.experiment.search.stimuli import Stimuli
+from nmph_db.experiment.search.strategy import (
+    Advance,
+    Job,
+    Json,
+    LastRound,
+    Round,
+    Strategy,
+    register_strategy,
+)
 from nmph_db.records import Attempt, Outcome, RangeSample, Row, Step
 
 if TYPE_CHECKING:
     from nmph_db.experiment.scoring import Scorer
+
+SMALLEST_ROUND = 4
+MOST_CUES_PER_JOB = 256
+
+
+@register_strategy("screen")
+class Screen(Strategy):
+    traits = SearchTraits("screening random tokens (screen)", shares_cues=True)
+    stage = "screen"
+
+    def plan(self, last: LastRound | None) -> Round:
+        """Hand out the last round's cues, and start another round if groups are still open."""
+        history, rows = self.history, []
+        failures = last.notes["failures"] if last else 0
+        tally = Screening(self.stimuli, history.pair_counts(), len(history.attempts()), failures)
+        if last:
+            scored = (cue for result in last.results for cue in result["cues"])
+            rows = tally.assign(scored, history.range_sample())
+        if tally.is_over:
+            return Round(rows=rows)
+        # A cue fills one slot at most, so a round of this size scores few cues in vain.
+        stop = tally.next_cue + max(tally.open_slots, SMALLEST_ROUND)
+        cues = list(range(tally.next_cue, min(stop, len(self.stimuli.cues))))
+        size = max(1, min(MOST_CUES_PER_JOB, self.job_tokens // (2 * self.config.screen_batch)))
+        chunks = [cues[start : start + size] for start in range(0, len(cues), size)]
+        jobs = [Job({"search_ids": chunk}, len(chunk)) for chunk in chunks]
+        return Round(jobs, rows, {"failures": tally.failures_in_a_row})
+
+    def work(self, scorer: Scorer, payload: Json) -> Iterator[Advance]:
+        yield Advance(result={"cues": score_cues(scorer, self.stimuli, payload["search_ids"])})
 
 
 def score_cues(scorer: Scorer, stimuli: Stimuli, search_ids: Sequence[int]) -> list[Any]:
@@ -71,7 +111,7 @@ class Screening:
         for search_id, nearest in scored:
             if self.is_over:
                 break
-            x = int(stimuli.cues[search_id])
+            x = stimuli.cue(search_id)
             wanting = [g for g in by_rarity if self.counts[g] < stimuli.config.per_group]
             hit = [g for g in wanting if nearest and groups.index_of(nearest[g][1]) == g]
             group = (hit or wanting)[0]

@@ -28,6 +28,12 @@ class Stimuli:
         """The run's one permutation. An attempt's `search_id` is its cue's place in it."""
         return draws.shuffled(self.eligible, self.config.seed, "cues")
 
+    def cue(self, search_id: int) -> int:
+        return int(self.cues[search_id])
+
+    def lands(self, group: int, similarity: float) -> bool:
+        return self.groups.index_of(similarity) == group
+
     def barred(self, x: int) -> list[int]:
         return [*self.taken.get(x, ()), *([x] if self.config.distinct else [])]
 

@@ -1,0 +1,60 @@
+"""The contrasts between a run's designs, each with the question that it answers."""
+
+from collections.abc import Iterable, Iterator
+from itertools import permutations
+from typing import NamedTuple
+
+from nmph_db.config.built_in import PAIRED
+from nmph_db.config.design import APART, APART_TESTS, Design
+
+
+class Contrast(NamedTuple):
+    condition: str
+    baseline: str
+    question: str
+
+
+_PARTNER = "Does it matter that the partner is this one and not another?"
+_BY_NAME = {
+    ("paired", "novel"): "Does seeing the tokens matter, beyond their position?",
+    ("paired", "random"): "Does a reliable order matter, at equal exposure?",
+    ("paired", "unpaired"): _PARTNER,
+    ("list", "rearranged"): _PARTNER,
+    ("shared", "separate"): "Does a common associate matter?",
+    ("blocked", "shared"): "Does the order of learning matter?",
+}
+
+
+def supported(designs: Iterable[Design]) -> list[Contrast]:
+    """A design that enters no other contrast is set against `paired`."""
+    by_name = {design.name: design for design in designs}
+    found = [
+        Contrast(condition + suffix, baseline + suffix, question)
+        for suffix in ("", APART)
+        for (condition, baseline), question in _BY_NAME.items()
+        if condition + suffix in by_name and baseline + suffix in by_name
+    ]
+    for design, baseline in permutations(by_name.values(), 2):
+        found += [Contrast(design.name, baseline.name, q) for q in _questions(design, baseline)]
+    placed = {name for contrast in found for name in contrast[:2]}
+    if PAIRED.name in by_name:
+        found += [
+            Contrast(name, PAIRED.name, "Does this design differ from plain pairing?")
+            for name in by_name
+            if name not in placed and name != PAIRED.name
+        ]
+    return found
+
+
+def _questions(design: Design, baseline: Design) -> Iterator[str]:
+    if design.study != baseline.study:
+        return
+    same_lesion = (design.lesion, design.ablation) == (baseline.lesion, baseline.ablation)
+    if same_lesion and (design.test, baseline.test) == (PAIRED.test, APART_TESTS):
+        yield "Does reading y straight after x matter?"
+    if design.test != baseline.test or not design.lesion or design.lesion.startswith("sham:"):
+        return
+    if (baseline.lesion, baseline.ablation) == (f"sham:{design.lesion}", design.ablation):
+        yield "Do these heads matter, more than others do?"
+    elif baseline.lesion is None:
+        yield "Does removing these heads change anything?"

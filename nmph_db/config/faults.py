@@ -1,0 +1,28 @@
+"""Pydantic's validation errors as sentences."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nmph_db.errors import did_you_mean
+
+
+def cause_of(error: Mapping[str, Any], kind: str, known: Iterable[str]) -> str:
+    """What is wrong with an option or a key, as `kind` calls it, without a full stop."""
+    name = next((part for part in reversed(error["loc"]) if isinstance(part, str)), "")
+    if error["type"] == "extra_forbidden":
+        return f"Unknown {kind} {name!r}.{did_you_mean(name, known)}".rstrip(".")
+    if error["type"] == "missing":
+        return f"The {kind} {name!r} is required"
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"]).rstrip(".")
+    return f"{error['msg']}, not {error['input']!r}"
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith(("?", ".")) else f"{text}."
+
+
+def not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"needs a number, not {value}")
+    return value

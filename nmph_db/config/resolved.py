@@ -1,0 +1,53 @@
+"""`ResolvedConfig`: a run's options once they have been fitted to its model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import ClassVar, NamedTuple
+
+from pydantic import Field
+
+from nmph_db.config.built_in import CONTROLS, PAIRED, lesion_designs
+from nmph_db.config.design import Design
+from nmph_db.config.options import Grid, RunConfig
+
+
+class Condition(NamedTuple):
+    """A design with the repetitions that it covers, and those whose prompts are too long."""
+
+    design: Design
+    grid: Grid
+    left_out: Grid
+
+
+class ResolvedConfig(RunConfig):
+    """It may name a strategy, metric or measure that only the process which ran it knows."""
+
+    checks_names: ClassVar[bool] = False
+
+    layer: int = Field(ge=0)
+    repetitions: Grid
+
+    def conditions(self, max_positions: int | None) -> dict[str, Condition]:
+        """Every design of the run by name, with `paired` first."""
+        designs: dict[str, Design] = {}
+        grids: dict[str, set[int]] = {}
+
+        def add(chosen: Iterable[Design], grid: Grid) -> None:
+            for design in chosen:
+                designs[design.name] = design
+                grids.setdefault(design.name, set()).update(grid)
+
+        add([PAIRED], self.grid)
+        add(CONTROLS if self.control else (), self.control_grid)
+        design_grid = self.design_repetitions or self.grid
+        add([*self.designs, *lesion_designs(self.lesion, self.ablation)], design_grid)
+        conditions = {}
+        for name, design in designs.items():
+            grid = design.fitting(sorted(grids[name]), max_positions)
+            conditions[name] = Condition(design, grid, tuple(sorted(grids[name] - set(grid))))
+        return conditions
+
+    @property
+    def scores_heads(self) -> bool:
+        return self.head_scores or bool(self.lesion) or any(d.lesion for d in self.designs)

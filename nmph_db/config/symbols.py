@@ -1,0 +1,67 @@
+"""The symbols that a design's items are written in."""
+
+import re
+from functools import lru_cache
+
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
+from nmph_db.errors import InputError
+
+WORDS = tuple("abcdefgh")
+FILLER = "?"
+_SYMBOL = re.compile(r"'.+?'(?!\S)|\{[^{}]+\}(?!\S)|\S+", re.DOTALL)
+_OTHER_PAIR = re.compile(r"[xy]([1-9][0-9]{0,8})")
+_ESCAPES = {"\n": "\\n", "\t": "\\t", "\r": "\\r", "\\": "\\\\"}
+_ESCAPED = re.compile(r"\\[ntr\\]")
+
+
+@lru_cache(maxsize=4096)
+def parse_item(item: str) -> tuple[str, ...]:
+    """An item's symbols, each in one spelling.
+
+    >>> parse_item("x  ' .' {cue word} y2")
+    ('x', "' .'", '{cue word}', 'y2')
+    """
+    symbols = tuple(_checked(symbol, item) for symbol in _SYMBOL.findall(item))
+    if not symbols:
+        raise InputError("an item is empty: write symbols with spaces between them, as in 'x y'")
+    return symbols
+
+
+def _checked(symbol: str, item: str) -> str:
+    if "\0" in symbol or symbol != symbol.encode(errors="ignore").decode():
+        raise InputError(f"the item {item!r} holds a NUL or invalid Unicode")
+    if is_literal(symbol):
+        return "'" + "".join(_ESCAPES.get(c, c) for c in literal_text(symbol)) + "'"
+    if pair_number(symbol) > MAX_PAIRS_IN_A_DESIGN:
+        raise InputError(f"{symbol} is past the limit of {MAX_PAIRS_IN_A_DESIGN} pairs in a design")
+    if symbol in ("x", "y", FILLER, *WORDS) or is_column(symbol) or pair_number(symbol) > 1:
+        return symbol
+    raise InputError(
+        f"{symbol!r} in the item {item!r} is not a symbol. Use x and y, x2 and y2 and so on, a to "
+        "h, ?, a token in single quotes, or a {column}, with spaces between them"
+    )
+
+
+def is_literal(symbol: str) -> bool:
+    return len(symbol) > 2 and symbol[0] == symbol[-1] == "'"
+
+
+def literal_text(symbol: str) -> str:
+    """The token between the quotes, with `\\n` and the like read as their characters."""
+    characters = {escape: character for character, escape in _ESCAPES.items()}
+    return _ESCAPED.sub(lambda escape: characters[escape[0]], symbol[1:-1])
+
+
+def is_column(symbol: str) -> bool:
+    return len(symbol) > 2 and symbol[0] == "{" and symbol[-1] == "}"
+
+
+def pair_number(symbol: str) -> int:
+    """3 for `x3` and `y3`, and 0 for a symbol that names no other pair."""
+    match = _OTHER_PAIR.fullmatch(symbol)
+    return int(match[1]) if match else 0
+
+
+def is_drawn(symbol: str) -> bool:
+    """Whether a symbol is a word or another pair's token that is drawn once for the pair."""
+    return symbol in WORDS or pair_number(symbol) > 0

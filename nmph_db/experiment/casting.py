@@ -1,0 +1,63 @@
+"""Seeded choices of the other pairs and the words that a pair's symbols stand for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
+from nmph_db.config.symbols import WORDS, pair_number
+from nmph_db.experiment import draws
+from nmph_db.records import Ints, PairTokens
+
+_QUICK_TRIES = 16
+
+
+def draw_context(
+    pair: PairTokens, taken: Mapping[str, int], others: Sequence[PairTokens], seed: int
+) -> PairTokens | None:
+    """`x2 y2`: one of `others` that shares no token with the pair or its `taken` symbols."""
+    used = {pair.x_id, pair.y_id, *taken.values()}
+    tried = _tries(others, _QUICK_TRIES, seed, "context", pair.pair_id)
+    return next((other for other in tried if used.isdisjoint((other.x_id, other.y_id))), None)
+
+
+def draw_symbols(
+    pair: PairTokens, taken: Mapping[str, int], others: Sequence[PairTokens], words: Ints, seed: int
+) -> dict[str, int]:
+    """`taken`, with every further symbol that the run has a token for.
+
+    All are drawn at once, needed or not, so that a later design changes no earlier prompt.
+    """
+    symbols = dict(taken)
+    if "x2" in symbols:
+        used = {pair.x_id, pair.y_id, *symbols.values()}
+        number = max(map(pair_number, symbols))
+        tries = _QUICK_TRIES * MAX_PAIRS_IN_A_DESIGN
+        for other in _tries(others, tries, seed, "further pairs", pair.pair_id):
+            if number == MAX_PAIRS_IN_A_DESIGN:
+                break
+            if other.x_id != other.y_id and used.isdisjoint((other.x_id, other.y_id)):
+                number += 1
+                symbols |= {f"x{number}": other.x_id, f"y{number}": other.y_id}
+                used |= {other.x_id, other.y_id}
+    if WORDS[0] not in symbols:
+        free = words[~np.isin(words, [pair.x_id, pair.y_id, *symbols.values()])]
+        if len(free) > len(WORDS):  # one more must be left for `?`
+            chosen = draws.sample(free, len(WORDS), seed, "words", pair.pair_id)
+            in_order = draws.shuffled(chosen, seed, "order of words", pair.pair_id).tolist()
+            symbols |= zip(WORDS, in_order, strict=True)
+    return symbols
+
+
+def _tries(
+    others: Sequence[PairTokens], quick: int, seed: int, purpose: str, pair_id: int
+) -> Iterator[PairTokens]:
+    """A few at random, which nearly always do, and then every one."""
+
+    def everyone() -> Iterator[int]:
+        yield from draws.shuffled(np.arange(len(others)), seed, f"any {purpose}", pair_id)
+
+    if others:
+        few = draws.below(len(others), quick, seed, purpose, pair_id).tolist()
+        yield from (others[place] for place in chain(few, everyone()))

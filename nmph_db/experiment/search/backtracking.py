@@ -1,0 +1,58 @@
+"""The gradient search with backtracking and spill-over (section D.1 of the paper)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nmph_db.experiment.search.gcg import Candidates, Gcg, last_accepted
+from nmph_db.experiment.search.strategy import register_strategy
+from nmph_db.records import Pair, Step
+
+if TYPE_CHECKING:
+    from nmph_db.experiment.scoring import Scorer
+
+
+@register_strategy("backtracking")
+class Backtracking(Gcg):
+    traits = replace(Gcg.traits, description="a gradient search with backtracking")
+
+    def move(
+        self, scorer: Scorer, group: int, steps: Sequence[Step], candidates: Candidates
+    ) -> Step | None:
+        tokens, slopes = candidates
+        bound = self._bound_after(steps[-1]) or float(-slopes.min(initial=0))
+        within = (-bound <= slopes) & (slopes < 0)
+        step = super().move(scorer, group, steps, Candidates(tokens[within], slopes[within]))
+        if step is None:
+            return None
+        slope = float(slopes[np.searchsorted(tokens, step.y_id)])
+        gains_enough = step.loss <= last_accepted(steps).loss + self.config.armijo * slope
+        accepted = self.stimuli.lands(group, step.similarity) or gains_enough
+        return step._replace(accepted=accepted, bound=bound)
+
+    def reason_to_stop(self, steps: Sequence[Step]) -> str | None:
+        if reason := super().reason_to_stop(steps):
+            return reason
+        bound = self._bound_after(steps[-1])
+        return "bound_limit" if bound is not None and bound < self.config.min_bound else None
+
+    def leftovers(self) -> list[Pair]:
+        """Give each failed attempt's best pair, in order of id, to a short group it falls in."""
+        stimuli, counts, pairs = self.stimuli, self.history.pair_counts(), []
+        failed = [attempt.search_id for attempt in self.history.attempts() if not attempt.has_pair]
+        for steps in self.history.steps(failed):
+            x = stimuli.cue(steps[0].search_id)
+            allowed = [step for step in steps if step.y_id not in stimuli.barred(x)]
+            best = min(allowed, key=lambda step: (step.loss, step.y_id), default=None)
+            group = None if best is None else stimuli.groups.index_of(best.similarity)
+            if best and group is not None and counts[group] < self.config.per_group:
+                pairs.append(stimuli.pair(group, counts[group], x, best, "spillover"))
+                counts[group] += 1
+        return pairs
+
+    def _bound_after(self, step: Step) -> float | None:
+        return step.bound if step.accepted or not step.bound else step.bound * self.config.shrink

@@ -1,0 +1,82 @@
+"""Draw what a run's designs need for its pairs, and read it back to build their prompts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from nmph_db.config import Design
+from nmph_db.config.symbols import FILLER, is_drawn
+from nmph_db.experiment.casting import draw_context, draw_symbols
+from nmph_db.experiment.lesions import choose_heads
+from nmph_db.experiment.prompts import Cast
+from nmph_db.records import ControlContext, LesionedHead, PairSymbol, PairTokens, Row
+from nmph_db.store.queries import symbols
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue import planning
+
+if TYPE_CHECKING:
+    from nmph_db.runner.context import RunContext
+
+PAIRS_PER_PAGE = 5_000
+
+
+def read_casts(run: RunView, designs: Sequence[Design], pair_ids: Sequence[int]) -> list[Cast]:
+    """In the order given, leaving out pairs that lack a symbol of any of the designs."""
+    with run._reading() as connection:
+        stored = symbols.of_pairs(connection, run._id, pair_ids)
+    needed = {s for d in designs for s in (d.symbols - {FILLER}) | symbols.needed_rows(d)}
+    words = run.token_ids("words") if any(FILLER in d.symbols for d in designs) else None
+    bos_id, seed = run.model.bos_id, run.config.seed
+    return [
+        Cast(pair_id, stored[pair_id].tokens, bos_id, seed, words, stored[pair_id].reserved)
+        for pair_id in pair_ids
+        if pair_id in stored and needed <= stored[pair_id].tokens.keys()
+    ]
+
+
+def draw_page(context: RunContext, after: int) -> tuple[list[Row], int | None]:
+    """The draws for the pairs after one, and the last of them if there are more."""
+    designs = [condition.design for condition in context.conditions.values()]
+    needed = {symbol for d in designs for symbol in symbols.needed_rows(d) if is_drawn(symbol)}
+    if not needed and not any(map(symbols.needs_context, designs)):
+        return [], None
+    waiting = [
+        pair for pair in planning.pairs(context.store, context.run_id) if pair.pair_id > after
+    ]
+    page = waiting[:PAIRS_PER_PAGE]
+    rows = list(_draws(context, page, needed))
+    return rows, page[-1].pair_id if len(waiting) > len(page) else None
+
+
+def _draws(context: RunContext, page: Sequence[PairTokens], needed: set[str]) -> Iterator[Row]:
+    others, seed = (
+        planning.pairs(context.store, context.run_id, balanced=False),
+        context.config.seed,
+    )
+    with context.store.read() as connection:
+        stored = symbols.of_pairs(connection, context.run_id, [pair.pair_id for pair in page])
+    for pair in page:
+        taken = {s: token for s, token in stored[pair.pair_id].tokens.items() if is_drawn(s)}
+        drawn = {}
+        if "x2" not in taken and (other := draw_context(pair, taken, others, seed)):
+            yield ControlContext(pair.pair_id, other.pair_id)
+            drawn = {"x2": other.x_id, "y2": other.y_id}
+        if needed <= taken.keys():
+            continue
+        everything = draw_symbols(pair, taken | drawn, others, context.words, seed)
+        # The first draw also lists `x2 y2`, so that it holds all that `?` must avoid.
+        known = taken if stored[pair.pair_id].reserved else {}
+        for symbol, token in everything.items():
+            if symbol not in known:
+                yield PairSymbol(pair.pair_id, symbol, token, context.revision)
+
+
+def new_lesions(context: RunContext) -> list[LesionedHead]:
+    done = {row.condition for row in planning.lesioned_heads(context.store, context.run_id)}
+    return [
+        head
+        for design, _, _ in context.conditions.values()
+        if design.lesion and design.name not in done
+        for head in choose_heads(design, context.head_scores, context.config.seed)
+    ]

@@ -1,0 +1,228 @@
+"""`verify`'s comparisons of stored and recomputed values, each with the tolerance that it earns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nmph_db.config import MEASURES, PAIRED, Design
+from nmph_db.experiment import draws, lesions
+from nmph_db.experiment.plain_trials import PlainTrials, plain_prompts
+from nmph_db.experiment.prompts import Cast
+from nmph_db.records import Floats
+from nmph_db.runner.casts import read_casts
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue import planning
+
+
+class Bounds(NamedTuple):
+    similarity: float
+    logprob: float
+
+
+# A difference within the floor always passes. One beyond it passes if the model's own rounding
+# noise on that prompt explains it, but never beyond the ceiling.
+FLOOR = Bounds(1e-4, 2e-3)
+CEILINGS = {
+    "float32": Bounds(5e-3, 0.25),
+    "float16": Bounds(0.05, 2.0),
+    "bfloat16": Bounds(0.25, 8.0),
+}
+NOISE_PASSES = 4
+NOISE_FACTOR = 6
+
+
+class Finding(NamedTuple):
+    quantity: str
+    where: str
+    errors: Any
+    tolerance: float
+
+
+class _Trial:
+    """One trial's plain values, and their rounding noise once that is asked for."""
+
+    def __init__(self, compute: Callable[..., dict[str, Floats]], ceiling: Bounds) -> None:
+        self._with_jitter = cache(lambda jitter: compute(jitter=jitter))
+        self._ceiling = ceiling
+
+    def __getitem__(self, name: str) -> Floats:
+        return self._with_jitter(0)[name]
+
+    def errors(self, name: str, other: Floats) -> Floats:
+        """Absolute differences; but relative ones for a measure above 1, such as a norm."""
+        scale = 1 if name == "logprobs" else np.maximum(1, np.abs(self[name]))
+        return np.asarray(np.abs(other - self[name]) / scale)
+
+    def tolerance(self, name: str, errors: Any) -> float:
+        kind = "logprob" if name == "logprobs" else "similarity"
+        floor, ceiling = getattr(FLOOR, kind), getattr(self._ceiling, kind)
+        if not floor < np.max(errors) <= ceiling:
+            return float(ceiling if np.max(errors) > ceiling else floor)
+        shifts = [self.errors(name, self._with_jitter(n + 1)[name]) for n in range(NOISE_PASSES)]
+        return float(np.clip(NOISE_FACTOR * np.max(shifts), floor, ceiling))
+
+
+class Checker:
+    def __init__(
+        self, run: RunView, plain: PlainTrials, samples: int, interference: int, seed: int
+    ) -> None:
+        self.run, self.plain = run, plain
+        self.samples, self.interference_samples, self.seed = samples, interference, seed
+        self.config = run.config
+        self.layer = self.config.layer
+        self.ceiling = CEILINGS[self.config.dtype]
+        self.lesioned = planning.lesioned_heads(run._store, run._id)
+        self.head_scores = planning.head_scores(run._store, run._id)
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._consistency()
+        yield from self._first_trials()
+        yield from self._initial("initial similarity", self.run.pairs(), "initial_similarity")
+        steps = self.run.trajectory().merge(self.run.searches()[["search_id", "x_id"]])
+        yield from self._initial("search step", steps, "similarity")
+        yield from self._heads()
+        for design, _, _ in self.config.conditions(self.run.model.max_positions).values():
+            for row in self._draw(self.run.trials(design.name), self.samples, design.name):
+                yield from self._trial(design, row)
+        yield from self._interference()
+        yield from self._survey()
+
+    def _draw(self, table: pd.DataFrame, count: int, purpose: str) -> list[Any]:
+        rows = draws.sample(np.arange(len(table)), count, self.seed, purpose)
+        return list(table.iloc[rows].itertuples())
+
+    def _cast(self, row: Any) -> Cast:
+        return Cast(0, {"x": row.x_id, "y": row.y_id}, self.run.model.bos_id)
+
+    def _paired(self, row: Any, repetition: int = 1) -> _Trial:
+        return _Trial(partial(self.plain.trial, PAIRED, self._cast(row), repetition), self.ceiling)
+
+    def _by_layer(self, table: pd.DataFrame, column: str, count: int) -> Floats:
+        """The last `count` layers' values."""
+        layers = range(self.run.model.layers + 1)[-count:]
+        return table.set_index("layer")[column].reindex(layers).to_numpy()
+
+    def _consistency(self) -> Iterator[Finding]:
+        """What must agree between stored rows. It needs no model, so it covers every row."""
+        pairs = self.run.pairs()
+        edges = pairs["initial_similarity"].map(self.config.similarity_groups.lower_edge_of)
+        misplaced = edges.astype(float).fillna(2) != pairs["similarity_group"].fillna(2)
+        yield _of_every("group of every pair", pairs, misplaced)
+        muddled = []
+        for design, _, _ in self.config.conditions(self.run.model.max_positions).values():
+            trials = self.run.trials(design.name)
+            casts = read_casts(self.run, [design], trials["pair_id"].unique().tolist())
+            targets = {cast.pair_id: plain_prompts(design, cast, 1)[-1][-1] for cast in casts}
+            hit = trials["predicted_id"] == trials["pair_id"].map(targets)
+            wrong = (trials["correct"] != hit) | (hit != (trials["target_rank"] == 1))
+            muddled.append(trials[["pair_id"]].assign(wrong=wrong))
+        if len(every := pd.concat(muddled)):
+            yield _of_every("correctness of every trial", every, every["wrong"])
+
+    def _first_trials(self) -> Iterator[Finding]:
+        """Each first trial against the initial similarity. The worst get their own noise."""
+        first = self.run.similarities(self.layer, 1)[["pair_id", "similarity"]]
+        first = first.merge(self.run.pairs()[["pair_id", "x_id", "y_id", "initial_similarity"]])
+        first["error"] = (first["similarity"] - first["initial_similarity"]).abs()
+        first = first.sort_values("error", ascending=False)
+        quantity, rest = "first trial of every pair", first[self.samples :]
+        limits = []
+        for row in first[: self.samples].itertuples():
+            limits.append(self._paired(row).tolerance("similarity", row.error))
+            yield Finding(quantity, f"pair {row.pair_id}", row.error, limits[-1])
+        if len(rest):
+            yield _of_every(quantity, rest, rest["error"], max(limits))
+
+    def _initial(self, quantity: str, table: pd.DataFrame, column: str) -> Iterator[Finding]:
+        for row in self._draw(table, self.samples, quantity):
+            trial = self._paired(row)
+            error = abs(trial["similarity"][self.layer] - getattr(row, column))
+            where = f"x={row.x_id} y={row.y_id}"
+            yield Finding(quantity, where, error, trial.tolerance("similarity", error))
+
+    def _heads(self) -> Iterator[Finding]:
+        if not self.head_scores:
+            return
+        words, bos_id = self.run.token_ids("words"), self.run.model.bos_id
+        prompts = lesions.scoring_prompts(words, bos_id, self.config.seed)
+        scores, outputs = self.plain.passes.head_scores(prompts)
+        for block, head, induction, previous_token, mean in self.head_scores:
+            errors = np.abs(scores[block, head] - (induction, previous_token))
+            yield Finding("head score", f"head {block}.{head}", errors, self.ceiling.similarity)
+            expected = outputs[block].reshape(scores.shape[1], -1)[head]
+            error = np.linalg.norm(np.frombuffer(mean, "<f4") - expected)
+            error /= max(1.0, float(np.linalg.norm(expected)))
+            yield Finding(
+                "head's mean output", f"head {block}.{head}", error, self.ceiling.similarity
+            )
+
+    def _trial(self, design: Design, row: Any) -> Iterator[Finding]:
+        run, (cast,) = self.run, read_casts(self.run, [design], [row.pair_id])
+        chosen = {"repetition": row.repetition, "condition": design.name, "pair_id": row.pair_id}
+        stored, measures = run.measures(**chosen), list(self.config.measures)
+        if run.status != "complete":  # an extension's measures may still be to come
+            measures = [
+                name for name in measures if stored["measure"].isin(MEASURES[name].values).any()
+            ]
+        lesion = lesions.replacements(design, self.lesioned, self.head_scores)
+        compute = partial(self.plain.trial, design, cast, row.repetition, measures, lesion)
+        trial, where = _Trial(compute, self.ceiling), f"pair {row.pair_id} r={row.repetition}"
+
+        def compared(name: str, table: pd.DataFrame, column: str) -> tuple[Floats, float]:
+            errors = trial.errors(name, self._by_layer(table, column, len(trial[name])))
+            return errors, trial.tolerance(name, errors)
+
+        similarities = run.similarities(**chosen)
+        yield Finding(
+            f"{design.name} similarity", where, *compared("similarity", similarities, "similarity")
+        )
+        where += f" {design.name}"
+        for value in (value for name in measures for value in MEASURES[name].values):
+            yield Finding(
+                value, where, *compared(value, stored[stored["measure"] == value], "value")
+            )
+        # Near ties may swap, so prediction and rank are judged by gaps in log-probability.
+        logprobs = trial["logprobs"]
+        target = logprobs[plain_prompts(design, cast, 1)[-1][-1]]
+        by_rank, by_token = np.append(np.sort(logprobs)[::-1], np.nan), np.append(logprobs, np.nan)
+        for quantity, gap in (
+            ("log-probability", target - row.target_logprob),
+            ("prediction", by_rank[0] - by_token.take(row.predicted_id, mode="clip")),
+            ("rank", target - by_rank.take(row.target_rank - 1, mode="clip")),
+        ):
+            yield Finding(quantity, where, abs(gap), trial.tolerance("logprobs", abs(gap)))
+
+    def _interference(self) -> Iterator[Finding]:
+        sample, pairs = (
+            self.run.interference_sample_ids,
+            self.run.pairs()[["pair_id", "x_id", "y_id"]],
+        )
+        measured = self.run.interference(0).merge(pairs)
+        for row in self._draw(measured, self.interference_samples, "interference"):
+            stored = self.run.interference(None, row.repetition, pair_id=row.pair_id)
+            (prompt,) = plain_prompts(PAIRED, self._cast(row), row.repetition)
+            values = self.plain.interference(prompt, sample)
+            errors = np.abs(values - self._by_layer(stored, "interference", len(values)))
+            limit = self._paired(row, row.repetition).tolerance("similarity", errors)
+            yield Finding("interference", f"pair {row.pair_id} r={row.repetition}", errors, limit)
+
+    def _survey(self) -> Iterator[Finding]:
+        survey, sample = self.run.survey(), self.run.interference_sample_ids
+        yield from self._initial("survey similarity", survey, "similarity")
+        for row in self._draw(survey, self.interference_samples, "survey interference"):
+            (prompt,) = plain_prompts(PAIRED, self._cast(row), 1)
+            error = abs(self.plain.interference(prompt, sample)[self.layer] - row.interference)
+            limit = self._paired(row).tolerance("similarity", error)
+            yield Finding("survey interference", f"x={row.x_id} y={row.y_id}", error, limit)
+
+
+def _of_every(
+    quantity: str, table: pd.DataFrame, errors: pd.Series[Any], limit: float = 0
+) -> Finding:
+    worst = table["pair_id"].iloc[int(errors.argmax())]
+    return Finding(quantity, f"pair {worst}", errors.to_numpy(float), limit)

@@ -1,0 +1,123 @@
+"""Fit a run's options and designs to its model, and refuse what is beyond it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from nmph_db.config import PAIRED, Condition, ResolvedConfig, RunConfig
+from nmph_db.config.built_in import lesion_designs
+from nmph_db.config.grid import LONG_GRID
+from nmph_db.config.layers import resolve_layer
+from nmph_db.config.lesion import Lesion
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS
+from nmph_db.config.registry import METRICS
+from nmph_db.config.symbols import FILLER, WORDS
+from nmph_db.errors import InputError
+from nmph_db.experiment.casting import draw_context, draw_symbols
+from nmph_db.experiment.lesions import SCORING_WORDS
+from nmph_db.records import Ints, ModelInfo, PairTokens
+
+if TYPE_CHECKING:
+    from nmph_db.lm.identity import Identity
+
+# A list of pairs is refused for a design if it serves none of this many, spread evenly over it.
+_PAIRS_TRIED = 50
+
+
+def resolve_grid(config: RunConfig, info: ModelInfo) -> tuple[int, ...]:
+    if config.repetitions != "long":
+        return config.grid
+    if info.max_positions is None:
+        raise InputError(
+            f"{info.name} declares no limit on its positions, so 'long' has no end. List the "
+            "repetitions, as in 1-10,100,1000."
+        )
+    return PAIRED.fitting(LONG_GRID, info.max_positions)
+
+
+def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int) -> ResolvedConfig:
+    limit, grid = info.max_positions, resolve_grid(config, info)
+    most = max(*grid, *config.interference_repetitions)
+    if limit is not None and PAIRED.length(most) > limit:
+        raise InputError(
+            f"{most:,} repetitions need {PAIRED.length(most):,} positions, and {info.name} has "
+            f"{limit:,}. Use at most {PAIRED.fitting(range(1, most), limit)[-1]:,} repetitions, "
+            "or 'long'."
+        )
+    uses_scales = METRICS[config.metric].traits.uses_scales
+    if word_count < 2 and (config.interference_sample or uses_scales):
+        raise InputError(f"{info.name} has too few word tokens to draw a sample from.")
+    resolved = ResolvedConfig.create(
+        **dict(config)
+        | {"layer": resolve_layer(config.layer, info.layers), "repetitions": grid}
+        | {"interference_sample": min(config.interference_sample, word_count)}
+    )
+    conditions = resolved.conditions(limit)
+    for design in resolved.designs:
+        _check_prompts(conditions[design.name], info, word_count)
+    return resolved
+
+
+def _check_prompts(condition: Condition, info: ModelInfo, word_count: int) -> None:
+    design, grid, left_out = condition
+    if left_out and len(grid) < 2:
+        raise InputError(
+            f"The design {design.name!r} needs {design.length(left_out[0]):,} positions at "
+            f"r = {left_out[0]:,}, and {info.name} has {info.max_positions:,}. Shorten its study, "
+            "or add smaller repetitions."
+        )
+    if design.length(grid[-1]) > MAX_PROMPT_TOKENS:
+        raise InputError(
+            f"The design {design.name!r} has {design.length(grid[-1]):,} tokens at r = "
+            f"{grid[-1]:,}, over the limit of {MAX_PROMPT_TOKENS:,}."
+        )
+    enough = len(WORDS) + 2 * MAX_PAIRS_IN_A_DESIGN + len(design.symbols)
+    if word_count <= enough and design.symbols & {FILLER, *WORDS}:
+        raise InputError(f"{info.name} has too few word tokens for the design {design.name!r}.")
+
+
+def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens], words: Ints) -> None:
+    """Refuse a design that needs more pairs than the run can have."""
+    design = max(config.designs, key=lambda design: design.pairs_needed, default=PAIRED)
+    needed = design.pairs_needed
+    if needed == 1:
+        return
+    if not config.pairs:
+        most = config.per_group * len(config.similarity_groups)
+        have = f"seeks only {most}. Raise per_group"
+    else:
+        most = max(_pairs_at_hand(pair, supplied, words, config.seed) for pair in _spread(supplied))
+        have = f"has only {most} such pairs. Supply more"
+    if most < needed:
+        raise InputError(
+            f"The design {design.name!r} needs {needed} pairs that share no token (up to "
+            f"x{needed} y{needed}), and the run {have}."
+        )
+
+
+def _spread(pairs: list[PairTokens]) -> list[PairTokens]:
+    return pairs[:: max(1, len(pairs) // _PAIRS_TRIED)]
+
+
+def _pairs_at_hand(pair: PairTokens, others: list[PairTokens], words: Ints, seed: int) -> int:
+    context = draw_context(pair, {}, others, seed)
+    if context is None:
+        return 1
+    symbols = draw_symbols(pair, {"x2": context.x_id, "y2": context.y_id}, others, words, seed)
+    return 1 + sum(symbol.startswith("x") for symbol in symbols)
+
+
+def check_heads(config: ResolvedConfig, identity: Identity, word_count: int) -> None:
+    """Refuse head scores or a lesion that the model cannot have."""
+    from nmph_db.lm.heads import heads_per_block
+
+    info, heads = identity.info, heads_per_block(identity)
+    positions = 2 * SCORING_WORDS + 1
+    if word_count < SCORING_WORDS or (info.max_positions or positions) < positions:
+        raise InputError(
+            f"Head scores need {SCORING_WORDS} word tokens and {positions} positions, which "
+            f"{info.name} does not have."
+        )
+    for design in (*config.designs, *lesion_designs(config.lesion, config.ablation)):
+        if design.lesion:
+            Lesion.parse(design.lesion).check_fits(info.layers, heads, info.name)

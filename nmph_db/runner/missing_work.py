@@ -1,0 +1,126 @@
+"""The tasks for the trials, measures, interference and survey rows that a run still lacks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Literal
+
+import pandas as pd
+
+from nmph_db.config import PAIRED, Design
+from nmph_db.config.built_in import CONTROLS
+from nmph_db.experiment.passes import can_share, tokens_read
+from nmph_db.runner import tasks
+from nmph_db.runner.context import RunContext
+from nmph_db.store.queue import planning
+from nmph_db.store.queue.leases import NewTask
+
+# Stored rows are compared with the config a page at a time, as a run can have millions.
+ROWS_PER_PAGE = 10_000
+
+Grid = tuple[int, ...]
+# For one design: sets of repetitions, each with the ids of the pairs that need them.
+Needs = Mapping[Grid, list[int]]
+
+
+def trials(context: RunContext, task_tokens: int) -> list[NewTask]:
+    needs = {}
+    for design, grid, _ in context.conditions.values():
+        able = planning.able_pairs(context.store, context.run_id, design)
+        needs[design] = _by_missing(able, grid, partial(context.run.trials, design.name))
+    work = list(_trial_tasks(needs, context.config.measures, task_tokens))
+    stages = ["trials", "controls", "designs"]
+    return sorted(work, key=lambda task: stages.index(task.stage))
+
+
+def new_measures(context: RunContext, task_tokens: int) -> list[NewTask]:
+    """The measures that an extension has added, for the trials from before it."""
+    before = context.previous_config
+    added = [name for name in context.config.measures if before and name not in before.measures]
+    needs: dict[Design, Needs] = {}
+    for design, grid, _ in context.conditions.values() if added else ():
+        able = planning.able_pairs(context.store, context.run_id, design)
+        lacking = _by_missing(able, grid, partial(context.run.trials, design.name), complete=True)
+        stored = {tuple(sorted(set(grid) - set(missing))): ids for missing, ids in lacking.items()}
+        needs[design] = {points: ids for points, ids in stored.items() if points}
+    return list(_trial_tasks(needs, added, task_tokens, "measures"))
+
+
+def _trial_tasks(
+    needs: Mapping[Design, Needs],
+    measures: Sequence[str],
+    task_tokens: int,
+    stage: Literal["measures"] | None = None,
+) -> Iterator[NewTask]:
+    families: list[list[Design]] = []
+    for design in needs:
+        for family in families:
+            if can_share(family[0], design) and needs[family[0]] == needs[design]:
+                family.append(design)
+                break
+        else:
+            families.append([design])
+    for family in families:
+        for grid, pair_ids in needs[family[0]].items():
+            for part in tasks.chunks(pair_ids, tokens_read(family, grid), task_tokens):
+                yield tasks.Trials(
+                    stage=stage or stage_of(family[0]),
+                    conditions=[design.name for design in family],
+                    repetitions=list(grid),
+                    pair_ids=part,
+                    measures=list(measures),
+                ).queued(len(part))
+
+
+def stage_of(design: Design) -> Literal["trials", "controls", "designs"]:
+    """The name under which progress and provenance show a design's trials."""
+    if design == PAIRED:
+        return "trials"
+    return "controls" if design in CONTROLS else "designs"
+
+
+def interference(context: RunContext, task_tokens: int) -> list[NewTask]:
+    pairs = {pair.pair_id: pair for pair in planning.pairs(context.store, context.run_id)}
+    work = []
+    for repetition in context.config.interference_repetitions:
+        read = partial(context.run.interference, 0, repetition)
+        passes = defaultdict(list)  # before any repetition, a cue's pairs share their pass
+        for pair_id in _by_missing(list(pairs), [repetition], read).get((repetition,), []):
+            passes[pairs[pair_id].x_id if repetition == 1 else pair_id].append(pairs[pair_id])
+        bounded = [p for members in passes.values() for p in tasks.chunks(members, 1, task_tokens)]
+        tokens_each = len(context.sample) + PAIRED.length(repetition)
+        for part in tasks.chunks(bounded, tokens_each, task_tokens):
+            members = [pair for sharing in part for pair in sharing]
+            work.append(
+                tasks.Interference(repetition=repetition, pairs=members).queued(len(members))
+            )
+    return work
+
+
+def survey(context: RunContext, task_tokens: int) -> list[NewTask]:
+    surveyed = planning.surveyed_cues(context.store, context.run_id)
+    cues = [x for x in context.sample.tolist() if x not in surveyed]
+    parts = tasks.chunks(cues, len(context.sample), task_tokens)
+    return [tasks.Survey(cues=part).queued(len(part)) for part in parts]
+
+
+def _by_missing(
+    pair_ids: Sequence[int],
+    grid: Sequence[int],
+    read: Callable[..., pd.DataFrame],
+    complete: bool = False,
+) -> dict[Grid, list[int]]:
+    """Pairs by the repetitions that `read(pair_id=...)` lacks; if `complete`, also by none."""
+    lacking = defaultdict(list)
+    size = max(1, ROWS_PER_PAGE // max(1, len(grid)))
+    for start in range(0, len(pair_ids), size):
+        page = pair_ids[start : start + size]
+        stored = read(pair_id=page)
+        have = set(zip(stored["pair_id"].tolist(), stored["repetition"].tolist(), strict=True))
+        for pair_id in page:
+            missing = tuple(r for r in grid if (pair_id, r) not in have)
+            if missing or complete:
+                lacking[missing].append(pair_id)
+    return lacking

@@ -1,0 +1,117 @@
+"""The kinds of task. A task's fields are its stored payload."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+
+from nmph_db.records import PairTokens
+from nmph_db.store.queue.leases import Claim, NewTask
+
+MOST_PAIRS_PER_TASK = 256
+Item = TypeVar("Item")
+PlanStep = Literal["calibrate", "select", "search", "measure", "trials", "balance"]
+
+
+class _Task(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    stage: str
+
+    def queued(self, size: int = 1) -> NewTask:
+        payload = self.model_dump(mode="json", exclude={"stage"}, exclude_defaults=True)
+        return NewTask(self.stage, payload, size)
+
+
+class Plan(_Task):
+    """`notes` are a search's own. `after` is the last pair whose symbols have been drawn."""
+
+    stage: Literal["plan"] = "plan"
+    step: PlanStep = "calibrate"
+    notes: dict[str, Any] = {}
+    balanced: bool = False
+    after: int = -1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_0001(cls, task: Any) -> Any:
+        if task.get("step") not in ("screen", "spill"):
+            return task
+        return {"step": "search", "notes": {"failures": task.get("failures", 0)}}
+
+
+class Calibrate(_Task):
+    stage: Literal["calibrate"] = "calibrate"
+
+
+class ScoreHeads(_Task):
+    stage: Literal["heads"] = "heads"
+
+
+class ScorePairs(_Task):
+    stage: Literal["score"] = "score"
+    pairs: list[PairTokens]
+
+
+class Search(_Task):
+    stage: Literal["search", "screen"]
+    job: dict[str, Any]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_0001(cls, task: Any) -> Any:
+        if "job" in task:
+            return task
+        return {"stage": task["stage"], "job": {k: v for k, v in task.items() if k != "stage"}}
+
+
+class Trials(_Task):
+    """Conditions that share their passes. The stage `measures` only adds to stored trials."""
+
+    stage: Literal["trials", "controls", "designs", "measures"]
+    conditions: list[str]
+    repetitions: list[int]
+    pair_ids: list[int]
+    measures: list[str] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_0001(cls, task: Any) -> Any:
+        if "condition" not in task:
+            return task
+        return {
+            "stage": task["stage"],
+            "conditions": [task["condition"]],
+            "repetitions": task["repetitions"],
+            "pair_ids": [pair[0] for pair in task["pairs"]],
+        }
+
+
+class Interference(_Task):
+    stage: Literal["interference"] = "interference"
+    repetition: int
+    pairs: list[PairTokens]
+
+
+class Survey(_Task):
+    stage: Literal["survey"] = "survey"
+    cues: list[int]
+
+
+Task: TypeAlias = (
+    Plan | Calibrate | ScoreHeads | ScorePairs | Search | Trials | Interference | Survey
+)
+_ANY_TASK: TypeAdapter[Task] = TypeAdapter(Annotated[Task, Field(discriminator="stage")])
+
+
+def task_of(claim: Claim) -> Task:
+    stored: Mapping[str, Any] = {"stage": claim.stage, **claim.payload}
+    return _ANY_TASK.validate_python(stored)
+
+
+def chunks(items: Sequence[Item], tokens_each: int, task_tokens: int) -> Iterator[list[Item]]:
+    """The items in parts that are each one task's worth."""
+    size = max(1, min(MOST_PAIRS_PER_TASK, task_tokens // tokens_each))
+    return (list(items[start : start + size]) for start in range(0, len(items), size))

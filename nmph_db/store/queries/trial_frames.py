@@ -1,0 +1,151 @@
+"""Trials, similarities and measures as tidy DataFrames, for any of a run's conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from nmph_db.config.built_in import BUILT_IN, CONTROLS, PAIRED
+from nmph_db.config.design import APART
+from nmph_db.errors import InputError, did_you_mean
+from nmph_db.store.models import Condition, ControlContext, Measure, Similarity, Trial
+from nmph_db.store.queries.filters import Names, Numbers, PairFilter, among, listed
+from nmph_db.store.queries.frames import numbers
+
+Query = sa.Select[*tuple[Any, ...]]
+# Every run's `condition` column has these categories first, so that frames of runs concatenate.
+_ALWAYS = [design.name for design in (PAIRED, *CONTROLS)]
+
+
+class Conditions(NamedTuple):
+    """The categories of a run's `condition` column, and the id of each one that is wanted."""
+
+    categories: list[str]
+    ids: dict[str, int]
+
+
+def choose_conditions(connection: sa.Connection, own: Iterable[str], wanted: Names) -> Conditions:
+    """A design that the run lacks has no rows. A name that is no design at all is refused."""
+    categories = list(dict.fromkeys([*_ALWAYS, *own]))
+    ids = {row.name: row.id for row in connection.execute(sa.select(Condition))}
+    names = categories if wanted is None else listed(wanted)
+    for name in names:
+        if not isinstance(name, str) or not (name in ids or name.removesuffix(APART) in BUILT_IN):
+            hint = did_you_mean(str(name), categories)
+            raise InputError(f"Unknown condition {name!r}: use {', '.join(categories)}.{hint}")
+    return Conditions(categories, {name: ids[name] for name in categories if name in names})
+
+
+def trials(
+    connection: sa.Connection, chosen: PairFilter, conditions: Conditions, repetition: Numbers
+) -> pd.DataFrame:
+    query = (
+        sa.select(Trial.pair_id, Trial.repetition, Trial.correct, Trial.predicted_id)
+        .add_columns(Trial.target_logprob, Trial.target_rank)
+        .where(*chosen.on(Trial), *among(Trial.repetition, repetition))
+    )
+    table = _by_condition(connection, query, Trial, conditions)
+    return _with_contexts(connection, table, chosen, conditions)
+
+
+def similarities(
+    connection: sa.Connection,
+    chosen: PairFilter,
+    conditions: Conditions,
+    repetition: Numbers,
+    layers: list[int] | None,
+) -> pd.DataFrame:
+    row = Similarity
+    query = sa.select(row.pair_id, row.repetition, row.layer, row.similarity)
+    query = query.where(*chosen.on(row), *among(row.layer, layers))
+    table = _by_condition(
+        connection, query.where(*among(row.repetition, repetition)), row, conditions
+    )
+    if repetition is None:
+        start = table[table["repetition"] == 1]
+    else:
+        start = _by_condition(connection, query.where(row.repetition == 1), row, conditions)
+
+    def keys(rows: pd.DataFrame) -> Any:
+        condition = rows["condition"].cat.codes.to_numpy()
+        return pd.Index((rows["pair_id"].to_numpy() * 2**10 + condition) * 2**16 + rows["layer"])
+
+    initial = np.append(start["similarity"], np.nan)[keys(start).get_indexer(keys(table))]
+    table.insert(4, "delta", table["similarity"].to_numpy() - initial)
+    return _with_contexts(connection, table, chosen, conditions)
+
+
+def stored_values(connection: sa.Connection, run_id: int) -> list[str]:
+    """The names of the values that the run's first measured pair has."""
+    first = sa.select(sa.func.min(Measure.pair_id)).filter_by(run_id=run_id)
+    query = sa.select(Measure.measure).filter_by(run_id=run_id, pair_id=connection.scalar(first))
+    return sorted(connection.scalars(query.filter_by(repetition=1).distinct()))
+
+
+def measures(
+    connection: sa.Connection,
+    chosen: PairFilter,
+    conditions: Conditions,
+    repetition: Numbers,
+    layers: list[int] | None,
+    values: Sequence[str],
+) -> pd.DataFrame:
+    row = Measure
+    codes = {name: code for code, name in enumerate(sorted(values))}
+    code = sa.case(codes, value=row.measure) if codes else sa.literal(0)
+    query = sa.select(
+        row.pair_id, row.repetition, row.layer, code.label("measure"), row.value
+    ).where(
+        *chosen.on(row),
+        *among(row.repetition, repetition),
+        *among(row.layer, layers),
+        row.measure.in_(codes),
+    )
+    table = _by_condition(connection, query, row, conditions)
+    table["measure"] = pd.Categorical.from_codes(table["measure"], pd.Index(list(codes), dtype=str))
+    return table[["pair_id", "repetition", "layer", "condition", "measure", "value"]]
+
+
+def _by_condition(
+    connection: sa.Connection,
+    query: Query,
+    row: type[Trial | Similarity | Measure],
+    conditions: Conditions,
+) -> pd.DataFrame:
+    """Sorted by pair, and then by the run's own order of conditions."""
+    query = query.order_by(*row.__table__.primary_key)
+    ids = list(conditions.ids.values())
+    places = [conditions.categories.index(name) for name in conditions.ids]
+    if len(ids) == 1:
+        columns = numbers(connection, query.where(row.condition_id == ids[0]))
+        codes = np.full(len(columns["pair_id"]), places[0])
+    else:
+        query = query.add_columns(row.condition_id).where(row.condition_id.in_(ids))
+        columns = numbers(connection, query)
+        codes = np.array(places, int)[
+            pd.Index(ids).get_indexer(pd.Index(columns.pop("condition_id")))
+        ]
+    table = pd.DataFrame(columns, copy=False)
+    table["condition"] = pd.Categorical.from_codes(codes, pd.Index(conditions.categories))
+    if ids == sorted(ids):
+        return table
+    return table.sort_values(["pair_id", "condition"], kind="stable", ignore_index=True)
+
+
+def _with_contexts(
+    connection: sa.Connection, table: pd.DataFrame, chosen: PairFilter, conditions: Conditions
+) -> pd.DataFrame:
+    """Every condition but `paired` gains the id of the pair's `x2 y2`, if it has one."""
+    if list(conditions.ids) == [PAIRED.name]:
+        return table
+    row = ControlContext
+    contexts = numbers(
+        connection, sa.select(row.pair_id, row.context_pair_id).where(*chosen.on(row))
+    )
+    by_pair = pd.Series(contexts["context_pair_id"], contexts["pair_id"], dtype="Int64")
+    found = table["pair_id"].map(by_pair).astype("Int64")
+    return table.assign(context_pair_id=found.where(table["condition"] != PAIRED.name))
