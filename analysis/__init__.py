@@ -19,15 +19,18 @@ from nmph_db.analysis.figures.change_by_group import (
 from nmph_db.analysis.figures.change_by_layer import plot_change_by_band, plot_change_by_layer
 from nmph_db.analysis.figures.contrasts import plot_contrasts
 from nmph_db.analysis.figures.forgetting import plot_forgetting
+from nmph_db.analysis.figures.heads import plot_heads
 from nmph_db.analysis.figures.heat_maps import plot_survey
 from nmph_db.analysis.figures.interference import (
     plot_interference,
     plot_interference_by_layer,
     plot_interference_by_vocabulary,
 )
-from nmph_db.analysis.figures.one_pair import plot_pair, plot_trajectory
+from nmph_db.analysis.figures.measures import plot_measures
+from nmph_db.analysis.figures.one_pair import plot_pair
 from nmph_db.analysis.figures.run_plots import RunPlots
 from nmph_db.analysis.figures.shapes import plot_categories, plot_u_shape
+from nmph_db.analysis.figures.trajectory import plot_trajectory
 from nmph_db.analysis.phases.phase_tables import phase_intervals, phase_table, phases
 from nmph_db.analysis.phases.rules import segment
 from nmph_db.analysis.reporting.findings import findings
@@ -73,9 +76,11 @@ __all__ = [
     "plot_contrasts",
     "plot_controls",
     "plot_forgetting",
+    "plot_heads",
     "plot_interference",
     "plot_interference_by_layer",
     "plot_interference_by_vocabulary",
+    "plot_measures",
     "plot_pair",
     "plot_survey",
     "plot_trajectory",

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterable
 
-from nmph_db.analysis.data.conditions import built_in_design
 from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.results import listing
+from nmph_db.config import built_in_design
 from nmph_db.config.grid import LONG_GRID, format_grid
 from nmph_db.errors import InputError, MissingDataError, did_you_mean
 
@@ -69,6 +70,26 @@ def no_survey(snapshot: Snapshot, what: str = "survey") -> MissingDataError:
     return _lacks(snapshot, what, None if config.survey else options)
 
 
+def no_head_scores(snapshot: Snapshot) -> MissingDataError:
+    return _lacks(
+        snapshot, "head scores", None if snapshot.config.scores_heads else "--head-scores"
+    )
+
+
+def no_measure(snapshot: Snapshot, measure: str, what: str) -> MissingDataError:
+    return _lacks(snapshot, what, f"--measures {measure}")
+
+
+def no_values(snapshot: Snapshot, value: str, layers: Iterable[int]) -> MissingDataError:
+    """For a value that the run asks for, where it has no rows."""
+    stored = snapshot.layers_of(value)
+    if stored and not set(layers) <= set(stored):
+        return MissingDataError(
+            f"The run {snapshot.name!r} has {value} only at layer {listing(stored)}."
+        )
+    return no_rows(snapshot, f"{value} for these trials")
+
+
 def no_groups(snapshot: Snapshot) -> MissingDataError:
     start = snapshot.pairs["initial_similarity"][snapshot.own]
     return MissingDataError(
@@ -82,6 +103,8 @@ def no_condition(snapshot: Snapshot, name: str) -> InputError:
     """For a name that is not among the run's conditions."""
     if name in CONTROLS:
         return _lacks(snapshot, "control trials", "--control")
+    if name in ("lesioned", "sham"):
+        return _lacks(snapshot, "lesion", "--lesion induction:5")
     try:
         built_in_design(name)
     except InputError:
@@ -101,7 +124,8 @@ def require_conditions(snapshot: Snapshot, names: Iterable[str]) -> None:
 def no_trials(snapshot: Snapshot, conditions: Iterable[str], points: Iterable[int]) -> InputError:
     """For conditions of the run that share no trial at `points`."""
     names, later = list(conditions), set(points) - {1}
-    what = f"trials of {' and '.join(names)} at repetitions {format_grid(later or [1])}"
+    trials = f"{names[0]} trials" if len(names) == 1 else f"trials that {listing(names)} share"
+    what = f"{trials} at repetitions {format_grid(later or [1])}"
     for name in names:
         grid, fit = set(snapshot.conditions[name].grid), set(fitting(snapshot, later, name))
         if later and not fit:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nmph_db.analysis.arguments import check_choice
+from nmph_db.analysis.data import missing_data
+from nmph_db.analysis.data.measures import measure_for
 from nmph_db.analysis.data.snapshot import PAIRED, TRIAL_VALUES, Array, Snapshot
 
 
@@ -65,6 +67,10 @@ class Outcome:
 
 def require_values(snapshot: Snapshot, values: Iterable[str]) -> None:
     for value in values:
+        if value in list(VALUE_LABELS) or value in snapshot.measure_values:
+            continue
+        if measure := measure_for(value):
+            raise missing_data.no_measure(snapshot, measure, value)
         check_choice("value", value, [*VALUE_LABELS, *snapshot.measure_values])
 
 

@@ -37,12 +37,7 @@ def require_same_designs(snapshots: Sequence[Snapshot], conditions: Sequence[str
     """A name of the user's own can stand for another design in each run."""
     for name in conditions:
         designs = {s.name: s.conditions[name].design for s in snapshots}
-        texts = {
-            run: f"{design.study_text}, then {design.test_text}"
-            + (f", with {design.lesion} lesioned ({design.ablation})" if design.lesion else "")
-            for run, design in designs.items()
-        }
-        require_same(f"designs called {name}", texts, "Analyse them without pooling.")
+        require_same(f"designs called {name}", designs, "Analyse them without pooling.")
 
 
 def require_poolable(

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nmph_db.analysis.data.conditions import conditions_of
 from nmph_db.analysis.results import Basis
 from nmph_db.errors import InputError
 from nmph_db.store.queries.view import RunView
@@ -44,10 +43,11 @@ class Snapshot:
         self.partial = self.status != "complete" or run.status != "complete"
         self.own: Mask = (self.pairs["source"] != "balanced").to_numpy()
         self.identical: Mask = (self.pairs["x_id"] == self.pairs["y_id"]).to_numpy()
-        self.conditions = conditions_of(run)
+        self.conditions = self.config.conditions(self.model.max_positions)
         self.edges = self.config.similarity_groups.edges
         self._trials: dict[str, dict[str, Array]] = {}
         self._by_layer: dict[tuple[str, int, str, bool], Array] = {}
+        self._layers: dict[str, list[int]] = {}
         self._interference: dict[tuple[int, int], Array] = {}
 
     @property
@@ -56,7 +56,15 @@ class Snapshot:
 
     @cached_property
     def measure_values(self) -> list[str]:
-        return []
+        return list(self.run.measure_values)
+
+    @cached_property
+    def head_scores(self) -> pd.DataFrame:
+        return self.run.head_scores()
+
+    @cached_property
+    def lesions(self) -> pd.DataFrame:
+        return self.run.lesions()
 
     @cached_property
     def survey(self) -> pd.DataFrame:
@@ -85,10 +93,22 @@ class Snapshot:
         # Trials are read first, so that every known trial is found below.
         unwritten = np.isnan(self.trials(condition=condition))
         source = None if balanced or self.own.all() else _OWN_SOURCES
-        rows = self.run.similarities(sorted(missing), condition=condition, source=source)
+        if value == "similarity":
+            rows = self.run.similarities(sorted(missing), condition=condition, source=source)
+        else:
+            rows = self.run.measures(value, sorted(missing), condition=condition, source=source)
+        column = "similarity" if value == "similarity" else "value"
         for layer in missing:
-            values = self._spread(rows[rows["layer"] == layer], "similarity")
+            values = self._spread(rows[rows["layer"] == layer], column)
             self._by_layer[value, layer, condition, balanced] = np.where(unwritten, np.nan, values)
+
+    def layers_of(self, value: str) -> list[int]:
+        """The layers at which a measure's value is stored so far."""
+        if value not in self._layers:
+            stored = value in self.measure_values
+            layers = self.run.measures(value, repetition=1)["layer"].tolist() if stored else []
+            self._layers[value] = sorted(set(layers))
+        return self._layers[value]
 
     def interference(self, layers: Sequence[int], repetition: int = 1) -> Array:
         """Pair × layer."""

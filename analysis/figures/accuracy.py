@@ -15,10 +15,10 @@ from nmph_db.analysis.figures.canvas import Canvas, Size
 from nmph_db.analysis.figures.captions import phase_legend, value_label
 from nmph_db.analysis.figures.courses import draw_courses
 from nmph_db.analysis.figures.curves import aligned_mean
-from nmph_db.analysis.figures.layout import PHASE_STYLES, figure_function
+from nmph_db.analysis.figures.layout import PHASE_STYLES, Style, figure_function
 from nmph_db.analysis.phases.phase_tables import phases
 from nmph_db.analysis.phases.timeline import Phasing
-from nmph_db.analysis.results import PHASES
+from nmph_db.analysis.results import PHASES, counted
 from nmph_db.analysis.statistics.means import means
 from nmph_db.errors import InputError
 
@@ -71,14 +71,34 @@ def plot_accuracy(
     note = f"Share of pairs whose target is the top prediction, ± standard error (n = {counts})."
     if overlay or len(names) > 1:
         label = "Accuracy" if len(names) > 1 else label
-        legend = draw_courses(canvas, table, "repetition", label, overlay, limits=_LIMITS)
-        return canvas.finish(table.attrs, legend, note)
+        return canvas.finish(table.attrs, _lines(canvas, table, label, overlay), note)
     curves = dict(list(table.groupby("run", sort=False)))
     axes = canvas.panels(list(map(str, curves)), share_y=True)
     for panel, curve in zip(axes, curves.values(), strict=True):
         _by_phase(panel, curve)
         layout.label(panel, "Repetitions", label)
     return canvas.finish(table.attrs, phase_legend(table), note)
+
+
+def _lines(canvas: Canvas, table: pd.DataFrame, label: str, overlay: bool) -> dict[str, Style]:
+    """A line for each condition, and if `overlay` for each run. Returns the legend."""
+    runs = table["run"].unique().tolist()
+    if not overlay:
+        lines = table["condition"]
+    elif table["condition"].nunique() > 1:
+        lines = table["run"] + ", " + table["condition"]
+    else:
+        lines = table["run"]
+    table = table.assign(line=lines)
+    legend = {line: layout.marked_style(index) for index, line in enumerate(lines.unique())}
+    panels = {counted(len(runs), "run"): table}
+    if not overlay:
+        panels = {name: table[table["run"] == name] for name in runs}
+    for ax, own in zip(canvas.panels(list(panels), share_y=True), panels.values(), strict=True):
+        draw_courses(ax, own, "repetition", legend)
+        ax.set_ylim(*_LIMITS)
+        layout.label(ax, "Repetitions", label)
+    return legend
 
 
 def _by_phase(ax: Axes, curve: pd.DataFrame) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from nmph_db.analysis.data.outcome import VALUE_LABELS
-from nmph_db.analysis.data.snapshot import PAIRED
+from nmph_db.analysis.data.snapshot import PAIRED, TRIAL_VALUES
 from nmph_db.analysis.figures.layout import PHASE_STYLES, Style
 from nmph_db.analysis.results import PHASES
 
@@ -32,6 +32,8 @@ def value_label(attrs: Mapping[Any, Any]) -> str:
 
 
 def layer_title(run: object, cells: pd.DataFrame) -> str:
+    if cells.attrs.get("value") in TRIAL_VALUES:
+        return str(run)
     return f"{run} ({cells.attrs['layers'][str(cells['layer'].iloc[0])]['name']})"
 
 

@@ -20,6 +20,7 @@ from nmph_db.analysis.figures.layout import GREY, PHASE_STYLES, Style, figure_fu
 from nmph_db.analysis.phases.timeline import Phasing
 from nmph_db.analysis.results import LEVELS, PHASES, POOLED
 from nmph_db.analysis.statistics.group_change import change, controls
+from nmph_db.config.grid import format_grid
 from nmph_db.errors import InputError, MissingDataError
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ _CONTROL_STYLES: dict[str, Style] = {
     "novel": {"color": "#999999", "linestyle": ":", "marker": "v", "markersize": 4},
 }
 _CURVES_PER_PANEL = 6
+_MAX_POINTS_NAMED = 4
 
 
 def one_layer(table: pd.DataFrame) -> pd.DataFrame:
@@ -235,5 +237,6 @@ def _controls_last(name: str) -> tuple[bool, str]:
 
 
 def _span(points: Sequence[int]) -> str:
-    ends = sorted({*points[:1], *points[-1:]})
-    return f" (r = {'–'.join(map(str, ends))})" if ends else ""
+    if len(points) > _MAX_POINTS_NAMED:
+        return f" (r from {points[0]} to {points[-1]})"
+    return f" (r = {format_grid(points)})" if points else ""

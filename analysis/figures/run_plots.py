@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from nmph_db.analysis.figures import (
@@ -10,10 +11,13 @@ from nmph_db.analysis.figures import (
     change_by_layer,
     contrasts,
     forgetting,
+    heads,
     heat_maps,
     interference,
+    measures,
     one_pair,
     shapes,
+    trajectory,
 )
 from nmph_db.analysis.results import entry_point
 from nmph_db.store.queries.view import RunView
@@ -92,6 +96,22 @@ class RunPlots:
         return contrasts.plot_contrasts(self._run, **options)
 
     @entry_point
+    def measures(self, measure: str | Iterable[str] | None = None, **options: Any) -> Figure:
+        """Each measure's values, side by side.
+
+        >>> figure = run.extend(measures=["drift"], progress=False).plot.measures()
+        """
+        return measures.plot_measures(self._run, measure, **options)
+
+    @entry_point
+    def heads(self, **options: Any) -> Figure:
+        """Each attention head's scores, and the lesions.
+
+        >>> figure = run.extend(head_scores=True, progress=False).plot.heads()
+        """
+        return heads.plot_heads(self._run, **options)
+
+    @entry_point
     def u_shape(self, **options: Any) -> Figure:
         """The two-lines test.
 
@@ -145,7 +165,7 @@ class RunPlots:
 
         >>> figure = run.plot.trajectory(run.searches().search_id[0])
         """
-        return one_pair.plot_trajectory(self._run, search_id, **options)
+        return trajectory.plot_trajectory(self._run, search_id, **options)
 
     @entry_point
     def pair(self, pair_id: int, **options: Any) -> Figure:

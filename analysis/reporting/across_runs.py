@@ -30,7 +30,7 @@ from nmph_db.config.grid import LONG_GRID
 _MAY_DIFFER = (
     *("model", "seed", "per_group", "patience", "tags", "interference_repetitions"),
     *("control", "control_repetitions", "designs", "design_repetitions", "measures"),
-    *("lesion", "ablation"),
+    *("lesion", "ablation", "head_scores"),
 )
 _OF_SURVEY = ("survey", "balanced_per_cell", "interference_bin")
 _OF_INTERFERENCE = ("interference_sample", *_OF_SURVEY)

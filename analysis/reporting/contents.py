@@ -42,6 +42,8 @@ def sections(snapshots: Sequence[Snapshot]) -> dict[str, list[Item]]:
         "Change in similarity": list(_change(apart)),
         "Designs": list(follow_ups.designs(snapshots, apart)),
         "Controls": list(_controls(apart)),
+        "Measures": list(follow_ups.measures(snapshots, apart)),
+        "Heads and lesions": list(follow_ups.heads_and_lesions(snapshots, apart)),
         "Interference": list(_interference(apart, levels)),
         "Layers": list(_layers(apart)),
         "Across runs": list(across_runs(snapshots)) if several else [],

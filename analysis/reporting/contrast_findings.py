@@ -31,9 +31,9 @@ def contrast_findings(results: RunResults) -> Iterator[str]:
     yield from _answers(table, "change of similarity")
     controls = _controls(snapshot, table)
     yield from _disagreements(controls, "The controls disagree in sign")
-    for question, own in table.groupby("question", sort=False):
+    for _, own in table.groupby("question", sort=False):
         if own["condition"].nunique() > 1 and own["baseline"].nunique() > 1:
-            yield from _disagreements(own, f"{question} Its contrasts disagree in sign")
+            yield from _disagreements(own, "Contrasts on one question disagree in sign")
     lesioned = [name for name, c in snapshot.conditions.items() if c.design.lesion]
     if table["condition"].isin(lesioned).any():
         accuracy = contrasts(snapshot, value="correct").query("n > 0")
@@ -60,12 +60,13 @@ def _controls(snapshot: Snapshot, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _disagreements(table: pd.DataFrame, opening: str) -> Iterator[str]:
+    """Means near zero often differ in sign, so those are mentioned for the main phase alone."""
     for phase, cells in table.dropna(subset="q").groupby("phase", sort=False):
         significant = cells[cells["effect"] != "none"]
         reliable = significant["effect"].nunique() > 1
         shown = significant if reliable else cells
         above, below = shown[shown["mean"] > 0], shown[shown["mean"] < 0]
-        if above.empty or below.empty:
+        if above.empty or below.empty or not (reliable or phase == main_phase(table)):
             continue
         yield (
             f"{opening} in {phase}: {_side(above, 'positive')}, and {_side(below, 'negative')}"

@@ -70,6 +70,7 @@ def findings_of(results: RunResults) -> Iterator[str]:
     yield from _shapes(results.shapes)
     yield from _groups(results)
     yield from contrast_findings(results)
+    yield from _measures(results)
     yield from _interference(results)
 
 
@@ -177,6 +178,14 @@ def _groups(results: RunResults) -> Iterator[str]:
         yield f"In {phase}, {effects}."
     if not tested(table) and tested(results.overall):
         yield f"Without sorting pairs into groups, change is {sizes(results.overall)}."
+
+
+def _measures(results: RunResults) -> Iterator[str]:
+    for difference, table in results.asymmetries.items():
+        yield (
+            f"Do the two items differ? Pair by pair, {difference} is {sizes(table)}. This includes "
+            "any effect of their place in the prompt."
+        )
 
 
 def _interference(results: RunResults) -> Iterator[str]:

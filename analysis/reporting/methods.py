@@ -5,26 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import PurePath
 
-import numpy as np
-
 from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.phases.rules import THRESHOLD
 from nmph_db.analysis.reporting import requirements
+from nmph_db.analysis.reporting.design_methods import design_sentences
 from nmph_db.analysis.reporting.requirements import lacking
 from nmph_db.analysis.reporting.run_results import RunResults, tested
 from nmph_db.analysis.results import counted, listing
-from nmph_db.config.grid import format_grid
-
-_STRATEGIES = {
-    "gcg": "a greedy coordinate gradient search (gcg)",
-    "backtracking": "a gradient search with backtracking",
-    "screen": "screening random tokens (screen)",
-}
 
 
 def methods_paragraph(results: RunResults) -> str:
     snapshot = results.snapshot
-    sentences = [*_model(snapshot), *_pairs(snapshot), *_trials(snapshot)]
+    sentences = [*_model(snapshot), *_pairs(snapshot), *design_sentences(snapshot)]
     sentences += [*_interference(snapshot), *_statistics(results)]
     if snapshot.partial:
         sentences.append("The run was unfinished when this was written.")
@@ -38,10 +30,9 @@ def _model(snapshot: Snapshot) -> Iterator[str]:
         f"We studied {model.name} ({revision}version {model.commit_hash[:19]}, "
         f"{model.parameters:,} parameters, {config.dtype}) with nmph-db and seed {config.seed}."
     )
-    metric = "the cosine" + (" after z-scoring each dimension" if config.metric != "cosine" else "")
     yield (
-        f"We compared the hidden states of a cue x and a target y at layer {config.layer} of "
-        f"{model.layers}. Their similarity was {metric}."
+        f"At layer {config.layer} of {model.layers}, the similarity of a cue x and a target y was "
+        f"{snapshot.run.metric_description}."
     )
 
 
@@ -52,10 +43,11 @@ def _pairs(snapshot: Snapshot) -> Iterator[str]:
     if config.pairs:
         yield f"We supplied the pairs, and scored {len(own):,}{so_far}."
     else:
-        vocabulary = snapshot.run.provenance.get("vocabulary_source", config.vocabulary)
+        source = snapshot.run.provenance.get("vocabulary_source", config.vocabulary)
+        vocabulary = PurePath(source).name
         yield (
             f"We sought {counted(config.per_group, 'pair')} a group in {_span(stored)}, by "
-            f"{_STRATEGIES[config.strategy]} over the vocabulary '{PurePath(vocabulary).name}', "
+            f"{snapshot.run.search_traits.description} over the vocabulary '{vocabulary}', "
             f"and found {len(own):,}{so_far}."
         )
         if len(own) > 1 and own["x_id"].is_unique:
@@ -82,31 +74,6 @@ def _pairs(snapshot: Snapshot) -> Iterator[str]:
 def _span(edges: tuple[float, ...]) -> str:
     groups = counted(len(edges) - 1, "group")
     return f"{groups} of initial similarity from {edges[0]:g} to {edges[-1]:g}"
-
-
-def _trials(snapshot: Snapshot) -> Iterator[str]:
-    measured = {
-        name: found
-        for name in snapshot.conditions
-        if (found := ~np.isnan(snapshot.trials(condition=name)[snapshot.own])).any()
-    }
-    if not measured:
-        return
-    yield (
-        "A prompt was BOS, a study sequence and a test. At repetition r the study made r − 1 "
-        "passes over its items, unless a number is given."
-    )
-    for name, found in measured.items():
-        design, pairs = snapshot.conditions[name].design, int(found.any(axis=1).sum())
-        purpose = f" ({design.description})" if design.description and name != PAIRED else ""
-        yield (
-            f"The {name} condition{purpose} studied [{design.study_text}] and tested "
-            f"[{design.test_text}], for {counted(pairs, 'pair')} at r = "
-            f"{format_grid(snapshot.grid[np.asarray(found.any(axis=0))])}."
-        )
-    yield "A trial was correct when the model's top prediction for the test's last token was right."
-    if any(found[:, 1:].any() for found in measured.values()):
-        yield "Change was the similarity at a repetition less that at the same condition's first."
 
 
 def _interference(snapshot: Snapshot) -> Iterator[str]:
@@ -141,7 +108,8 @@ def _statistics(results: RunResults) -> Iterator[str]:
     means = {
         "each group's mean change": results.by_group,
         "the mean change of all pairs together": results.overall,
-        "the differences between conditions, pair by pair,": results.contrasts,
+        "the differences between conditions (pair by pair)": results.contrasts,
+        **results.asymmetries,
     }
     if subjects := [subject for subject, table in means.items() if tested(table)]:
         shared_cues = not snapshot.pairs["x_id"][snapshot.own].is_unique

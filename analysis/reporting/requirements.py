@@ -13,6 +13,7 @@ import numpy as np
 from nmph_db.analysis.data import missing_data
 from nmph_db.analysis.data.interference_levels import interference_of
 from nmph_db.analysis.data.layers import layer_sets
+from nmph_db.analysis.data.measures import usual_layer
 from nmph_db.analysis.data.snapshot import PAIRED, Mask, Snapshot
 from nmph_db.analysis.figures.forgetting import around_forgetting
 from nmph_db.analysis.phases.timeline import Timeline, timelines
@@ -76,6 +77,26 @@ def curves(
 ) -> None:
     (sets,) = layer_sets([snapshot], None)
     shared_curves(trials(snapshot), sets, values, conditions, identical)
+
+
+def measured(snapshot: Snapshot, values: Sequence[str]) -> list[int]:
+    """The repetitions at which pairs of two tokens have these values."""
+    timeline = trials(snapshot)
+    (sets,) = layer_sets([snapshot], usual_layer(snapshot, values[0]))
+    found, _ = shared_curves(timeline, sets, values, [PAIRED], identical=False)
+    everywhere = np.all([points for _, points in found.values()], axis=0)
+    return [point for point, has in zip(timeline.grid, everywhere, strict=True) if has]
+
+
+def measured_change(snapshot: Snapshot, values: Sequence[str]) -> None:
+    change(snapshot)
+    if len(measured(snapshot, values)) < 2:
+        raise missing_data.no_rows(snapshot, f"{values[0]} after the first repetition")
+
+
+def head_scores(snapshot: Snapshot) -> None:
+    if snapshot.head_scores.empty:
+        raise missing_data.no_head_scores(snapshot)
 
 
 def interference(snapshot: Snapshot) -> Mask:

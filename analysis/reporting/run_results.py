@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import pandas as pd
 
+from nmph_db.analysis.data.measures import measures_of, usual_layer
 from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.analysis.reporting import requirements
 from nmph_db.analysis.reporting.requirements import Need, lacking
@@ -44,8 +46,26 @@ class RunResults:
     def regression(self) -> pd.DataFrame:
         return self._given(requirements.levels, lambda: interference_regression(self.snapshot))
 
+    @cached_property
+    def asymmetries(self) -> dict[str, pd.DataFrame]:
+        """For each measure of two values, the test of their difference."""
+        found = {}
+        for values in measures_of(self.snapshot).values():
+            need = partial(requirements.measured_change, values=values)
+            if len(values) == 2 and not lacking(self.snapshot, need):
+                options = asymmetry_options(self.snapshot, values)
+                found[" less ".join(values)] = change(self.snapshot, **options)
+        return found
+
     def _given(self, need: Need, table: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         return pd.DataFrame(columns=["q"]) if lacking(self.snapshot, need) else table()
+
+
+def asymmetry_options(snapshot: Snapshot, values: Sequence[str]) -> dict[str, Any]:
+    """Those with which `change` tests the difference between a measure's two values."""
+    options = {"value": values[0], "minus": values[1], "identical": False, "by_group": False}
+    layer = usual_layer(snapshot, values[0])
+    return options if layer is None else {"layer": layer, **options}
 
 
 def tested(table: pd.DataFrame) -> bool:

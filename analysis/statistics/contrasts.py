@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from nmph_db.analysis.arguments import check_flags, takes
 from nmph_db.analysis.data import missing_data
-from nmph_db.analysis.data.conditions import supported
 from nmph_db.analysis.data.layers import Layers
 from nmph_db.analysis.data.outcome import Outcome
 from nmph_db.analysis.data.snapshot import PAIRED, Runs, Snapshot, read
@@ -20,17 +19,12 @@ from nmph_db.analysis.statistics.estimates import Criteria
 from nmph_db.analysis.statistics.group_change import tested_cells
 from nmph_db.analysis.statistics.observations import comparable_pairs, no_change
 from nmph_db.analysis.statistics.selection import By, Selection, split_by
+from nmph_db.config.contrasts import Contrast, supported
 from nmph_db.errors import InputError
 from nmph_db.reserved_names import IN_RESULTS
 
 _LEADING = ["condition", "baseline", "question"]
 _STATISTICS = ["n", "mean", "ci_low", "ci_high", "q", "effect", "sem", "t", "df", "p"]
-
-
-class Contrast(NamedTuple):
-    condition: str
-    baseline: str
-    question: str
 
 
 @entry_point
@@ -108,7 +102,7 @@ def contrasts(
 
 def contrasts_of(snapshot: Snapshot) -> list[Contrast]:
     designs = [condition.design for condition in snapshot.conditions.values()]
-    return [Contrast(*contrast) for contrast in supported(designs)]
+    return supported(designs)
 
 
 def has_trials(timeline: Timeline, contrast: Contrast) -> bool:

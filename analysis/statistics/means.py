@@ -11,7 +11,7 @@ import pandas as pd
 from nmph_db.analysis.arguments import check_flags, names_in, takes
 from nmph_db.analysis.data import missing_data
 from nmph_db.analysis.data.layers import Layers, LayerSet, layer_sets
-from nmph_db.analysis.data.outcome import fetch_values, read_value, require_values
+from nmph_db.analysis.data.outcome import VALUE_LABELS, fetch_values, read_value, require_values
 from nmph_db.analysis.data.snapshot import PAIRED, Array, Mask, Runs, read
 from nmph_db.analysis.phases.timeline import Phasing, Timeline, timelines
 from nmph_db.analysis.results import entry_point
@@ -78,9 +78,9 @@ def shared_curves(
     usable = timeline.whole & snapshot.own & (identical | ~snapshot.identical)
     if not usable.any():
         raise MissingDataError(f"Every pair with trials in {snapshot.name!r} has x = y.")
-    curves, kept = {}, usable
+    curves, kept, layers = {}, usable, [layer for own in sets for layer in own.layers]
     for condition in conditions:
-        fetch_values(snapshot, values, [n for own in sets for n in own.layers], condition, False)
+        fetch_values(snapshot, values, layers, condition, balanced=False)
         for value in values:
             for chosen in sets:
                 curve = read_value(snapshot, value, chosen.layers, condition)[:, timeline.columns]
@@ -89,7 +89,9 @@ def shared_curves(
                     curves[condition, value, chosen.label] = curve[:, points], points
                     kept = kept & ~np.isnan(curve[:, points]).any(axis=1)
             if not any(key[:2] == (condition, value) for key in curves):
-                raise missing_data.no_rows(snapshot, f"{value} in {condition}")
+                if value in VALUE_LABELS:
+                    raise missing_data.no_rows(snapshot, f"{condition} trials")
+                raise missing_data.no_values(snapshot, value, layers)
     if not kept.any():
         raise missing_data.no_rows(snapshot, f"pair with every trial of {', '.join(conditions)}")
     return curves, kept

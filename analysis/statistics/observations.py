@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nmph_db.analysis.data import missing_data
 from nmph_db.analysis.data.interference_levels import interference_levels, interference_of
 from nmph_db.analysis.data.layers import LayerSet, as_band, layer_sets
-from nmph_db.analysis.data.outcome import fetch_values, require_values
+from nmph_db.analysis.data.outcome import VALUE_LABELS, fetch_values, require_values
 from nmph_db.analysis.data.pooling import repeated, require_poolable, require_same_designs
 from nmph_db.analysis.data.snapshot import TRIAL_VALUES, Array, Mask, Snapshot
 from nmph_db.analysis.phases.timeline import Timeline, timelines
@@ -131,6 +131,11 @@ def _of_run(timeline: Timeline, sets: list[LayerSet], selection: Selection) -> p
         values = ["similarity", *selection.values]
         fetch_values(snapshot, values, layers, condition, selection.balanced)
     parts = [part for chosen in sets for part in _of_layers(timeline, chosen, selection)]
+    if not parts and comparable_pairs(timeline, selection.conditions).any():
+        measured = [value for value in selection.values if value not in VALUE_LABELS]
+        lacking = min(measured, key=lambda value: len(snapshot.layers_of(value)), default=None)
+        if lacking:
+            raise missing_data.no_values(snapshot, lacking, layers)
     if not parts:
         raise no_change(timeline, selection.conditions)
     rows = pd.concat(parts, ignore_index=True)

@@ -44,7 +44,7 @@ def model_table(runs: Runs) -> pd.DataFrame:
 
 @entry_point
 def design_table(runs: Runs) -> pd.DataFrame:
-    """One row a run and condition: its design, and the repetitions that fit the model.
+    """One row a run and condition: its design, silenced heads, and the repetitions that fit.
 
     >>> analysis.design_table(run).condition[0]
     'paired'
@@ -57,6 +57,11 @@ def design_table(runs: Runs) -> pd.DataFrame:
             "study": condition.design.study_text,
             "test": condition.design.test_text,
             "lesion": condition.design.lesion,
+            "heads": ", ".join(
+                f"{head.block}.{head.head}"
+                for head in snapshot.lesions.itertuples()
+                if head.condition == name
+            ),
             "repetitions": format_grid(condition.grid),
             "left_out": format_grid(condition.left_out),
         }

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from nmph_db import analysis
-from nmph_db.config import RunConfig
+from nmph_db.config import ResolvedConfig
 from nmph_db.store.queries.view import RunView
 from tests.analysis.synthetic import GRID, MODEL, falling, planted_u
 
-CONFIG = RunConfig.create(model="simulated", layer=MODEL.layers, repetitions=GRID)
+CONFIG = ResolvedConfig.create(model="simulated", layer=MODEL.layers, repetitions=GRID)
 THREE_PHASES = {"consolidation": 10, "forgetting": 40}
 # With a single test in the table, the correction hides nothing.
 ONE_PHASE = {"consolidation": 2}

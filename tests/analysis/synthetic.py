@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from nmph_db import records
 from nmph_db.config import RunConfig
-from nmph_db.config.grid import fitting
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue.models import Task
 from nmph_db.store.writing.results import write_records
@@ -44,11 +43,13 @@ class Synthetic:
         identical_from=2.0,
         cues=None,
         extras=None,
+        curves=None,
         model=None,
         seed=0,
         **options,
     ):
-        self.store, self.curve, self.accuracy = store, curve, np.array(accuracy)
+        self.store, self.accuracy = store, np.array(accuracy)
+        self.curves = {"paired": curve, **(curves or {})}
         self.random = np.random.default_rng(seed)
         self.model = replace(MODEL, **(model or {}))
         defaults = {"layer": self.model.layers, "repetitions": GRID, "per_group": 6}
@@ -93,7 +94,9 @@ class Synthetic:
         grid = list(grid or self.config.grid)
         shape = (len(pairs), len(grid), self.model.layers + 1)
         initial = np.array([pair.initial_similarity for pair in pairs])
-        effect = self.curve(initial) if condition == "paired" else falling(initial) / 3
+        effect = (
+            self.curves[condition](initial) if condition in self.curves else falling(initial) / 3
+        )
         same = np.array([pair.x_id == pair.y_id for pair in pairs])
         effect = np.where(same, 0.99 - initial, effect + self.random.normal(0, 0.03, len(pairs)))
         noise = self.random.normal(0, 0.01, shape)
@@ -137,9 +140,8 @@ class Synthetic:
             self.write(records.InterferenceBatch(ids, point, values))
         if config.control:
             self.write(*(records.ControlContext(i, ids[i - 1]) for i in ids))
-            for condition in ("novel", "unpaired"):
-                grid = fitting(config.control_grid, self.model.max_positions, condition)
-                self.write(self.trials(pairs, condition, grid))
+        for name, condition in list(self.run.conditions.items())[1:]:
+            self.write(self.trials(pairs, name, condition.grid))
         with self.store.write() as connection:
             connection.execute(sa.update(Task).filter_by(run_id=self.id).values(state="done"))
         return self.run

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis
+from nmph_db.analysis.phases import phase_tables
 from nmph_db.errors import InputError
 from nmph_db.store.writing.runs import add_note
 from tests.analysis import direct
+from tests.analysis.pages import page_of, section
 from tests.analysis.synthetic import Synthetic
 
 HOSTILE = "=<script>alert('$x^{$')</script> ../\"日本\""
@@ -55,14 +57,48 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
     elsewhere = {
         "plot_change_by_band",
         "plot_interference_by_vocabulary",
+        "plot_heads",
+        "plot_measures",
         "plot_pair",
         "plot_trajectory",
     }
     assert {name for name in analysis.__all__ if name.startswith("plot_")} - drawn == elsewhere
-    assert page.count("<img") == len(list(out.glob("figures/*.png"))) == 23
+    assert page.count("<img") == len(list(out.glob("figures/*.png"))) == 25
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     saved = pd.read_csv(out / "tables" / "change.csv").query("run == 'full'")
     assert saved.q.tolist() == pytest.approx(analysis.change(run, identical=False).q.tolist())
+
+
+def test_a_full_report_holds_what_its_calls_give(run, tmp_path):
+    page = page_of(run, tmp_path)
+    assert re.findall(r"<h2[^>]*>([^<]*)", page) == [
+        *("Findings", "Warnings and shortfalls", "Learning", "Change in similarity", "Designs"),
+        *("Controls", "Interference", "Layers", "Models and pairs", "Methods", "Provenance"),
+    ]
+    assert "Not shown" not in page
+    assert section(page, "Findings") == " ".join(analysis.findings(run))
+    for sentence in (
+        "We sought 6 pairs a group in 17 groups of initial similarity from 0.1 to 0.95",
+        "In 9 pairs, x and y were the same token",
+        "studied [(x x2 y y2) × (r − 1)] and tested [x y], for 102 pairs at r = 1-3,10,30,50",
+        "68 further pairs topped up",
+        "Pairs with x = y were left out of these tests",
+    ):
+        assert sentence in section(page, "Methods")
+    tables = re.findall(r"<code>([^<]*)</code> · (tables/\w+\.csv)", page)
+    assert len(tables) == len(list(tmp_path.glob("tables/*"))) > 25
+    for call, file in tables:
+        again = eval(call, {"analysis": analysis, "runs": [run]}).to_csv(index=False)
+        assert (tmp_path / file).read_text(encoding="utf-8-sig") == again, call
+
+
+def test_a_fault_is_not_passed_off_as_missing_data(run, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise InputError("a fault")
+
+    monkeypatch.setattr(phase_tables, "_resampled_starts", refuse)
+    with pytest.raises(InputError, match="a fault"):
+        page_of(run, tmp_path)
 
 
 def test_an_odd_run_with_hostile_text(store, tmp_path):

@@ -82,7 +82,7 @@ def test_a_u_made_by_identical_pairs_is_exposed(store):
         p._replace(y_id=p.x_id) if p.similarity_group >= 0.8 and p.pair_id % 4 else p
         for p in made.pairs
     ]
-    made.curve = lambda s: np.maximum(falling(s), -0.1)
+    made.curves["paired"] = lambda s: np.maximum(falling(s), -0.1)
     run = made.fill()
     table = analysis.u_shape(run)
     assert not table.is_u.any()

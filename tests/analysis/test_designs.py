@@ -1,0 +1,269 @@
+"""Conditions, values, contrasts, measures and lesions, on a tiny model's real rows."""
+
+import inspect
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import nmph_db
+from nmph_db import analysis
+from nmph_db.errors import InputError, MissingDataError
+from tests.analysis.pages import page_of, section
+from tests.analysis.synthetic import Synthetic
+from tests.analysis.test_figures import drawn
+
+PINNED = {"consolidation": 3}
+MINE = {"name": "mine $x$", "study": [{"items": ["x y"], "times": 2}, {"items": ["x a ?"]}]}
+
+
+@pytest.fixture(scope="module")
+def rich(model, tmp_path_factory):
+    with nmph_db.connect(tmp_path_factory.mktemp("rich") / "store.db") as db:
+        yield db.run(
+            model,
+            "rich",
+            strategy="screen",
+            groups="0:0.8:0.2",
+            layer=1,
+            per_group=5,
+            repetitions="1-4,9",
+            interference_sample=0,
+            designs=["random", "list", "list_apart", MINE],
+            design_repetitions="2,4,9",
+            measures=["drift", "prediction"],
+            lesion="induction:1",
+            progress=False,
+        )
+
+
+def plain(run, value, condition, layer=1):
+    """Pair × repetition, for pairs of two tokens. Change is worked out here."""
+    if value in ("delta", "similarity"):
+        rows, column = run.similarities(layer, condition=condition), "similarity"
+    elif value in ("correct", "target_logprob"):
+        rows, column = run.trials(condition), value
+    else:
+        rows, column = run.measures(value, layer, condition=condition), "value"
+    table = rows.pivot(index="pair_id", columns="repetition", values=column).astype(float)
+    table = table[table.index.isin(run.pairs().query("x_id != y_id").pair_id)]
+    return table.sub(table[1], axis=0) if value == "delta" else table
+
+
+@pytest.mark.parametrize("value", ["delta", "similarity", "target_logprob", "y_drift"])
+def test_contrasts_equal_paired_t_tests(rich, value):
+    table = analysis.contrasts(rich, value=value, phases=PINNED)
+    assert set(zip(table.condition, table.baseline, strict=True)) == {
+        ("paired", "random"),
+        ("list", "list_apart"),
+        ("lesioned", "sham"),
+        ("lesioned", "paired"),
+        (MINE["name"], "paired"),
+    }
+    expected = []
+    for row in table.itertuples():
+        points = {"encoding": [2], "consolidation": [4, 9]}[row.phase]
+        sides = [plain(rich, value, c)[points].mean(axis=1) for c in (row.condition, row.baseline)]
+        first, second = pd.concat(sides, axis=1).dropna().to_numpy().T
+        test = stats.ttest_rel(first, second)
+        expected.append((len(first), np.mean(first - second), *test.confidence_interval(), test[1]))
+    found = table[["n", "mean", "ci_low", "ci_high", "p"]]
+    tested = table.p.notna()
+    assert tested.sum() >= 6
+    assert np.allclose(found[tested], np.array(expected)[tested], atol=1e-7)
+    assert np.allclose(table.q[tested], stats.false_discovery_control(table.p[tested], method="by"))
+    words = {"integration", "differentiation"} if value == "delta" else {"higher", "lower"}
+    assert set(table.effect) <= words | {"none", "untested"}
+
+
+def test_any_two_conditions_can_be_contrasted(rich):
+    table = analysis.contrasts(rich, condition="list", baseline="random", phases=PINNED)
+    difference = plain(rich, "delta", "list")[2] - plain(rich, "delta", "random")[2]
+    assert table["mean"][0] == pytest.approx(difference.mean())
+    assert table.question[0] == "Does list differ from random?"
+    assert set(analysis.contrasts(rich, baseline="paired").condition) == {"lesioned", MINE["name"]}
+
+
+def test_a_condition_has_its_own_start(rich):
+    ax = analysis.plot_u_shape(rich, condition="list_apart", phases=PINNED, phase="encoding").axes[
+        0
+    ]
+    start, change = (plain(rich, value, "list_apart") for value in ("similarity", "delta"))
+    assert np.allclose(ax.lines[0].get_xydata().T, [start[1], change[2]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == (
+        "Similarity at r = 1, list_apart",
+        "ΔS, list_apart",
+    )
+
+
+def test_a_rise_in_accuracy_is_no_integration(run):
+    options = {"value": "correct", "baseline": "novel"}
+    table = analysis.change(run, **options, by_group=False)
+    assert set(table.effect) == {"higher"}
+    assert table["mean"][2] == pytest.approx(
+        run.trials(repetition=50, source="searched").correct.mean()
+    )
+    assert analysis.plot_change(run, **options).axes[0].get_ylabel() == "Accuracy, paired − novel"
+    assert "differentiates" not in analysis.u_shape(run, **options)
+    assert analysis.robustness(run, **options).holds.any()
+
+
+def test_phases_can_come_from_another_condition(store):
+    made = Synthetic(store, "lists", designs="list", design_repetitions="2,3,10,30")
+    slow = made.trials(made.pairs, "list", [1, 2, 3, 10, 30])
+    slow.correct[:, 3:] = True
+    run = made.write(*made.pairs, made.trials(made.pairs), slow).run
+    table = analysis.change(run, phases="list", by_group=False)
+    assert dict(zip(table.phase, table.repetitions, strict=True)) == {
+        "encoding": "2,3,10",
+        "consolidation": "30",
+    }
+    assert analysis.change(run, condition="list", by_group=False).repetitions[0] == "2,3"
+    assert analysis.phase_table(run, condition="list").consolidation_start[0] == 30
+    assert analysis.phase_table(run, condition="list", phases="paired").consolidation_start[0] == 10
+
+
+def test_which_item_moved(rich):
+    row = analysis.change(
+        rich, value="x_drift", minus="y_drift", by_group=False, identical=False, phases=PINNED
+    ).iloc[1]
+    x, y = (
+        plain(rich, value, "paired")[[3, 4, 9]].mean(axis=1) for value in ("x_drift", "y_drift")
+    )
+    assert (row["mean"], row.p) == pytest.approx(((x - y).mean(), stats.ttest_rel(x, y).pvalue))
+
+
+def test_figures_of_contrasts_accuracy_and_measures(rich):
+    table = analysis.contrasts(rich, phases=PINNED).query("phase == 'consolidation'")
+    (ax,) = rich.plot.contrasts(phases=PINNED, phase="consolidation").axes
+    assert np.allclose(ax.lines[0].get_xdata(), table["mean"])
+    bars = [bar[:, 0] for bar in ax.collections[0].get_segments() if len(bar)]
+    assert np.allclose(bars, table[["ci_low", "ci_high"]].dropna())
+    labels = [" ".join(label.get_text().split()) for label in ax.get_yticklabels()]
+    assert labels == (table.condition + " − " + table.baseline + " " + table.question).tolist()
+    drift, prediction = rich.plot.measures().axes
+    assert all(
+        drawn(drift, plain(rich, value, "paired").mean()) for value in ("x_drift", "y_drift")
+    )
+    assert drawn(prediction, plain(rich, "prediction_overlap", "paired", -1).mean())
+    (ax,) = rich.plot.measures("x_drift", by="layer", at=4, condition="sham").axes
+    layers = range(rich.model.layers + 1)
+    assert drawn(ax, [plain(rich, "x_drift", "sham", layer)[4].mean() for layer in layers])
+
+
+def test_accuracy_overlays_conditions(run):
+    (ax,) = analysis.plot_accuracy(run, condition=["paired", "novel"]).axes
+    for condition, line in zip(["paired", "novel"], ax.lines, strict=True):
+        expected = run.trials(condition, source="searched").groupby("repetition").correct.mean()
+        assert np.allclose(line.get_xydata(), expected.reset_index())
+
+
+def test_head_maps_mark_the_lesions(rich):
+    for ax, score in zip(rich.plot.heads().axes, ["induction", "previous_token"], strict=False):
+        expected = rich.head_scores().pivot(index="block", columns="head", values=score)
+        assert np.allclose(ax.collections[0].get_array(), expected)
+        marks = [line.get_xydata().tolist() for line in ax.lines]
+        assert marks == [[[row.head, row.block]] for row in rich.lesions().itertuples()]
+
+
+def test_findings_say_when_controls_disagree(store, run):
+    curves = {"unpaired": lambda start: start * 0 - 0.2, "random": lambda start: start * 0 + 0.4}
+    made = Synthetic(store, "both", designs="unpaired,random", curves=curves, interference_sample=0)
+    text = " ".join(analysis.findings(made.fill()))
+    assert (
+        "The controls disagree in sign in consolidation: paired less unpaired is positive, and "
+        "paired less random is negative, each significantly."
+    ) in text
+    assert "Does a reliable order matter, at equal exposure? In change of similarity" in text
+    assert "each significantly" not in " ".join(analysis.findings(run))
+
+
+def test_a_report_spells_designs_measures_and_lesions(rich, tmp_path):
+    page = page_of(rich, tmp_path)
+    methods, ((_, *real), (_, *sham)) = section(page, "Methods"), rich.lesions().to_numpy()
+    for text in (
+        "mine $x$ condition studied [(x y) × 2, then (x a ?) × (r − 1)] and tested [x y]",
+        "tested [f x] and [f y]",
+        "at r = 1,2,4,9.",
+        "the highest by induction score, replacing each one's output by its mean over the scoring "
+        f"prompts: {real[0]}.{real[1]}",
+        f"prompts: {sham[0]}.{sham[1]} (block.head",
+        f"at layer {rich.model.layers} only, prediction_overlap",
+    ):
+        assert text in methods
+    assert "In accuracy, lesioned less sham is" in section(page, "Findings")
+    for title in ("Designs", "Measures", "Heads and lesions"):
+        assert "<img" in section(page, title)
+        assert "Not shown" not in section(page, title)
+    saved = pd.read_csv(tmp_path / "tables" / "contrasts.csv")
+    assert np.allclose(saved["mean"], analysis.contrasts(rich)["mean"])
+
+
+@pytest.mark.parametrize(
+    ("call", "options"),
+    [
+        (lambda run: analysis.change(run, baseline="list_apart"), "--designs list_apart"),
+        (lambda run: analysis.change(run, phases="list"), "--designs list"),
+        (lambda run: analysis.change(run, value="x_norm"), "--measures norm"),
+        (lambda run: analysis.plot_accuracy(run, condition="sham"), "--lesion induction:5"),
+        (analysis.plot_measures, "--measures drift"),
+        (analysis.plot_heads, "--head-scores"),
+        (analysis.contrasts, "--control"),
+    ],
+)
+def test_missing_data_names_the_command(bare, call, options):
+    with pytest.raises(MissingDataError) as caught:
+        call(bare)
+    command = shlex.split(str(caught.value).partition("with: ")[2])
+    assert command == ["nmph", "extend", "it's bare", *options.split()]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"value": "prediction_overlap"}, "only at layer"),
+        ({"value": "x_drfit"}, "Did you mean 'x_drift'"),
+        ({"value": ["delta"]}, "value must be one of"),
+        ({"value": "correct", "layer": "all"}, "does not differ by layer"),
+        ({"condition": "lits"}, "Did you mean 'list'"),
+        ({"condition": ["list"]}, "one design"),
+        ({"condition": "list", "baseline": "list"}, "another condition"),
+        ({"condition": "list", "repetitions": 3}, "--design-repetitions 1-4,9"),
+    ],
+)
+def test_refusals_name_the_cause(rich, options, cause):
+    with pytest.raises(InputError, match=cause):
+        analysis.change(rich, **options)
+
+
+def test_one_name_for_two_designs_is_not_pooled(store):
+    runs = [
+        Synthetic(store, study, designs={"name": "mine", "study": study}, seed=seed).fill()
+        for seed, study in enumerate(["x y a", "y x a"])
+    ]
+    with pytest.raises(InputError, match="designs called mine"):
+        analysis.contrasts(runs, pool=True)
+    assert analysis.contrasts(runs).run.tolist() == ["x y a"] * 3 + ["y x a"] * 3
+
+
+@pytest.mark.parametrize("name", [name for name in analysis.__all__ if name.startswith("plot_")])
+def test_every_figure_takes_its_size(run, rich, name):
+    function = getattr(analysis, name)
+    identifiers = [0] if "run" in inspect.signature(function).parameters else []
+    source = rich if name in ("plot_heads", "plot_measures") else run
+    assert function(source, *identifiers, figsize=(9, 5)).get_size_inches().tolist() == [9, 5]
+
+
+@pytest.mark.slow
+def test_a_report_can_be_written_while_an_extension_waits(rich, odd, tmp_path):
+    with nmph_db.connect(tmp_path / "copy.db") as db:
+        rich.copy_to(db)
+        more = {"designs": "spaced", "measures": "norm", "repetitions": 12, "control": True}
+        run = db["rich"].extend(queue=True, **more)
+        page = page_of([run, *odd.values()], tmp_path)
+    assert "nmph resume rich" in section(page, "Measures")
+    for waiting in ("The spaced condition", "x_norm", "9,12"):
+        assert waiting not in section(page, "Methods")
+    assert "lesioned less sham" in section(page, "Findings")
