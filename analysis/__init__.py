@@ -45,6 +45,7 @@ from nmph_db.analysis.statistics.similarity_categories import categories, catego
 from nmph_db.analysis.statistics.u_shape import u_shape
 from nmph_db.analysis.tables.interference_counts import level_counts, survey_counts
 from nmph_db.analysis.tables.stimuli import count_table, design_table, example_pairs, model_table
+from nmph_db.analysis.tables.tidy import tidy
 
 __all__ = [
     "AnalysisWarning",
@@ -89,5 +90,6 @@ __all__ = [
     "robustness",
     "segment",
     "survey_counts",
+    "tidy",
     "u_shape",
 ]
