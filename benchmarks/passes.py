@@ -54,7 +54,7 @@ def measure(bench):
     rate = count * trial_operations(model) / ours / 1e9
     best = max(size / lap[0] / 1e9 for (_, size), lap in zip(products, others, strict=True))
     rates = (f"{value:.0f} GFLOP/s" for value in (rate, best))
-    yield row("arithmetic during trials", *rates, 100 * rate / best, 75, "%")
+    yield row("arithmetic during trials", *rates, 100 * rate / best, 80, "%")
 
 
 def trial_operations(model):

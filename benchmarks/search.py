@@ -1,13 +1,17 @@
 """`gcg` against section A.5 as written, from the same cues."""
 
+from types import SimpleNamespace
+from unittest.mock import patch
+
 from benchmarks.baselines import load_both
-from benchmarks.harness import speedup, timed
+from benchmarks.harness import row, speedup, timed
 from nmph_db import RunConfig
-from nmph_db.experiment.gradient_search import GroupSearch, GroupState
 from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.scoring import Scorer
+from nmph_db.experiment.search.gcg import Gcg
 from nmph_db.experiment.search.stimuli import Stimuli
 from nmph_db.records import Pair
+from nmph_db.runner.plan import TASK_TOKENS
 
 
 def measure(bench):
@@ -15,9 +19,20 @@ def measure(bench):
     stimuli = Stimuli(RunConfig.create(model=bench.model, per_group=1), words)
     scorer, groups = Scorer(model, Metric(), model.info.layers), stimuli.groups
 
+    nothing_yet = SimpleNamespace(attempts=lambda group: [], pair_counts=lambda: [0] * len(groups))
+    gradients, plain_gradient = [], Scorer.gradient
+
+    def timed_gradient(*arguments):
+        seconds, result = timed(lambda: plain_gradient(*arguments))
+        gradients.append(seconds)
+        return result
+
     def ours(group):
-        rows = [row for step in GroupSearch(scorer, stimuli, group, GroupState()) for row in step]
-        return [(row.x_id, row.y_id) for row in rows if isinstance(row, Pair)]
+        search = Gcg(stimuli, nothing_yet, TASK_TOKENS)
+        with patch.object(Scorer, "gradient", timed_gradient):
+            advances = list(search.work(scorer, {"group": group, "had": 0}))
+        rows = [record for advance in advances for record in advance.rows]
+        return [(pair.x_id, pair.y_id) for pair in rows if isinstance(pair, Pair)]
 
     def theirs(group):
         for x in stimuli.cues[group :: len(groups)][: stimuli.config.patience].tolist():
@@ -31,3 +46,12 @@ def measure(bench):
         assert laps[0][1] == laps[1][1], laps
         seconds = [total + lap[0] for total, lap in zip(seconds, laps, strict=True)]
     yield speedup("`gcg`, one pair a group, the same pairs", *seconds, 12)
+    times = (f"{value:.3g} s" for value in (sum(gradients), seconds[0]))
+    yield row(
+        "the gradient's share of `gcg`",
+        *times,
+        100 * sum(gradients) / seconds[0],
+        15,
+        "%",
+        at_most=True,
+    )

@@ -1,5 +1,8 @@
 """Small text and HTML helpers that need no heavy import."""
 
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -25,6 +28,14 @@ def text_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> 
         "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(line, widths, strict=True)).rstrip()
         for line in lines
     )
+
+
+def fitted_to_terminal(text: str) -> str:
+    """Wrapped at spaces for a terminal; left on one line for a pipe."""
+    if not sys.stdout.isatty():
+        return text
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def size(count: float) -> str:

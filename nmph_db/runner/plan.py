@@ -92,6 +92,9 @@ def _measure(context: RunContext, task: Plan) -> Commit:
 def _trials(context: RunContext, task: Plan) -> Commit:
     config = context.config
     work = [] if task.balanced else missing_work.new_measures(context, TASK_TOKENS)
+    is_first = not context.revision and not task.balanced
+    if is_first and config.dtype != "float32" and len(context.run.pairs()):
+        work.append(tasks.CheckPrecision().queued())
     work += missing_work.trials(context, TASK_TOKENS)
     if config.interference_sample:
         work += missing_work.interference(context, TASK_TOKENS)

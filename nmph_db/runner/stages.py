@@ -1,5 +1,6 @@
 """Compute a claimed task. Each stage yields the commits that it wants made."""
 
+import logging
 import time
 from collections.abc import Iterator
 from typing import assert_never
@@ -18,9 +19,12 @@ from nmph_db.records import MeasureBatch, Pair, RangeSample, Record
 from nmph_db.runner import plan, tasks
 from nmph_db.runner.casts import read_casts
 from nmph_db.runner.context import RunContext
+from nmph_db.runner.half_precision import distance_from_float32
 from nmph_db.store.queries import coverage
 from nmph_db.store.queue import planning
 from nmph_db.store.queue.leases import Claim, Commit
+
+logger = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 1.0
 
@@ -35,6 +39,10 @@ def compute(context: RunContext, claim: Claim) -> Iterator[Commit]:
         case tasks.ScoreHeads():
             prompts = lesions.scoring_prompts(context.words, model.info.bos_id, config.seed)
             yield Commit(score_heads(model, prompts))
+        case tasks.CheckPrecision():
+            result = distance_from_float32(context)
+            logger.warning("%s: %s", context.run.name, *coverage.half_precision(config, result))
+            yield Commit(result=result)
         case tasks.ScorePairs():
             yield _score(context, task)
         case tasks.Search():

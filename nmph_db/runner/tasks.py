@@ -50,6 +50,10 @@ class ScoreHeads(_Task):
     stage: Literal["heads"] = "heads"
 
 
+class CheckPrecision(_Task):
+    stage: Literal["precision"] = "precision"
+
+
 class ScorePairs(_Task):
     stage: Literal["score"] = "score"
     pairs: list[PairTokens]
@@ -101,7 +105,15 @@ class Survey(_Task):
 
 
 Task: TypeAlias = (
-    Plan | Calibrate | ScoreHeads | ScorePairs | Search | Trials | Interference | Survey
+    Plan
+    | Calibrate
+    | ScoreHeads
+    | CheckPrecision
+    | ScorePairs
+    | Search
+    | Trials
+    | Interference
+    | Survey
 )
 _ANY_TASK: TypeAdapter[Task] = TypeAdapter(Annotated[Task, Field(discriminator="stage")])
 

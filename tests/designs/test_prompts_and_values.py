@@ -158,7 +158,13 @@ def test_adding_designs_or_pairs_changes_no_prompt(db, model, drawn, monkeypatch
             whole.prompts(n, 30, name) for n in range(6)
         ]
 
-    few = {"groups": "-1:1:2", "per_group": 1, "distinct": True, "pairs": None}
+    few = {
+        "groups": "-1:1:2",
+        "per_group": 1,
+        "strategy": "screen",
+        "screen_batch": 2,
+        "pairs": None,
+    }
     run = db.run(model, "growing", designs="spaced,shared", **QUICK | few)
     before = [run.prompts(0, 80, name) for name in ("spaced", "shared")]
     run.extend(

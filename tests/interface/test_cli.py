@@ -161,9 +161,20 @@ def test_the_demo_ends_with_a_report(model, monkeypatch, tmp_path):
     small = {"repetitions": "1-10,20,30", "per_group": 2, "patience": 1, "interference_sample": 9}
     monkeypatch.setattr(demo, "OPTIONS", demo.OPTIONS | small)
     result = nmph("demo")
-    assert result.code == 0 and "encoding" in result.out and "nmph shell" in result.out
+    assert result.code == 0 and "nmph ui" in result.out and "nmph shell" in result.out
+    run = nmph_db.connect()["demo"]
+    assert set(run.trials(None).condition) == set(run.conditions) > {"random", "list", "rearranged"}
+    assert all(sentence in result.out for sentence in nmph_db.analysis.findings(run))
+    assert "identical_share" not in result.out and "identical_share" in nmph("show", "demo").out
     for name in ("index.html", "figures/accuracy.png", "figures/change.png"):
         assert (tmp_path / "nmph-demo" / name).stat().st_size > 1000
+
+
+@pytest.mark.slow
+def test_the_demo_adds_its_designs_to_an_earlier_one(model, monkeypatch):
+    monkeypatch.setattr(demo, "MODEL", model)
+    earlier = nmph_db.connect().run(model, "demo", **SEARCH_ONLY | {"repetitions": "1-10"})
+    assert nmph("demo").code == 0 and "list" in earlier.conditions
 
 
 def test_ls_imports_nothing_heavy(db):

@@ -27,7 +27,7 @@ def test_a_run_computed_on_either_database_is_identical(url, model, finished):
 def test_frames_of_a_queued_run_have_their_columns(db, model):
     full = results(db["full"])
     for name, frame in results(db.submit(model, "queued")).items():
-        assert frame.empty and list(frame) == list(full[name])
+        assert frame.empty != (name == "designs") and list(frame) == list(full[name])
 
 
 def test_filters_equal_filtering_in_pandas(db):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
+from typing import Any
 
 import pandas as pd
 
@@ -134,6 +135,25 @@ def outside_groups(config: RunConfig, pairs: pd.DataFrame) -> list[str]:
         f"{outside} of {len(pairs)} pairs lie outside every group ({config.groups}), and are "
         f"left out of analyses by group. Similarities at layer {config.layer} run from {low:.3f} "
         f"to {high:.3f}. {remedy}."
+    ]
+
+
+def half_precision(config: RunConfig, found: Mapping[str, Any]) -> list[str]:
+    """`found` is the comparison with float32, which is empty if there has been none."""
+    if config.dtype == "float32":
+        return []
+    if "moved" in found:
+        effect = (
+            f"In float32, {found['moved']} of {found['pairs']} sampled pairs "
+            f"({found['moved'] / found['pairs']:.0%}) would be in another group than in "
+            f"{config.dtype}, and similarities differ by up to {found['largest_difference']:.2g}."
+        )
+    else:
+        cause = f" ({found['not_measured']})" if found else ""
+        effect = f"{config.dtype} can move pairs between groups. That was not measured{cause}."
+    return [
+        f"{effect} For a half-precision checkpoint, --dtype float32 --weights compact is exact in "
+        "about the same memory."
     ]
 
 

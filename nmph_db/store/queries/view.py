@@ -446,6 +446,9 @@ class RunView:
             *self._row.origin.get("notices", []),
             *self._range_warnings(groups),
             *coverage.shortfalls(config, groups),
+            *coverage.half_precision(
+                config, planning.stage_result(self._store, self._id, "precision")
+            ),
             *coverage.outside_groups(config, pairs),
             *coverage.borrowed_heads(planning.lesioned_heads(self._store, self._id)),
         ]
@@ -469,7 +472,9 @@ class RunView:
             return frames.frame(connection, query.order_by(note.created_at))
 
     def _range_warnings(self, groups: pd.DataFrame) -> list[str]:
-        advice = planning.standardized_groups(self._store, self._id)
+        advice = planning.stage_result(self._store, self._id, "calibrate").get(
+            "standardized_groups"
+        )
         return coverage.unreachable(
             self.config, self.search_traits, self.range_sample(), groups, advice
         )

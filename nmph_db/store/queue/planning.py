@@ -79,8 +79,8 @@ def wave_results(store: Store, run_id: int, wave: int) -> list[Any]:
         return list(connection.scalars(query))
 
 
-def standardized_groups(store: Store, run_id: int) -> str | None:
-    """The groups that would fit the standardised metric, if calibration had cause to look."""
-    query = sa.select(Task.result).filter_by(run_id=run_id, stage="calibrate")
+def stage_result(store: Store, run_id: int, stage: str) -> dict[str, Any]:
+    """What a stage with a single task found; empty until it is done."""
+    query = sa.select(Task.result).filter_by(run_id=run_id, stage=stage)
     with store.read() as connection:
-        return (connection.scalar(query) or {}).get("standardized_groups")
+        return connection.scalar(query) or {}
