@@ -59,6 +59,8 @@ def significance_note(table: pd.DataFrame) -> str:
             f"Filled markers {_SIGNIFICANT[attrs['alternative']]} 0 "
             f"(Benjamini–Yekutieli q < {attrs['alpha']:g})."
         )
+        if (table["q"].isna() & table["mean"].notna()).any():
+            sentences.append("Means with too few pairs or no variation are untested, and open too.")
     return " ".join(sentences)
 
 

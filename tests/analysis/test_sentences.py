@@ -106,4 +106,6 @@ def test_figure_notes_follow_the_test(run, bare):
     assert "Only correct trials count" in note(run, correct_only=True)
     assert "x = y are left out" in note(run)
     assert "x = y" not in note(bare)
+    assert "untested" not in note(run)
+    assert "no variation are untested" in note(run, value="correct", baseline="novel")
     assert "association" not in analysis.plot_controls(run).get_supxlabel()
