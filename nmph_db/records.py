@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 Ints: TypeAlias = "NDArray[np.int64]"
 Floats: TypeAlias = "NDArray[np.floating[Any]]"
 
-CONDITIONS = ("paired", "novel", "unpaired")
 SPACE_MARK = "▁"
 
 

@@ -52,11 +52,3 @@ def format_grid(points: Iterable[int]) -> str:
         span = [point for _, point in members]
         parts += [f"{span[0]}-{span[-1]}"] if len(span) > 2 else map(str, span)
     return ",".join(parts)
-
-
-def fitting(
-    points: Iterable[int], max_positions: int | None, condition: str = "paired"
-) -> tuple[int, ...]:
-    from nmph_db.config import built_in_design
-
-    return built_in_design(condition).fitting(points, max_positions)
