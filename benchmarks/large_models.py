@@ -1,20 +1,28 @@
-"""The shapes of the paper's largest models, with random float32 weights, on a large GPU."""
+"""The shapes of the paper's models, with random bfloat16 weights that are kept compact.
 
+python -m benchmarks.large_models Llama-2-7B [--blocks 2] [--device cuda]
+
+That takes a few search steps and short trials in float32. On a GPU, `make bench` also times a full
+grid and a long prompt. The checkpoint, of up to 19 GB, is written to a temporary folder.
+"""
+
+import argparse
+import json
 import sys
-from dataclasses import replace
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
 
-import numpy as np
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from psutil import Process
+from safetensors.torch import save_file
+from transformers import AutoConfig
 
-from benchmarks import synthetic
-from benchmarks.harness import extra_memory, figure, race, timed
-from nmph_db.config.grid import DEFAULT_GRID
-from nmph_db.experiment.metrics import Metric
-from nmph_db.experiment.plain import PlainPasses
-from nmph_db.experiment.trials import run_trials
-from nmph_db.lm.loading import with_fast_paths
-from nmph_db.lm.model import release_memory
+import nmph_db
+from benchmarks.harness import extra_memory, figure, timed
+from nmph_db.lm import weights
+from nmph_db.lm.identity import outline
+from tests.tiny import make_tokenizer
 
 LLAMA_8B = {
     "intermediate_size": 14336,
@@ -28,13 +36,19 @@ GEMMA_9B = {
     "num_hidden_layers": 42,
     "num_attention_heads": 16,
     "num_key_value_heads": 8,
-    "attn_implementation": "eager",
 }
 # The architecture, what differs from Transformers' default for it, and the largest `r` to try.
 SHAPES = {
+    "Llama-2-7B": ("llama", {"max_position_embeddings": 4096}, 2_000),
     "Llama-3.1-8B": ("llama", LLAMA_8B, 20_000),
     "Mistral-7B": ("mistral", {}, 15_000),
     "Gemma-2-9B": ("gemma2", GEMMA_9B, 4_000),
+}
+PAIRS = [(300 + n, 400 + n) for n in range(20)]
+SEARCH = {"groups": "0.3:0.35:0.05", "per_group": 1, "max_steps": 3, "patience": 1}
+SHORT_WORK = {
+    "a few `gcg` steps": SEARCH | {"candidates": 32, "repetitions": 1},
+    "two pairs up to `r` = 10": {"pairs": PAIRS[:2], "repetitions": "1,2,5,10"},
 }
 
 
@@ -42,28 +56,67 @@ def measure(bench):
     if not bench.device.startswith("cuda"):
         print("large_models is left out, as it needs --device cuda.", file=sys.stderr)
         return
-    for name, shape in SHAPES.items():
-        yield from one_shape(bench.device, name, *shape)
-        release_memory()
+    for name, (_, _, largest) in SHAPES.items():
+        long_work = {
+            f"{len(PAIRS)} pairs, default grid": {"pairs": PAIRS},
+            f"one pair at `r` = {largest:,}": {"pairs": PAIRS[:1], "repetitions": [1, largest]},
+        }
+        yield from one_shape(name, bench.device, SHORT_WORK | long_work)
 
 
-def one_shape(device, name, architecture, options, repetition):
-    config = AutoConfig.for_model(architecture, **options)
-    torch.manual_seed(0)
-    with torch.device(device):
-        network = AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
-    expected, _ = PlainPasses(network, synthetic.MODEL.bos_id, []).trial(300, 301, repetition)
+def one_shape(name, device, work, blocks=None):
+    """A row for each run. Its time may include loading, and its memory includes `verify`."""
+    architecture, options, _ = SHAPES[name]
+    depth = {"num_hidden_layers": blocks} if blocks else {}
+    config = AutoConfig.for_model(architecture, **options | depth)
+    no_room = patch.object(weights, "free_memory", return_value=0)  # so that `auto` is compact
+    with tempfile.TemporaryDirectory() as folder, no_room:
+        model = write_checkpoint(config, Path(folder, name))
+        with nmph_db.connect(Path(folder, "store.db")) as db:
+            for index, (label, options) in enumerate(work.items()):
+                options = options | {"device": device, "progress": False, "interference_sample": 0}
+                yield one_run(db, model, f"run {index}", options, f"{name}'s shape: {label}")
+        nmph_db.free_model()
 
-    shape = {"layers": config.num_hidden_layers, "vocab_size": config.vocab_size}
-    model = with_fast_paths(network, replace(synthetic.MODEL, name=name, **shape))
-    pairs = [[n, 300 + n, 301 + n] for n in range(synthetic.PAIRS_PER_TASK)]
-    ((seconds, _),) = race(lambda: run_trials(model, Metric(), pairs, DEFAULT_GRID))
-    yield figure(f"{name}'s shape: a task of {len(pairs)} pairs' trials", f"{seconds:.3g} s")
 
-    with extra_memory(device) as peak:
-        seconds, (batch,) = timed(lambda: run_trials(model, Metric(), pairs[:1], [1, repetition]))
-    error = np.abs(batch.similarity[0, -1] - expected).max()
-    assert error < 1e-4, error
-    memory = f"{peak[0] / 1000:.1f} GB above the weights"
-    work = f"{name}'s shape: one pair at `r` = {repetition:,}"
-    yield figure(work, f"{seconds:.3g} s", result=f"{memory}; error {error:.0e}")
+def one_run(db, model, name, options, label):
+    device = options["device"]
+    on_gpu = device.startswith("cuda")
+    with extra_memory(device) as extra:
+        before = torch.cuda.memory_allocated(device) if on_gpu else Process().memory_info().rss
+        seconds, run = timed(lambda: db.run(model, name, **options))
+        if len(run.pairs()):
+            assert run.verify(samples=1, device=device).passed
+    peak = before / 1e9 + extra[0] / 1e3
+    done = f"{len(run.trajectory())} steps, {len(run.trials())} trials"
+    return figure(label, f"{seconds:.3g} s", result=f"{done}; peak {peak:.1f} GB")
+
+
+def write_checkpoint(config, folder):
+    """A file for each weight, so that the whole is never in memory."""
+    config.save_pretrained(folder)
+    make_tokenizer().save_pretrained(folder)
+    generator, files = torch.Generator().manual_seed(0), {}
+    for name, placeholder in outline(config).named_parameters():
+        values = torch.ones(placeholder.shape, dtype=torch.bfloat16)
+        if values.ndim > 1:
+            values.normal_(std=0.02, generator=generator)
+        files[name] = f"{name}.safetensors"
+        save_file({name: values}, folder / files[name], metadata={"format": "pt"})
+    index = {"metadata": {}, "weight_map": files}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    return str(folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("shape", choices=SHAPES)
+    parser.add_argument("--blocks", type=int, help="fewer than the model has, for a trial")
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    for row in one_shape(arguments.shape, arguments.device, SHORT_WORK, arguments.blocks):
+        print(" | ".join(filter(None, row)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

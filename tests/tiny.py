@@ -7,6 +7,18 @@ REAL_WORDS = "cat dog river window garden doctor width problem moon earth shirt 
 AWKWARD = ["NA", "null", "None", "nan", "True", "=sum", "Width", "42", "ab1", "Ġbird", "The"]
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 4}
 ATTENTION = {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512}
+GEMMA_4 = (
+    SHAPE
+    | ATTENTION
+    | {
+        "head_dim": 8,
+        "global_head_dim": 8,
+        "sliding_window": 8,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "num_kv_shared_layers": 2,
+        "hidden_size_per_layer_input": 8,
+    }
+)
 ARCHITECTURES = {
     "llama": SHAPE | ATTENTION,
     "mistral": SHAPE | ATTENTION | {"sliding_window": 8},
@@ -23,16 +35,8 @@ ARCHITECTURES = {
     "gpt_neox": SHAPE | {"num_attention_heads": 4, "max_position_embeddings": 512},
     "bloom": {"hidden_size": 32, "n_layer": 4, "n_head": 4},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 4, "state_size": 4},
-    "gemma4_text": SHAPE
-    | ATTENTION
-    | {
-        "head_dim": 8,
-        "global_head_dim": 8,
-        "sliding_window": 8,
-        "layer_types": ["sliding_attention", "full_attention"] * 2,
-        "num_kv_shared_layers": 2,
-        "hidden_size_per_layer_input": 8,
-    },
+    "gemma4": {"text_config": GEMMA_4},
+    "gemma4_text": GEMMA_4,
     "mistral3": {
         "text_config": SHAPE | ATTENTION | {"model_type": "mistral", "head_dim": 8},
         "vision_config": {"model_type": "pixtral", "num_attention_heads": 2}
@@ -49,6 +53,7 @@ ARCHITECTURES = {
         "num_attention_heads": 4,
         "max_position_embeddings": 512,
     },
+    "lfm2": SHAPE | ATTENTION | {"layer_types": ["conv", "full_attention"] * 2},
     "mpt": {"d_model": 32, "n_heads": 4, "n_layers": 4, "max_seq_len": 64},
     "gemma3n_text": SHAPE
     | ATTENTION
@@ -99,7 +104,7 @@ def make_model(folder, architecture="llama", seed=0, stored="float32", **overrid
     tokenizer = make_tokenizer()
     ids = {"vocab_size": len(tokenizer) + 5, "bos_token_id": 0, "eos_token_id": 1}
     options = dict(ARCHITECTURES[architecture])
-    if "hidden_size_per_layer_input" in options:
+    if architecture.startswith(("gemma3n", "gemma4")):
         ids["vocab_size_per_layer_input"] = ids["vocab_size"]
     if "text_config" in options:
         options["text_config"] = options["text_config"] | ids | overrides

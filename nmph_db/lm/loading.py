@@ -139,6 +139,9 @@ def _use_branch_attention(model: LanguageModel, undo: ExitStack) -> None:
     config = model.network.config
     if getattr(config.get_text_config(), "attn_temperature_tuning", False):
         raise NotImplementedError("it scales attention by a token's index in the pass")
+    kinds = set(getattr(config.get_text_config(), "layer_types", None) or ())
+    if others := kinds - {"full_attention", "sliding_attention", "chunked_attention"}:
+        raise NotImplementedError(f"it has layers of the kind {min(others)}")
     _set(config, "_attn_implementation", attention.NAME, undo)
     _set(model, "shares_trunks", True, undo)
 

@@ -30,7 +30,10 @@ WORKING_BYTES = 2 * 10**9
 
 @dataclass(frozen=True)
 class Footprint:
-    """A model's weights in a float32 run. A half-precision run takes half of `full_bytes`."""
+    """A model's weights in a float32 run. A half-precision run takes half of `full_bytes`.
+
+    While full weights are widened on a CPU, the checkpoint's pages are in memory beside them.
+    """
 
     stored_dtype: str
     full_bytes: int

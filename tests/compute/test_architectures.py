@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 OPT = pytest.param("opt", marks=pytest.mark.xfail(reason="`layer_scales` stacks all layers"))
 
 
-@pytest.mark.parametrize("name", ["gemma4_text", "mistral3", "mixtral", OPT, "mpt"])
+@pytest.mark.parametrize("name", ["gemma4", "mistral3", "mixtral", OPT, "mpt"])
 @pytest.mark.parametrize("options", [{}, {"metric": "standardized", "layer": 3}], ids=str)
 def test_every_stage_agrees_with_plain_passes(tiny_models, tmp_path, name, options):
     options = EVERYTHING | {"per_group": 1, "max_steps": 3, "patience": 3} | options
@@ -35,20 +35,27 @@ def test_every_stage_agrees_with_plain_passes(tiny_models, tmp_path, name, optio
     assert run.verify(samples=4).passed
 
 
-@pytest.mark.parametrize("name", ["gemma4_text", "mistral3", "opt"])
+@pytest.mark.parametrize("name", ["gemma4", "gemma4_text", "mistral3", "opt"])
 def test_they_get_the_fast_paths(tiny_models, name):
     fast_paths = load_fast(tiny_models(name)).fast_paths
     assert fast_paths[:2] == ["reading layers by hooks", "sharing prefixes"]
 
 
+def test_a_convolution_too_weak_for_the_probe_still_rules_out_shared_prefixes(tiny_models):
+    assert not load_fast(tiny_models("lfm2")).shares_trunks
+
+
 @pytest.mark.parametrize("layer", [0, 1, 4])
-def test_the_gradient_goes_through_gemma_4s_embeddings_per_layer(tiny_models, layer):
-    folder, prompt = tiny_models("gemma4_text"), [0, 300, 410]
+@pytest.mark.parametrize("name", ["gemma4", "gemma4_text"])
+def test_the_gradient_goes_through_gemma_4s_embeddings_per_layer(tiny_models, name, layer):
+    folder, prompt = tiny_models(name), [0, 300, 410]
 
     def similarity(states):
         return torch.cosine_similarity(states[1], states[2], dim=0)
 
-    decoder = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").model
+    decoder = AutoModelForCausalLM.from_pretrained(
+        folder, attn_implementation="eager"
+    ).get_decoder()
     everything = torch.arange(decoder.config.vocab_size)
     one_hot = torch.eye(len(everything))[prompt].requires_grad_()
     output = decoder(

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig
 
+import nmph_db
 from nmph_db import InputError, ModelError
 from nmph_db.lm import compact, kernels, memory, weights
 from nmph_db.lm.identity import identify, model_class
@@ -18,10 +19,11 @@ from nmph_db.lm.loading import load, load_network, load_reference
 from nmph_db.lm.source import locate
 from nmph_db.lm.weights import footprint
 from tests import tiny
+from tests.helpers import EVERYTHING, assert_same_results
 
 CPU = torch.device("cpu")
 NAMES = ["llama", "mistral", "gemma2", "gpt2", "gpt_neox", "bloom", "mamba"]
-NAMES += ["gemma4_text", "mistral3", "mixtral", "opt", "mpt"]
+NAMES += ["gemma4", "mistral3", "mixtral", "opt", "mpt"]
 PROMPT = [0, *[300, 410] * 6]
 PLACES = ["cpu", *(["onednn"] if torch.backends.mkldnn.is_available() else [])]
 PLACES += [pytest.param("cuda", marks=pytest.mark.gpu)] if torch.cuda.is_available() else []
@@ -109,6 +111,20 @@ def test_fast_passes_and_gradients(half, name, place):
         )
 
     assert_close(read(small), read(full))
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma2"])
+def test_a_whole_run_is_the_same_and_verifies(half, name, tmp_path, monkeypatch, caplog):
+    db, runs = nmph_db.connect(tmp_path / "store.db"), {}
+    options = EVERYTHING | {"per_group": 1, "progress": False}
+    caplog.set_level("INFO", "nmph_db")
+    for held, free in (("full", 10**12), ("compact", 0)):
+        nmph_db.free_model()
+        monkeypatch.setattr(weights, "free_memory", lambda device, free=free: free)
+        runs[held] = db.run(half(name).name, held, **options)
+        assert ("has compact weights" in caplog.text) == (held == "compact")
+    assert runs["compact"].verify(samples=3).passed
+    assert_same_results(runs["compact"], runs["full"])
 
 
 @pytest.mark.parametrize("place", PLACES)
