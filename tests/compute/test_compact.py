@@ -116,7 +116,7 @@ def test_fast_passes_and_gradients(half, name, place):
 @pytest.mark.parametrize("name", ["llama", "gemma2"])
 def test_a_whole_run_is_the_same_and_verifies(half, name, tmp_path, monkeypatch, caplog):
     db, runs = nmph_db.connect(tmp_path / "store.db"), {}
-    options = EVERYTHING | {"per_group": 1, "progress": False}
+    options = EVERYTHING | {"per_group": 1, "lesion": "induction:2", "progress": False}
     caplog.set_level("INFO", "nmph_db")
     for held, free in (("full", 10**12), ("compact", 0)):
         nmph_db.free_model()
