@@ -44,7 +44,7 @@ class PlainPasses:
     ) -> tuple[Position, Position]:
         """The last two tokens.
 
-        Each `jitter` other than 0 changes the embeddings' last bit in its own way. All later
+        Each `jitter` other than 0 changes the embeddings' last bits in its own way. All later
         rounding then falls differently, which shows how large the model's rounding noise is.
         """
         network = self._network
@@ -109,7 +109,9 @@ class PlainPasses:
 
 
 def _jittered(seed: int, module: object, arguments: object, embedded: torch.Tensor) -> torch.Tensor:
-    steps = np.random.default_rng(seed).integers(-1, 2, tuple(embedded.shape))
+    # With less, float32's large intermediate sums often round just as they did.
+    most = 16 if embedded.dtype == torch.float32 else 1
+    steps = np.random.default_rng(seed).integers(-most, most + 1, tuple(embedded.shape))
     return embedded * (1 + torch.finfo(embedded.dtype).eps * embedded.new_tensor(steps))
 
 

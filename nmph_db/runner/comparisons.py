@@ -32,7 +32,7 @@ CEILINGS = {
     "float16": Bounds(0.05, 2.0),
     "bfloat16": Bounds(0.25, 8.0),
 }
-NOISE_PASSES = 4
+NOISE_PASSES = 12
 NOISE_FACTOR = 6
 
 
@@ -63,8 +63,13 @@ class _Trial:
         floor, ceiling = getattr(FLOOR, kind), getattr(self._ceiling, kind)
         if not floor < np.max(errors) <= ceiling:
             return float(ceiling if np.max(errors) > ceiling else floor)
-        shifts = [self.errors(name, self._with_jitter(n + 1)[name]) for n in range(NOISE_PASSES)]
-        return float(np.clip(NOISE_FACTOR * np.max(shifts), floor, ceiling))
+        allowed = floor
+        for jitter in range(1, NOISE_PASSES + 1):
+            shift = np.max(self.errors(name, self._with_jitter(jitter)[name]))
+            allowed = max(allowed, NOISE_FACTOR * shift)
+            if allowed >= np.max(errors):
+                break
+        return float(min(allowed, ceiling))
 
 
 class Checker:

@@ -23,10 +23,7 @@ from tests.helpers import EVERYTHING
 CPU = torch.device("cpu")
 
 
-OPT = pytest.param("opt", marks=pytest.mark.xfail(reason="`layer_scales` stacks all layers"))
-
-
-@pytest.mark.parametrize("name", ["gemma4", "mistral3", "mixtral", OPT, "mpt"])
+@pytest.mark.parametrize("name", ["gemma4", "mistral3", "mixtral", "opt", "mpt"])
 @pytest.mark.parametrize("options", [{}, {"metric": "standardized", "layer": 3}], ids=str)
 def test_every_stage_agrees_with_plain_passes(tiny_models, tmp_path, name, options):
     options = EVERYTHING | {"per_group": 1, "max_steps": 3, "patience": 3} | options

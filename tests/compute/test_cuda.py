@@ -11,10 +11,9 @@ from nmph_db.experiment.calibration import layer_scales
 from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.scoring import Scorer
-from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.model import release_memory
 from tests import tiny
-from tests.compute.plain import load_fast
+from tests.compute.plain import load_fast, trials_of
 from tests.helpers import EVERYTHING, assert_same_results
 
 pytestmark = [
@@ -24,10 +23,8 @@ pytestmark = [
 
 SAMPLE = np.arange(400, 450)
 WORK = {
-    "trials": lambda model, pairs: run_trials(model, Metric(), pairs[:, :3].tolist(), [1, 5, 40]),
-    "controls": lambda model, pairs: run_trials(
-        model, Metric(), pairs.tolist(), [1, 5, 40], "unpaired"
-    ),
+    "trials": lambda model, pairs: trials_of(model, pairs[:, :3].tolist(), [1, 5, 40]),
+    "controls": lambda model, pairs: trials_of(model, pairs.tolist(), [1, 5, 40], "unpaired"),
     "interference": lambda model, pairs: measure_interference(
         model, Metric(), pairs[:, :3].tolist(), 1, SAMPLE
     ),
@@ -94,12 +91,12 @@ def test_a_run_in_half_precision_verifies(tiny_models, tmp_path, name, dtype):
 def test_batches_shrink_when_the_device_is_full(tmp_path, caplog):
     fast = load_fast(tiny.make_model(tmp_path, intermediate_size=8192), "cuda")
     pairs, grid = some_pairs(40)[:, :3].tolist(), [1, 100]
-    (expected,) = run_trials(fast, Metric(), pairs, grid)
+    (expected,) = trials_of(fast, pairs, grid)
     release_memory()
     allowed = torch.cuda.memory_reserved() + 150e6  # the whole batch needs over 500 MB
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
-        (found,) = run_trials(fast, Metric(), pairs, grid)
+        (found,) = trials_of(fast, pairs, grid)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "Out of memory; going on" in caplog.text

@@ -88,7 +88,6 @@ def test_trials_also_beyond_a_sliding_window(both, condition):
 @pytest.mark.parametrize("name", ["mistral", "gemma2", "llama"])
 def test_attention_in_many_blocks(tiny_models, monkeypatch, name):
     monkeypatch.setattr(attention, "_SCORES_PER_HEAD", 64)
-    monkeypatch.setattr(kernels, "ATTENTION_BLOCK", 16)
     folder = tiny_models(name)
     assert_trials_match(load_fast(folder), Plain(folder), [1, 2, 9, 30], "unpaired")
 
