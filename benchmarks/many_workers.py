@@ -44,7 +44,7 @@ class WaitingWorker(Worker):
             batch = InterferenceBatch(ids, 1, np.full((4, VALUES.shape[-1]), 0.5))
         else:
             batch = synthetic.trial_batch(first, VALUES)
-        self.queue.commit(claim, Commit([batch]))
+        return Commit([batch])
 
 
 def work(url, ready):

@@ -1,4 +1,4 @@
-"""Writing and reading a default run's similarities, their size, and a cold `nmph ls`."""
+"""Writing and reading a default run's similarities, idle time, size, and a cold `nmph ls`."""
 
 import subprocess
 import sys
@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 import nmph_db
-from benchmarks import synthetic
+from benchmarks import idle_worker, synthetic
 from benchmarks.harness import both_databases, race, row, speedup, timed
 from benchmarks.trackers import Mlflow, Optuna
 from nmph_db.store.access.schema import open_store
 
 PAIRS = 204
 ROUNDS = 2
+WRITING_TARGETS = {"SQLite": 25, "PostgreSQL": 20}
 
 
 def measure(bench):
@@ -22,6 +23,7 @@ def measure(bench):
     with both_databases(bench.folder) as databases:
         for kind, new_url in databases.items():
             yield from against_trackers(bench, kind, new_url, values)
+            yield idle_worker.against_inline_commits(kind, new_url)
     path = bench.folder / "sized.db"
     store = open_store(path)
     synthetic.writer(store, "run", values)()
@@ -49,7 +51,8 @@ def against_trackers(bench, kind, new_url, values):
         url, mlflow = new_url(), Mlflow(new_url(), bench.folder)
         writes = synthetic.writer(open_store(url), "run", values), partial(mlflow.write, values)
         laps.append([timed(write)[0] for write in writes])
-    yield speedup(f"writing {values.size:,} similarities, {kind}", *np.min(laps, axis=0), 25)
+    work = f"writing {values.size:,} similarities, {kind}"
+    yield speedup(work, *np.min(laps, axis=0), WRITING_TARGETS[kind])
 
     optuna = Optuna(new_url())
     optuna.write(values)

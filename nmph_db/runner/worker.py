@@ -7,8 +7,8 @@ import math
 import re
 import time
 import traceback
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from nmph_db.config.limits import LEASE_SECONDS
@@ -23,6 +23,7 @@ from nmph_db.errors import (
     StoreUnavailableError,
 )
 from nmph_db.runner import models
+from nmph_db.runner.committer import BackgroundCommit
 from nmph_db.runner.context import RunContext
 from nmph_db.runner.heartbeat import beating
 from nmph_db.runner.progress import Progress
@@ -30,7 +31,7 @@ from nmph_db.runner.signals import Interrupts
 from nmph_db.store.access.connection import Store
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView
-from nmph_db.store.queue.leases import Claim, Front, LeaseLostError, Queue
+from nmph_db.store.queue.leases import Claim, Commit, Front, LeaseLostError, Queue
 from nmph_db.store.queue.models import WAVES_PER_REVISION
 from nmph_db.version import METHOD_VERSION
 
@@ -91,6 +92,7 @@ class Worker:
         self._model_id: int | None = None
         self._left_to_others: dict[int, float] = {}
         self._interrupts = Interrupts()
+        self._in_flight: BackgroundCommit | None = None
         self.queue = Queue(store, self.device_label(), assignment.lease_seconds, assignment.run_id)
 
     def device_label(self) -> str:
@@ -113,6 +115,7 @@ class Worker:
                     except StoreUnavailableError as error:
                         self._wait_for_store(error)
         finally:
+            self._wind_up_commit()
             with suppress(StoreError):  # the lease then expires, or is found to be a dead one's
                 self.queue.hand_back(sign_off=True)
                 self.store.settle()
@@ -171,11 +174,11 @@ class Worker:
             self._left_to_others[front.run_id] = time.monotonic() + RETRY_MODEL_AFTER_SECONDS
             return False
         self._model_id = front.model_id
-        worked = False
         self._announce(front.run_id)
-        while claim := self.queue.claim(front.run_id, front.wave):
-            worked = True
-            self._attempt(context, claim)
+        claim = self.queue.claim(front.run_id, front.wave)
+        worked = claim is not None
+        while claim:
+            claim = self._attempt(context, claim)
             self._interrupts.check()
         return worked
 
@@ -197,20 +200,54 @@ class Worker:
         self.context = RunContext(self.store, front.run_id, revision)
         return self.context
 
-    def perform(self, context: RunContext, claim: Claim) -> None:
+    def perform(self, context: RunContext, claim: Claim) -> Commit:
+        """Compute a task. Its checkpoints are committed, and its last commit is returned."""
         from nmph_db.runner.stages import compute
 
         info, dtype = context.run.model, context.config.dtype
         with models.using_model(info, dtype, self.assignment.device) as context.model:
             for commit in compute(context, claim):
+                if commit.done:
+                    return commit
+                self._await_commit(context)
                 self.queue.commit(claim, commit)
                 self._interrupts.check()
                 self.progress.update(context)
+        raise RuntimeError(f"The {claim.stage} task ended without its last commit.")
 
-    def _attempt(self, context: RunContext, claim: Claim) -> None:
-        try:
+    def _attempt(self, context: RunContext, claim: Claim) -> Claim | None:
+        """Compute a task and claim the next of its wave, during which this one is committed."""
+        last = None
+        with self._surviving(context, claim):
             self.progress.begin(context, claim.stage)
-            self.perform(context, claim)
+            last = self.perform(context, claim)
+        self._await_commit(context)
+        # Before the commit starts, since a claim would have to wait for it on SQLite.
+        following = self.queue.claim(claim.run_id, claim.wave, besides=claim if last else None)
+        if last and following:
+            self._in_flight = BackgroundCommit(self.queue, claim, last)
+        elif last:
+            with self._surviving(context, claim):
+                self.queue.commit(claim, last)
+                self.progress.update(context)
+        return following
+
+    def _await_commit(self, context: RunContext) -> None:
+        if self._in_flight:
+            with self._surviving(context, self._in_flight.claim):
+                self._in_flight.wait()
+            self._in_flight = None
+
+    def _wind_up_commit(self) -> None:
+        if self._in_flight:
+            self._in_flight.wind_up()
+            self._in_flight = None
+
+    @contextmanager
+    def _surviving(self, context: RunContext, claim: Claim) -> Iterator[None]:
+        """Lay an error at the task's door, unless it is the store's or the device's."""
+        try:
+            yield
         except (LeaseLostError, RunNotFoundError):
             logger.warning(
                 "A %s task of %s was taken over or cancelled, so its result was dropped.",
@@ -236,6 +273,7 @@ class Worker:
     def _wait_for_store(self, error: StoreUnavailableError) -> None:
         """A commit may or may not have landed, so give up the task and go by what is stored."""
         logger.warning("%s Waiting for the database.", error)
+        self._wind_up_commit()
         pause = 0.1
         while True:
             self._interrupts.check()

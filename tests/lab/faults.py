@@ -151,6 +151,24 @@ class Failing:
 
 
 @dataclass
+class SayComputed:
+    """Say `computed` after each task of `stage`, before its last commit."""
+
+    stage: str
+
+    def __call__(self):
+        plain = Worker.perform
+
+        def perform(own, context, claim):
+            last = plain(own, context, claim)
+            if claim.stage == self.stage:
+                say("computed")
+            return last
+
+        Worker.perform = perform
+
+
+@dataclass
 class DieInCopy:
     """SIGKILL once a copy has written `table`."""
 

@@ -88,7 +88,7 @@ def test_jobs_are_requeued_mid_run(slurm, inner_postgres, model, tmp_path):
     wait_until_both_are_at_the_gate()
     slurm.call("scontrol", "requeue", first)
     wait_for_hand_back(first, 1)
-    assert count(db, "tasks where state = 'running'") == 1
+    assert count(db, "(select distinct worker_id from tasks where state = 'running') held") == 1
     assert slurm.jobs()[second] == "RUNNING"
 
     wait_until_both_are_at_the_gate()

@@ -123,7 +123,7 @@ def test_resume_leaves_a_live_process_its_task(db, url, model, start, tmp_path, 
     first.wait_to_say("paused")
     second = start(*next(command))
     rest = "tasks where state <> 'done' and stage <> 'plan'"
-    second.wait_until(lambda: count(db, rest) == 1, "only the held task is left")
+    second.wait_until(lambda: count(db, rest) == 2, "only the two held tasks are left")
     (tmp_path / "go").touch()
     assert "taken over" not in first.succeed().err
     second.succeed()

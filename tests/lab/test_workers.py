@@ -93,7 +93,8 @@ def test_workers_share_every_stage(postgres_url, model, start, tmp_path, assert_
     holds = [Pause(stage, until=tmp_path / stage) for stage in stages]
     crew = [start("worker", "--until-idle", "--db", postgres_url, faults=holds) for _ in range(2)]
     for stage in stages:
-        held = f"tasks where state = 'running' and stage = '{stage}'"
+        running = f"tasks where state = 'running' and stage = '{stage}'"
+        held = f"(select distinct worker_id from {running}) holders"
         crew[0].wait_until(lambda held=held: count(db, held) == 2, f"both work on {stage}")
         (tmp_path / stage).touch()
     for child in crew:

@@ -73,20 +73,32 @@ class Store:
 
     @contextmanager
     def write(
-        self, idle_seconds: float = IDLE_SECONDS, *, patience: float = math.inf
+        self,
+        idle_seconds: float = IDLE_SECONDS,
+        *,
+        patience: float = math.inf,
+        lasting: bool = True,
     ) -> Iterator[sa.Connection]:
         """One transaction. PostgreSQL ends it if this process stalls for `idle_seconds`.
 
-        `patience` is how many seconds to wait for SQLite's write lock.
+        `patience` is how many seconds to wait for a lock. Unless `lasting`, the commit does not
+        wait for the disk, so a power cut can undo it, as a whole.
         """
         self.require_writable()
         with self._connected(self._writer) as connection:
             if self.is_sqlite:
+                for setting in sqlite_file.LASTING if lasting else sqlite_file.FLEETING:
+                    self._when_unlocked(connection, f"PRAGMA {setting}", patience)
                 self._when_unlocked(connection, "BEGIN IMMEDIATE", patience)
             else:
+                settings = [f"idle_in_transaction_session_timeout = {round(idle_seconds * 1000)}"]
+                if patience < math.inf:
+                    settings.append(f"lock_timeout = {round(patience * 1000)}")
+                if not lasting:
+                    settings.append("synchronous_commit = off")
                 connection.exec_driver_sql(
                     f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_FORMATS};"
-                    f"SET LOCAL idle_in_transaction_session_timeout = {round(idle_seconds * 1000)}"
+                    + "".join(f"SET LOCAL {setting};" for setting in settings)
                 )
             yield connection
             connection.commit()

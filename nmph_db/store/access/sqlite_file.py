@@ -8,6 +8,9 @@ from pathlib import Path
 
 BUSY_SECONDS = 5.0
 OLDEST_SQLITE = (3, 34, 0)
+# A lasting commit goes on into the main file at once, so a plain copy after a kill has it too.
+LASTING = ("synchronous = FULL", "wal_autocheckpoint = 1")
+FLEETING = ("synchronous = NORMAL", "wal_autocheckpoint = 1000")
 
 FileState = tuple[tuple[int, int], ...]
 
@@ -69,10 +72,6 @@ def connect(path: Path, *, writable: bool, guest: bool = False) -> Connection:
     )
     connection.state_at_opening = state
     connection.execute("PRAGMA foreign_keys = ON")
-    if writable:
-        connection.execute("PRAGMA synchronous = FULL")
-        # Each commit goes on into the main file, so a plain copy made after a kill has it too.
-        connection.execute("PRAGMA wal_autocheckpoint = 1")
     return connection
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import socket
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from nmph_db import host
+from nmph_db.errors import StoreError
 from nmph_db.records import Record
 from nmph_db.store.access.connection import Store, now
 from nmph_db.store.columns import table_of
@@ -26,7 +28,7 @@ from nmph_db.store.writing.results import write_records
 # Three errors in a row fail a task, and so do twelve holders that die without committing.
 MAX_STRIKES = 12
 STRIKES_PER_ERROR = 4
-# A worker that is told to stop does not wait for ever on a suspended holder of SQLite's lock.
+# A worker that is told to stop does not wait for ever on a commit or a lock.
 SIGN_OFF_SECONDS = 4.0
 # However short the lease, a busy machine needs this long between a transaction's statements.
 SHORTEST_IDLE_SECONDS = 5.0
@@ -91,7 +93,8 @@ class Queue:
         self._device = device
         self._lease = timedelta(seconds=lease_seconds)
         self._idle_seconds = max(lease_seconds, SHORTEST_IDLE_SECONDS)
-        self._claim: Claim | None = None
+        self._claims: list[Claim] = []
+        self._committing: Any = None  # the driver's connection
         self.worker_id = presence.register(store, device, self._lease, run_id)
 
     def fronts(self, run_ids: Collection[int] | None = None) -> list[Front]:
@@ -121,14 +124,19 @@ class Queue:
             )
             return [Front._make(row) for row in rows]
 
-    def claim(self, run_id: int, wave: int) -> Claim | None:
-        """Take a free task of a run's front wave, or one whose lease has expired."""
-        with self._store.write(self._idle_seconds) as connection:
+    def claim(self, run_id: int, wave: int, *, besides: Claim | None = None) -> Claim | None:
+        """Take a free task of a run's front wave, or one whose lease has expired.
+
+        `besides` is a task of that wave which this worker keeps, as it has yet to commit it.
+        """
+        kept = [besides] if besides else []
+        # A claim that is lost only leaves its holder unable to commit.
+        with self._store.write(self._idle_seconds, lasting=False) as connection:
             moment = now(connection)
             task = connection.execute(
                 sa.select(Task.number, Task.stage, Task.payload, Task.state, Task.strikes)
                 .where(Task.run_id == run_id, Task.wave == wave, UNFINISHED)
-                .where(_claimable(connection, moment))
+                .where(_claimable(connection, moment), *(Task.number != k.number for k in kept))
                 .where(sa.exists().where(Run.id == run_id, Run.cancelled_at.is_(None)))
                 .order_by(Task.number)
                 .limit(1)
@@ -151,13 +159,14 @@ class Queue:
                     lease_expires_at=moment + self._lease,
                 )
             )
-        self._claim = claim
+        # In the order in which everyone locks tasks.
+        self._claims = sorted([*kept, claim], key=lambda held: held.number)
         return claim
 
     def commit(self, claim: Claim, commit: Commit) -> None:
         """Write rows and mark the task, or raise `LeaseLostError` and write nothing."""
         seconds, claim.since = time.monotonic() - claim.since, time.monotonic()
-        with self._store.write(self._idle_seconds) as connection:
+        with self._store.write(self._idle_seconds) as connection, self._cancellable(connection):
             moment = now(connection)
             mark: dict[str, Any] = (
                 {"state": "done", "progress": Task.size, "result": commit.result, **_NO_LEASE}
@@ -190,6 +199,20 @@ class Queue:
                 )
             )
 
+    @contextmanager
+    def _cancellable(self, connection: sa.Connection) -> Iterator[None]:
+        self._committing = connection.connection.driver_connection
+        try:
+            yield
+        finally:
+            self._committing = None
+
+    def cancel_commit(self) -> None:
+        """End the statement on which another thread's commit is stuck, and so free its task."""
+        if (driver := self._committing) and not self._store.is_sqlite:
+            with suppress(StoreError), self._store.translating():
+                driver.cancel_safe(timeout=SIGN_OFF_SECONDS)
+
     def fail(self, claim: Claim, traceback: str) -> None:
         """Hand a task back after an error, or mark it failed if it keeps failing."""
         strikes = Task.strikes + STRIKES_PER_ERROR
@@ -204,11 +227,11 @@ class Queue:
             )
 
     def heartbeat(self) -> None:
-        """Renew this worker's presence and its lease."""
-        claim = self._claim
+        """Renew this worker's presence and its leases."""
+        claims = self._claims
         with self._store.write(self._idle_seconds) as connection:
             moment = now(connection)
-            if claim is not None:
+            for claim in claims:
                 connection.execute(_fenced(claim).values(lease_expires_at=moment + self._lease))
             connection.execute(
                 self._own_row().values(heartbeat_at=moment, expires_at=moment + self._lease)
@@ -232,7 +255,7 @@ class Queue:
 
     def hand_back(self, *, sign_off: bool = False) -> None:
         """Release whatever this worker holds, even a claim whose reply was lost."""
-        self._claim = None
+        self._claims = []
         if sign_off:
             presence.forget(self.worker_id)
         patience = SIGN_OFF_SECONDS if sign_off else math.inf

@@ -1,7 +1,7 @@
 """Insert many rows quickly, column by column."""
 
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,6 +10,7 @@ from nmph_db.store.access.connection import is_sqlite
 
 _NUMERIC = (sa.Integer, sa.Float, sa.Boolean)
 _ROWS_PER_STATEMENT = 50_000
+_SQLITE_ROWS_PER_STATEMENT = 250
 _SLOW_ROWS_PER_STATEMENT = 1_000
 
 
@@ -32,15 +33,17 @@ def insert_columns(
     constants = "".join(f"{int(value)}, " for value in shared.values())
     cursor = connection.connection.cursor()
     if is_sqlite(connection):
-        marks = ", ".join("?" * len(columns))
-        rows: Any = zip(*columns.values(), strict=True)
-        cursor.executemany(f"{insert} VALUES ({constants}{marks})", rows)
+        # Many rows a statement: Python gives up its lock at each, and is slow to get it back
+        # while another thread drives the model.
+        row = f"({constants}{', '.join('?' * len(columns))})"
+        for parts in _pieces(columns, _SQLITE_ROWS_PER_STATEMENT):
+            values = list(chain.from_iterable(zip(*parts, strict=True)))
+            cursor.execute(f"{insert} VALUES {', '.join([row] * len(parts[0]))}", values)
     else:
         # Not COPY: a client that freezes inside COPY holds its locks beyond every timeout.
         types = [table.c[name].type for name in columns]
         arrays = ", ".join(f"unnest(%s::{kind.compile(connection.dialect)}[])" for kind in types)
-        for start in range(0, count, _ROWS_PER_STATEMENT):
-            parts = [values[start : start + _ROWS_PER_STATEMENT] for values in columns.values()]
+        for parts in _pieces(columns, _ROWS_PER_STATEMENT):
             cursor.execute(f"{insert} SELECT {constants}{arrays}", list(map(_array, types, parts)))
     cursor.close()
 
@@ -53,6 +56,11 @@ def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[dict[str,
             connection.execute(table.insert(), part)
         else:  # one statement; a pipeline of them escapes the idle timeout as COPY does
             connection.execute(table.insert().values(part))
+
+
+def _pieces(columns: Mapping[str, Sequence[Any]], rows: int) -> Iterator[list[Sequence[Any]]]:
+    for start in range(0, len(next(iter(columns.values()))), rows):
+        yield [values[start : start + rows] for values in columns.values()]
 
 
 def _array(kind: object, values: Sequence[Any]) -> object:
