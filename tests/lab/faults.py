@@ -169,6 +169,24 @@ class SayComputed:
 
 
 @dataclass
+class HoldTasks:
+    """Compute no task of `stage` until the file `until` exists."""
+
+    stage: str
+    until: Path
+
+    def __call__(self):
+        plain = Worker.perform
+
+        def perform(own, context, claim):
+            while claim.stage == self.stage and not self.until.exists():
+                time.sleep(0.02)
+            return plain(own, context, claim)
+
+        Worker.perform = perform
+
+
+@dataclass
 class DieInCopy:
     """SIGKILL once a copy has written `table`."""
 

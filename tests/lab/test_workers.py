@@ -19,6 +19,7 @@ from tests.lab.faults import (
     EnterMounts,
     FileSizeLimit,
     FreezeBetweenWrites,
+    HoldTasks,
     Pause,
     Signal,
     SignalSoon,
@@ -90,11 +91,10 @@ def test_workers_share_every_stage(postgres_url, model, start, tmp_path, assert_
     submit(model, postgres_url, f"--strategy={strategy}")
     db = nmph_db.connect(postgres_url)
     stages = ["search" if strategy == "gcg" else "screen", "trials", "survey"]
-    holds = [Pause(stage, until=tmp_path / stage) for stage in stages]
+    holds = [HoldTasks(stage, tmp_path / stage) for stage in stages]
     crew = [start("worker", "--until-idle", "--db", postgres_url, faults=holds) for _ in range(2)]
     for stage in stages:
-        running = f"tasks where state = 'running' and stage = '{stage}'"
-        held = f"(select distinct worker_id from {running}) holders"
+        held = f"tasks where state = 'running' and stage = '{stage}'"
         crew[0].wait_until(lambda held=held: count(db, held) == 2, f"both work on {stage}")
         (tmp_path / stage).touch()
     for child in crew:
