@@ -18,12 +18,19 @@ def is_ours(name: str | None, kind: str, parents: object) -> bool:
     return kind != "table" or name in Base.metadata.tables
 
 
+def is_compared(item: object, *details: object) -> bool:
+    """PostgreSQL has triggers in place of the key from similarities to trials."""
+    is_that_key = isinstance(item, sa.ForeignKeyConstraint) and item.table.name == "similarities"
+    return not (is_that_key and context.get_bind().dialect.name == "postgresql")
+
+
 def run_migrations(connection: sa.Connection) -> None:
     context.configure(
         connection=connection,
         target_metadata=Base.metadata,
         version_table=VERSION_TABLE,
         include_name=is_ours,
+        include_object=is_compared,
         render_as_batch=True,
     )
     context.run_migrations()

@@ -3,6 +3,8 @@
 No table of results is rewritten, so the time does not grow with the store.
 """
 
+import logging
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -69,6 +71,54 @@ VIEWS = {
             ON y.model_id = coalesce(m.tokens_of, m.id) AND y.token_id = s.y_id""",
 }
 
+# On PostgreSQL these stand in for the foreign key from similarities to trials, which is checked
+# row by row and so doubles the time of a write. They check once a statement.
+TRIAL_KEY = "run_id, pair_id, condition_id, repetition"
+ORPHANS = "RAISE foreign_key_violation USING MESSAGE = 'a similarity would be left without a trial'"
+TRIGGER_FUNCTIONS = {
+    # Nobody else can see, and so delete, a trial that this transaction made. Any other is written
+    # to, since a mere lock would not stop a deletion whose snapshot lacks the new similarities.
+    "require_trials": f"""
+        DECLARE missing bigint;
+        BEGIN
+            WITH older AS (
+                SELECT * FROM (SELECT DISTINCT {TRIAL_KEY} FROM written) w
+                WHERE NOT EXISTS (
+                    SELECT FROM trials t
+                    WHERE (t.run_id, t.pair_id, t.condition_id, t.repetition)
+                        = (w.run_id, w.pair_id, w.condition_id, w.repetition)
+                    AND t.xmin = pg_current_xact_id()::xid)
+            ), held AS (
+                UPDATE trials SET correct = correct
+                WHERE ({TRIAL_KEY}) IN (SELECT * FROM older) RETURNING 1
+            )
+            SELECT (SELECT count(*) FROM older) - (SELECT count(*) FROM held) INTO missing;
+            IF missing > 0 THEN {ORPHANS}; END IF;
+        END""",
+    "delete_similarities": f"""
+        DELETE FROM similarities WHERE ({TRIAL_KEY}) IN (SELECT {TRIAL_KEY} FROM deleted)""",
+    "keep_trial_key": f"""
+        PERFORM FROM similarities
+        WHERE ({TRIAL_KEY}) = (OLD.run_id, OLD.pair_id, OLD.condition_id, OLD.repetition);
+        IF FOUND THEN {ORPHANS}; END IF""",
+    # It has no size if the same statement emptied it.
+    "truncate_similarities": """
+        IF pg_relation_size('similarities') > 0 THEN TRUNCATE similarities; END IF""",
+}
+TRIGGERS = {
+    "inserted_need_trials": "AFTER INSERT ON similarities REFERENCING NEW TABLE AS written"
+    " EXECUTE FUNCTION require_trials()",
+    "updated_need_trials": "AFTER UPDATE ON similarities REFERENCING NEW TABLE AS written"
+    " EXECUTE FUNCTION require_trials()",
+    "deletion_cascades": "AFTER DELETE ON trials REFERENCING OLD TABLE AS deleted"
+    " EXECUTE FUNCTION delete_similarities()",
+    "truncation_cascades": "AFTER TRUNCATE ON trials EXECUTE FUNCTION truncate_similarities()",
+    "key_is_kept": f"AFTER UPDATE OF {TRIAL_KEY} ON trials FOR EACH ROW"
+    " WHEN ((OLD.run_id, OLD.pair_id, OLD.condition_id, OLD.repetition)"
+    " <> (NEW.run_id, NEW.pair_id, NEW.condition_id, NEW.repetition))"
+    " EXECUTE FUNCTION keep_trial_key()",
+}
+
 
 def upgrade() -> None:
     op.create_index("ix_conditions_name", "conditions", ["name"], unique=True)
@@ -86,22 +136,66 @@ def upgrade() -> None:
         rename_tokens_on_postgresql()
         for name, query in VIEWS.items():  # a view that is replaced keeps its grants
             op.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
+        let_writers_add_conditions()
+        check_similarities_by_statement()
 
 
 def rename_tokens_on_postgresql() -> None:
     """A user's own view would follow the table, and miss the tokens of later models."""
-    reading_tokens = sa.text(
-        "SELECT DISTINCT ev_class::regclass::text, pg_get_viewdef(ev_class) FROM pg_depend"
+    cursor = op.get_bind().connection.cursor()  # the driver's own, which leaves % and : alone
+    cursor.execute(
+        "SELECT DISTINCT ev_class::regclass::text, pg_get_viewdef(ev_class),"
+        " relkind = 'v' AND pg_has_role(session_user, relowner, 'USAGE')"
+        " AND has_schema_privilege(session_user, relnamespace, 'CREATE') FROM pg_depend"
         " JOIN pg_rewrite r ON r.oid = objid JOIN pg_class c ON c.oid = ev_class"
         " WHERE classid = 'pg_rewrite'::regclass AND refobjid = 'tokens'::regclass"
-        " AND relkind = 'v' AND pg_has_role(relowner, 'USAGE')"
     )
-    views = op.get_bind().execute(reading_tokens).all()
+    views = [view for view in cursor.fetchall() if view[0] not in VIEWS]
     op.rename_table("tokens", "token_texts")
     op.execute(f"CREATE VIEW tokens AS {VIEWS['tokens']}")
-    cursor = op.get_bind().connection.cursor()  # the driver's own, which leaves % and : alone
-    for name, query in views:
-        cursor.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
+    role = op.get_bind().scalar(sa.select(sa.func.current_setting("role")))
+    op.execute("SET LOCAL ROLE NONE")  # whoever logged in may have rights that the owner lacks
+    for name, query, may_replace in views:
+        if may_replace:
+            cursor.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")
+        else:
+            logging.getLogger("nmph_db").warning(
+                "The view %s reads `tokens`, and will miss those of later models until its owner "
+                "creates it again.",
+                name,
+            )
+    op.execute(sa.select(sa.func.set_config("role", role, True)))
+
+
+def let_writers_add_conditions() -> None:
+    """A design's name is a condition, so whoever stores trials must be able to add one."""
+    cursor = op.get_bind().connection.cursor()
+    cursor.execute(
+        "SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END"
+        " FROM pg_class, aclexplode(relacl)"
+        " WHERE oid = 'trials'::regclass AND privilege_type = 'INSERT'"
+    )
+    for (role,) in cursor.fetchall():
+        cursor.execute(f"GRANT INSERT ON conditions TO {role}")
+
+
+def check_similarities_by_statement() -> None:
+    op.drop_constraint("fk_similarities_run_id_pair_id_condition_id_repetition", "similarities")
+    for name, body in TRIGGER_FUNCTIONS.items():
+        # Like a key's checks, they have the owner's rights and always go by the index.
+        op.execute(
+            f"""CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+            SET search_path = pg_catalog SET jit = off
+            SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+            BEGIN
+                PERFORM set_config('search_path', format('%I, pg_temp', TG_TABLE_SCHEMA), true);
+                {body};
+                RETURN NULL;
+            END $$"""
+        )
+        op.execute(f"REVOKE ALL ON FUNCTION {name} FROM PUBLIC")
+    for name, definition in TRIGGERS.items():
+        op.execute(f"CREATE TRIGGER {name} {definition}")
 
 
 def create_tables() -> None:

@@ -318,6 +318,7 @@ class Similarity(Base):
 
     __tablename__ = "similarities"
     __table_args__ = (
+        # On PostgreSQL, triggers enforce this key, as they can check a whole statement at once.
         child_of("trials", "pair_id", "condition_id", "repetition"),
         is_cosine("similarity"),
         COMPACT,
