@@ -1,9 +1,9 @@
-"""Reading from a store of 30 million similarities, against one a tenth that size."""
+"""Reading from a store of 30 million similarities, against one a tenth that size; its upgrade."""
 
 import numpy as np
 
 import nmph_db
-from benchmarks import synthetic
+from benchmarks import synthetic, upgrade
 from benchmarks.harness import both_databases, race, row
 from nmph_db.store.access.schema import open_store
 
@@ -22,6 +22,7 @@ def filled(url, runs, values):
 
 
 def measure(bench):
+    yield from upgrade.measure(bench)
     values = synthetic.similarities(PAIRS)
     with both_databases(bench.folder) as databases:
         for kind, new_url in databases.items():

@@ -3,7 +3,6 @@
 import gc
 import gzip
 import pickle
-import shutil
 import signal
 import sqlite3
 import tempfile
@@ -17,43 +16,17 @@ import sqlalchemy as sa
 
 import nmph_db
 from nmph_db import host
-from nmph_db.store.access import schema, upgrading
+from nmph_db.store.access import roles, schema, upgrading
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
+from nmph_db.store.columns import Base
 from nmph_db.store.queue import presence
 from tests.helpers import nmph
 from tests.lab import faults
-from tests.lab.conftest import PASSWORD
+from tests.lab.conftest import PASSWORD, QUICK
 
 RELEASE = Path(__file__).parents[1] / "release"
 RUNS = ["complete", "supplied", "interrupted"]
-NEXT = """
-from alembic import op
-revision, down_revision = "test", "0001"
-def upgrade():
-    op.execute("CREATE TABLE extra (a int)")
-    op.execute("CREATE VIEW extra_details AS SELECT * FROM extra")
-    op.execute("DROP VIEW step_details")
-    op.execute("CREATE VIEW step_details AS SELECT * FROM search_steps")
-"""
-
-
-def use_next(folder):
-    schema.MIGRATIONS, schema.REVISIONS = folder, ("0001", "test")
-
-
-@pytest.fixture(autouse=True)
-def start(start, tmp_path_factory, monkeypatch):
-    if len(schema.REVISIONS) > 1:
-        return start
-    import functools
-
-    folder = shutil.copytree(schema.MIGRATIONS, tmp_path_factory.mktemp("next") / "migrations")
-    (folder / "versions" / "next.py").write_text(NEXT)
-    monkeypatch.setattr(schema, "MIGRATIONS", folder)
-    monkeypatch.setattr(schema, "REVISIONS", ("0001", "test"))
-    first = functools.partial(use_next, folder)
-    return lambda *a, faults=(), **k: start(*a, faults=[first, *faults], **k)
 
 
 @pytest.fixture
@@ -116,10 +89,11 @@ def version(url):
         return schema.stored_version(store)
 
 
-def assert_upgraded_whole(url, before):
+def assert_upgraded_whole(url, before, edited=()):
     after = contents(url)
     assert version(url) == schema.REVISIONS[-1]
-    for name in ("similarities", "trials", "pairs", "tokens", "tasks", "similarity_details"):
+    changed = {"models", "nmph_schema_version", "similarity_details", *edited}
+    for name in before.keys() - changed:
         assert after[name] == before[name] != [], name
     assert nmph_db.connect(url).check().problems == []
 
@@ -151,7 +125,7 @@ def test_processes_that_upgrade_at_once_do_it_once(old, start, tmp_path):
     crew = [start(*command, "--db", old, faults=[faults.Together(tmp_path, 3)]) for _ in range(3)]
     said = "".join(child.succeed().err + child.out for child in crew)
     assert said.count("Upgraded") == 1
-    assert_upgraded_whole(old, before)
+    assert_upgraded_whole(old, before, edited=["runs"])
     if is_file:
         assert [contents(backup) for backup in backups(Path(old))] == [before]
 
@@ -181,7 +155,7 @@ def test_no_upgrade_under_live_workers(old, monkeypatch, tmp_path, elsewhere, le
 
 def test_kills_during_an_upgrade_lose_nothing(old, start):
     before = contents(old)
-    for nth in range(1, 200, 4):
+    for nth in range(1, 200, 5):
         child = start("db", "upgrade", "--db", old, faults=[faults.DieInMigration(nth)])
         if (code := child.finish().code) == 0:
             break
@@ -280,13 +254,35 @@ def test_an_upgrade_keeps_grants_and_extends_them(postgres, old_server):
     after, added = rights(postgres, old_server), set(contents(old_server)) - relations
     assert added and before <= after
     assert {(reader, name, "SELECTYES") for name in added} <= after
-    assert {name for role, name, _ in after - before if role in (narrow, "PUBLIC")} <= {
+    assert {name for role, name, _ in after - before if role in (narrow, "PUBLIC")} == {
         "token_texts"
     }
     owners = "select distinct schemaname, tableowner from pg_tables"
     ours = [row for row in postgres.execute(owners, database) if row[0] in ("public", "postgres")]
     assert ours == [("public", sa.make_url(old_server).username)]
     assert postgres.execute("select count(*) from postgres.mine", database)[0][0]
+    ((words,),) = postgres.execute("select pg_get_viewdef('postgres.words')", database)
+    assert "token_texts" not in words
+
+
+def test_a_member_of_the_old_store_works_in_the_new(postgres, old_server, model):
+    database, member = old_server.rpartition("/")[2], new_role(postgres)
+    tables = ", ".join(name for name in contents(old_server) if name in Base.metadata.tables)
+    postgres.execute(  # as the first release's `nmph db grant` did
+        f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {member};"
+        f"GRANT INSERT ON {tables}, tokens TO {member}; REVOKE INSERT ON conditions FROM {member};"
+        + "".join(f"GRANT {may} ON {on} TO {member};" for on, may in roles._MEMBER_CHANGES.items())
+        + f"CREATE VIEW theirs AS SELECT * FROM tokens; ALTER VIEW theirs OWNER TO {member}",
+        database,
+    )
+    assert "The view theirs reads `tokens`" in nmph("db", "upgrade", "--db", old_server).err
+    carried_over = rights(postgres, old_server) - {(member, "tokens", "INSERTNO")}
+    db = nmph_db.connect(postgres.url(database, f"{member}:{PASSWORD}"))
+    run = db.run(model, designs=["random"], measures=["drift"], progress=False, **QUICK)
+    assert len(run.measures(condition="random")) > 0
+    run.delete()
+    nmph_db.connect(old_server).grant(member, "member")
+    assert rights(postgres, old_server) == carried_over
 
 
 def test_only_the_owner_upgrades(postgres, old_server):

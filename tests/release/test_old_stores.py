@@ -18,7 +18,8 @@ def row_counts(url):
         url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool
     )
     with engine.connect() as connection:
-        tables = sa.inspect(connection).get_table_names()
+        inspector = sa.inspect(connection)
+        tables = inspector.get_table_names() + inspector.get_view_names()
         return {t: connection.exec_driver_sql(f"select count(*) from {t}").scalar() for t in tables}
 
 

@@ -42,27 +42,29 @@ def refuse_live_workers(connection: sa.Connection, location: Location) -> None:
 @contextmanager
 def backed_up(location: Location, version: str) -> Iterator[Path]:
     """Save the SQLite file, whose write lock the caller holds. A failure withdraws the backup."""
-    from nmph_db.scratch import scratch_folder
-
     path = Path(str(location))
     backup = path.with_name(f"{path.name}.{version}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}.bak")
     remedy = "It is unchanged. Free some space there, or open it read-only."
-    with (
-        _explaining(f"Cannot back up {path} in its folder before upgrading it", remedy),
-        scratch_folder(path.parent, prefix=".nmph-backup-") as folder,
-    ):
-        # It gets its name only when it is whole and on the disk.
+    with _explaining(f"Cannot back up {path} in its folder before upgrading it", remedy):
+        _save(path, backup)
+    try:
+        yield backup
+    except BaseException:
+        backup.unlink()
+        raise
+
+
+def _save(path: Path, backup: Path) -> None:
+    """The backup gets its name only when it is whole and on the disk."""
+    from nmph_db.scratch import scratch_folder
+
+    with scratch_folder(path.parent, prefix=".nmph-backup-") as folder:
         partial = folder / "partial"
         _copy(path, partial)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         shutil.copymode(path, partial)
         partial.replace(backup)
-    try:
-        yield backup
-    except BaseException:
-        backup.unlink()
-        raise
 
 
 class TemporaryCopy:
