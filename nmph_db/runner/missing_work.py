@@ -12,6 +12,7 @@ import pandas as pd
 from nmph_db.config import PAIRED, Design
 from nmph_db.config.built_in import CONTROLS
 from nmph_db.experiment.passes import can_share, tokens_read
+from nmph_db.records import PairTokens
 from nmph_db.runner import tasks
 from nmph_db.runner.context import RunContext
 from nmph_db.store.queue import planning
@@ -30,7 +31,7 @@ def trials(context: RunContext, task_tokens: int) -> list[NewTask]:
     for design, grid, _ in context.conditions.values():
         able = planning.able_pairs(context.store, context.run_id, design)
         needs[design] = _by_missing(able, grid, partial(context.run.trials, design.name))
-    work = list(_trial_tasks(needs, context.config.measures, task_tokens))
+    work = list(trial_tasks(needs, context.config.measures, task_tokens))
     stages = ["trials", "controls", "designs"]
     return sorted(work, key=lambda task: stages.index(task.stage))
 
@@ -45,15 +46,16 @@ def new_measures(context: RunContext, task_tokens: int) -> list[NewTask]:
         lacking = _by_missing(able, grid, partial(context.run.trials, design.name), complete=True)
         stored = {tuple(sorted(set(grid) - set(missing))): ids for missing, ids in lacking.items()}
         needs[design] = {points: ids for points, ids in stored.items() if points}
-    return list(_trial_tasks(needs, added, task_tokens, "measures"))
+    return list(trial_tasks(needs, added, task_tokens, "measures"))
 
 
-def _trial_tasks(
+def trial_tasks(
     needs: Mapping[Design, Needs],
     measures: Sequence[str],
     task_tokens: int,
     stage: Literal["measures"] | None = None,
 ) -> Iterator[NewTask]:
+    """Designs that can share their passes, and that the same pairs need, share their tasks."""
     families: list[list[Design]] = []
     for design in needs:
         for family in families:
@@ -86,17 +88,23 @@ def interference(context: RunContext, task_tokens: int) -> list[NewTask]:
     work = []
     for repetition in context.config.interference_repetitions:
         read = partial(context.run.interference, 0, repetition)
-        passes = defaultdict(list)  # before any repetition, a cue's pairs share their pass
-        for pair_id in _by_missing(list(pairs), [repetition], read).get((repetition,), []):
-            passes[pairs[pair_id].x_id if repetition == 1 else pair_id].append(pairs[pair_id])
-        bounded = [p for members in passes.values() for p in tasks.chunks(members, 1, task_tokens)]
-        tokens_each = len(context.sample) + PAIRED.length(repetition)
-        for part in tasks.chunks(bounded, tokens_each, task_tokens):
-            members = [pair for sharing in part for pair in sharing]
-            work.append(
-                tasks.Interference(repetition=repetition, pairs=members).queued(len(members))
-            )
+        lacking = _by_missing(list(pairs), [repetition], read).get((repetition,), [])
+        waiting = [pairs[pair_id] for pair_id in lacking]
+        for task in interference_tasks(waiting, repetition, len(context.sample), task_tokens):
+            work.append(task.queued(len(task.pairs)))
     return work
+
+
+def interference_tasks(
+    pairs: Sequence[PairTokens], repetition: int, sample_size: int, task_tokens: int
+) -> Iterator[tasks.Interference]:
+    passes = defaultdict(list)  # before any repetition, a cue's pairs share their pass
+    for pair in pairs:
+        passes[pair.x_id if repetition == 1 else pair.pair_id].append(pair)
+    bounded = [p for members in passes.values() for p in tasks.chunks(members, 1, task_tokens)]
+    for part in tasks.chunks(bounded, sample_size + PAIRED.length(repetition), task_tokens):
+        members = [pair for sharing in part for pair in sharing]
+        yield tasks.Interference(repetition=repetition, pairs=members)
 
 
 def survey(context: RunContext, task_tokens: int) -> list[NewTask]:

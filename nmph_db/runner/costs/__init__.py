@@ -1,0 +1,1 @@
+"""What a run will cost in tokens, memory, storage and time, found before it starts."""

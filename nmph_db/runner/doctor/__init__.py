@@ -1,0 +1,1 @@
+"""`nmph doctor`: whether this installation, store and device give right answers."""

@@ -1,0 +1,133 @@
+"""`nmph doctor` passes here, and fails with the cause when a part is wrong."""
+
+import socket
+import sqlite3
+import tempfile
+from contextlib import closing
+from importlib import metadata
+
+import pytest
+import torch
+
+from nmph_db.lm import attention, compact, embeddings, heads, kernels
+from nmph_db.runner.doctor import arithmetic, checks, tiny_models
+from tests.helpers import nmph
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """Keeps the architectures whose names begin as given, with short prompts."""
+    every = tiny_models.ARCHITECTURES
+    monkeypatch.setattr(arithmetic, "GRIDS", {"paired": (1, 20), "random_apart": (1, 8)})
+
+    def keep(*names):
+        kept = {name: value for name, value in every.items() if name.startswith(names)}
+        monkeypatch.setattr(tiny_models, "ARCHITECTURES", kept)
+
+    return keep
+
+
+def failures(*arguments):
+    finished = nmph("doctor", *arguments)
+    failed = [line for line in finished.out.splitlines() if line.startswith("FAILED")]
+    assert finished.code == (1 if failed else 0), finished.err
+    return "\n".join(failed)
+
+
+def test_it_passes_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    finished = nmph("doctor")
+    assert finished.code == 0, finished.out
+    assert finished.out.count("agree within") == 6
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def scaled(function, factor):
+    return lambda *arguments, **options: function(*arguments, **options) * factor
+
+
+def ignore_window(monkeypatch):
+    monkeypatch.setattr(attention.Visibility, "is_causal", lambda self, length: True)
+
+
+def leave_out_cap(monkeypatch):
+    monkeypatch.setattr(attention, "_capped", lambda scores, cap: scores)
+
+
+def round_long_products(monkeypatch):
+    """The prompts that are tried at loading are too short to show it."""
+    exact = attention.scaled_dot_product_attention
+
+    def rounding(query, *others, **options):
+        result = exact(query, *others, **options)
+        return result.bfloat16().float() if query.shape[2] > 20 else result
+
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", rounding)
+
+
+def spoil_gradient(monkeypatch):
+    table = embeddings.EmbeddingTable
+    monkeypatch.setattr(table, "along", scaled(table.along, 1.01))
+
+
+def skip_lesion(monkeypatch):
+    monkeypatch.setattr(heads, "_replace_heads", lambda projection, arguments: None)
+
+
+def spoil_widening(monkeypatch):
+    monkeypatch.setattr(compact, "_widened", scaled(compact._widened, 1.01))
+
+
+def spoil_onednn(monkeypatch):
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(kernels, "product", scaled(kernels.product, 1.01))
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "cause"),
+    [
+        ("Mistral", ignore_window, "plain CPU passes in trials"),
+        ("Gemma", leave_out_cap, "sharing prefixes failed"),
+        ("Llama", round_long_products, "plain CPU passes in trials"),
+        ("Llama", spoil_gradient, "in the search's gradient by"),
+        ("Llama", skip_lesion, "in a lesion by"),
+        ("Llama", spoil_widening, "compact weights: cpu differs from plain CPU passes in trials"),
+        ("Llama", spoil_onednn, "oneDNN products failed"),
+    ],
+)
+def test_a_wrong_kernel_fails(only, monkeypatch, name, spoil, cause):
+    only(name)
+    spoil(monkeypatch)
+    assert cause in failures("--device=cpu")
+
+
+def test_a_device_that_is_missing_or_rounds_fails(monkeypatch):
+    assert "There is no device cuda:99" in failures("--device=cuda:99")
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: a.half().float().mm(b))
+    assert "rounded to less than float32" in failures("--device=cpu")
+
+
+def test_a_library_below_its_floor_fails(only, monkeypatch):
+    only()
+    version = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda n: "1.26.4" if n == "numpy" else version(n))
+    assert "numpy is 1.26.4, and >=2" in failures()
+
+
+def test_stores_are_checked_and_left_as_they_are(only, url, tmp_path):
+    only()
+    assert "runs: 0" in checks._store(url)
+    with closing(sqlite3.connect(tmp_path / "other.db")) as other:
+        other.execute("CREATE TABLE theirs (a)")
+    assert "not an nmph-db store" in failures("--db=other.db")
+    assert "does not exist" in failures("--db=no/folder.db")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"postgresql://member:secret@127.0.0.1:{unused.getsockname()[1]}/lab"
+        failed = failures("--db", address)
+    assert "store:" in failed and "secret" not in failed
