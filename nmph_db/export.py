@@ -1,10 +1,11 @@
-"""Write a run as tidy CSV or Parquet files."""
+"""Write runs as tidy CSV or Parquet files."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -15,9 +16,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv, parquet
 
+from nmph_db import analysis
+from nmph_db.config import RunConfig
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.scratch import scratch_folder
 from nmph_db.spreadsheet import protect_frame
+from nmph_db.store.queries import lists
 from nmph_db.store.queries.view import RunView
 from nmph_db.version import __version__
 
@@ -25,8 +29,10 @@ FORMATS = ("csv", "parquet")
 TABLES = (
     *("pairs", "searches", "trajectory", "trials", "similarities", "interference", "survey"),
     *("interference_sample", "range_sample", "notes"),
-    *("designs", "measures", "head_scores", "lesions"),
+    *("designs", "measures", "head_scores", "lesions", "skipped"),
 )
+# Written only if a run has trials.
+TIDY = "tidy"
 MANIFEST = "run.json"
 CHUNK_ROWS = 250_000
 _MAX_CHUNK_IDS = 2_000
@@ -38,12 +44,30 @@ def export_run(run: RunView, out: str | os.PathLike[str], format: str = "csv") -
 
     An earlier export there is replaced as a whole. No other file is changed.
     """
+    return _export([run], out, format, labelled=False)
+
+
+def export_runs(
+    runs: Sequence[RunView], out: str | os.PathLike[str], format: str = "csv"
+) -> list[Path]:
+    """As `export_run`, with the runs one under another and a `run` column in every table."""
+    distinct = list({run.uuid: run for run in runs}.values())
+    if not distinct:
+        raise InputError("No run was chosen. `db.runs()` lists what there is.")
+    if len({run.name for run in distinct}) < len(distinct):
+        raise InputError("Two of the runs have one name. Copy one under another name first.")
+    return _export(distinct, out, format, labelled=True)
+
+
+def _export(
+    runs: Sequence[RunView], out: str | os.PathLike[str], format: str, labelled: bool
+) -> list[Path]:
     if format not in FORMATS:
         hint = did_you_mean(str(format), FORMATS)
         raise InputError(f"Unknown format {format!r}: use csv or parquet.{hint}")
     folder = Path(out).expanduser()
-    tables = list(dict.fromkeys(["pairs.csv", *(f"{table}.{format}" for table in TABLES)]))
-    names = [*tables, MANIFEST]
+    tables = [f"{table}.{format}" for table in (*TABLES, TIDY)]
+    names = [*dict.fromkeys(["pairs.csv", *tables]), MANIFEST]
     try:
         with ExitStack() as cleanup:
             for missing in reversed([p for p in (folder, *folder.parents) if not p.exists()]):
@@ -51,7 +75,7 @@ def export_run(run: RunView, out: str | os.PathLike[str], format: str = "csv") -
                 cleanup.callback(_remove_if_empty, missing)
             _replaceable(folder, names)  # refuse before the work, not after it
             staging = cleanup.enter_context(scratch_folder(folder, prefix=".export-"))
-            _write_run(run, staging, tables)
+            names = [*_write_runs(runs, staging, names[:-1], labelled), MANIFEST]
             _swap(folder, staging, _replaceable(folder, names), names)
     except OSError as error:
         raise InputError(
@@ -61,29 +85,70 @@ def export_run(run: RunView, out: str | os.PathLike[str], format: str = "csv") -
     return [folder / name for name in names]
 
 
-def _write_run(run: RunView, folder: Path, names: list[str]) -> None:
-    status, history = run.status, run.config_history
+def _write_runs(
+    runs: Sequence[RunView], folder: Path, names: list[str], labelled: bool
+) -> list[str]:
+    """Write the tables and the manifest, and return the names of the tables that were written."""
+    before = [(run.status, run.config_history) for run in runs]
+    # The users' columns differ between runs, so these two tables are joined before they are written.
+    held: dict[str, list[pd.DataFrame]] = {"pairs": [], TIDY: []}
     with ExitStack() as stack:
         files = [stack.enter_context(_TableFile(folder / name)) for name in names]
-        for table, chunk in _chunks(run):
+
+        def write(table: str, chunk: pd.DataFrame) -> None:
             for file in files:
                 if file.path.stem == table:
                     file.write(chunk)
+
+        for run in runs:
+            for table, chunk in _chunks(run):
+                if labelled and table != TIDY:
+                    chunk = chunk.copy(deep=False)
+                    chunk.insert(0, "run", pd.Series(run.name, chunk.index, "string"))
+                if table in held:
+                    held[table].append(chunk)
+                else:
+                    write(table, chunk)
+        for table, chunks in held.items():
+            if chunks:
+                write(table, _joined(chunks))
+    files = [file for file in files if file.path.exists()]
+    described = [_describe(run, *state) for run, state in zip(runs, before, strict=True)]
     description = {
         "exported_by": f"nmph-db {__version__}",
         "exported_at": datetime.now(UTC),
+        **({"runs": described} if labelled else described[0]),
+        "files": {f.path.name: {"rows": f.rows, "sha256": _digest(f.path)} for f in files},
+        "partial": any(each["partial"] for each in described),
+    }
+    text = json.dumps(description, indent=2, ensure_ascii=False, default=datetime.isoformat)
+    (folder / MANIFEST).write_text(f"{text}\n", encoding="utf-8")
+    return [file.path.name for file in files]
+
+
+def _describe(run: RunView, status: str, history: Sequence[RunConfig]) -> dict[str, Any]:
+    """`status` and `history` are from before the export."""
+    return {
         "name": run.name,
         "status": status,
         "config": run.config.model_dump(mode="json"),
         "config_history": [config.model_dump(mode="json", exclude={"tags"}) for config in history],
-        "provenance": run.provenance,
+        "provenance": lists.provenance(run.provenance),
         "warnings": run.warnings(),
-        "files": {f.path.name: {"rows": f.rows, "sha256": _digest(f.path)} for f in files},
+        # A run that was extended during the export has only some of its new rows here.
+        "partial": status != "complete" or run.config_history != history,
     }
-    # Checked last: a run that was extended during the export has only some of its new rows here.
-    description["partial"] = status != "complete" or run.config_history != history
-    text = json.dumps(description, indent=2, ensure_ascii=False, default=datetime.isoformat)
-    (folder / MANIFEST).write_text(f"{text}\n", encoding="utf-8")
+
+
+def _joined(chunks: list[pd.DataFrame]) -> pd.DataFrame:
+    """A column that is text in one run and numbers in another becomes text."""
+    table = pd.concat([chunk for chunk in chunks if len(chunk)] or chunks[:1], ignore_index=True)
+    mixed = [
+        name
+        for name, column in table.items()
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
+    ]
+    return table.astype(dict.fromkeys(mixed, "string"))
 
 
 def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -106,6 +171,7 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
         yield "trajectory", steps[~(steps["step"] > steps["search_id"].map(unfinished))]
 
     pair_ids = pairs["pair_id"].tolist()
+    exported = []
     trials_a_pair = sum(len(condition.grid) for condition in run.conditions.values())
     for ids in _batches(pair_ids, trials_a_pair * layers * max(1, len(run.measure_values))):
         trials = run.trials(condition=None, pair_id=ids)
@@ -114,10 +180,15 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
         similarities = run.similarities(condition=None, pair_id=ids)
         if len(similarities) != len(trials) * layers:
             similarities = similarities.merge(trials[_TRIAL_KEY], on=_TRIAL_KEY)
+        exported.append(trials[_TRIAL_KEY])
         yield "trials", trials
         yield "similarities", similarities
         measures = run.measures(condition=None, pair_id=ids)
         yield "measures", measures.merge(trials[_TRIAL_KEY], on=_TRIAL_KEY)
+    if len(keys := pd.concat(exported)):
+        with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
+            tidy = analysis.tidy(run)
+        yield TIDY, tidy.merge(keys, on=_TRIAL_KEY)
     for ids in _batches(pair_ids, len(config.interference_repetitions) * layers):
         yield "interference", run.interference(pair_id=ids)
     for ids in _batches(sample, len(sample)):
@@ -130,6 +201,7 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "head_scores", run.head_scores()
     yield "lesions", lesions
     yield "designs", run.designs()
+    yield "skipped", lists.skipped(run)
     yield "range_sample", run.range_sample()
     yield "notes", run.notes().astype({"created_at": "datetime64[us, UTC]"})
 
@@ -182,7 +254,7 @@ def _replaceable(folder: Path, names: Iterable[str]) -> list[str]:
     with suppress(FileNotFoundError, IsADirectoryError, ValueError, LookupError, TypeError):
         earlier = json.loads((folder / MANIFEST).read_bytes())
         if str(earlier["exported_by"]).startswith("nmph-db"):
-            known = [f"{table}.{format}" for table in TABLES for format in FORMATS]
+            known = [f"{table}.{format}" for table in (*TABLES, TIDY) for format in FORMATS]
             files = earlier["files"]
             digests = {MANIFEST: _digest(folder / MANIFEST)} | {
                 name: files[name]["sha256"] for name in known if name in files

@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from html import escape
-from typing import Any, Self, TypeAlias
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
 
 import pandas as pd
 import sqlalchemy as sa
@@ -78,7 +79,7 @@ class Database:
         >>> small.status
         'complete'
         """
-        request = Request.read({"model": model, "name": name, **options})
+        request = self._read({"model": model, "name": name, **options})
         (run,) = self._submit([request], load_on=device or "auto")
         return run.resume(device=device, progress=progress)
 
@@ -88,7 +89,7 @@ class Database:
         >>> db.submit(run.config.model, name="later", per_group=2).status
         'queued'
         """
-        return self._submit([Request.read({"model": model, "name": name, **options})])[0]
+        return self._submit([self._read({"model": model, "name": name, **options})])[0]
 
     def submit_study(self, path: str | os.PathLike[str], **overrides: Any) -> list[Run]:
         """Queue every run of a TOML file, or none if one is faulty.
@@ -97,7 +98,10 @@ class Database:
         >>> [run.name for run in db.submit_study("seeds.toml", model=run.config.model)]
         ['s1', 's2']
         """
-        return self._submit([Request.read(options) for options in read_study(path, overrides)])
+        return self._submit([self._read(options) for options in read_study(path, overrides)])
+
+    def _read(self, options: Mapping[str, Any]) -> Request:
+        return Request.read(options, find_run=self.__getitem__)
 
     def _submit(self, requests: list[Request], load_on: str | None = None) -> list[Run]:
         run_ids = submission.submit(self._store, requests, load_on=load_on)
@@ -190,6 +194,21 @@ class Database:
         >>> typical = db.interference(layer=-1).groupby("run").interference.median()
         """
         return self._across(runs, "interference", filters)
+
+    def export(
+        self, runs: Runs, out: str | os.PathLike[str], format: Literal["csv", "parquet"] = "csv"
+    ) -> list[Path]:
+        """Write `runs` into the folder `out` as one set of files, each with a `run` column.
+
+        `runs` is as in `select`. The files are those of `Run.export`, whose paths are returned.
+
+        >>> paths = db.export([run.name], "together")
+        >>> pd.read_csv("together/tidy.csv").run.unique().tolist() == [run.name]
+        True
+        """
+        from nmph_db.export import export_runs
+
+        return export_runs(self.select(runs), out, format)
 
     def _across(self, runs: Runs, frame: str, filters: Mapping[str, Any]) -> pd.DataFrame:
         frames = {run.name: getattr(run, frame)(**filters) for run in self.select(runs)}

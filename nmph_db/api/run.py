@@ -19,6 +19,7 @@ from nmph_db.runner.progress import Progress, running_ipython
 from nmph_db.runner.worker import Assignment, Worker
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries import lists
 from nmph_db.store.queries.filters import Names, Numbers
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import status
@@ -86,6 +87,30 @@ class Run(RunView):
         )
         return self.resume(queue=queue, device=device, progress=progress)
 
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """Who made the run and when, from which files, with which model and versions, and where.
+
+        `skipped` counts the pairs and the words that `skipped()` lists.
+
+        >>> run.provenance["skipped"]
+        {'pairs': 0, 'words': 0}
+        """
+        return lists.provenance(super().provenance)
+
+    def skipped(self) -> pd.DataFrame:
+        """One row for each pair or word that `as_words` or `shared_words` left out, and why.
+
+        `row` is its row in the list, or its `pair_id` in the run that gave the pairs. `list` is
+        `pairs` or `words`.
+
+        >>> given = [("cat", "dog"), ("cat", "catdogcat")]
+        >>> words = db.submit(run.config.model, name="words", pairs=given, as_words=True)
+        >>> words.skipped()[["row", "text"]].values.tolist()
+        [[2, 'cat, catdogcat']]
+        """
+        return lists.skipped(self)
+
     def failures(self) -> list[str]:
         """The traceback of each piece of work that is marked failed.
 
@@ -142,10 +167,20 @@ class Run(RunView):
     def diff(self, other: RunView) -> pd.DataFrame:
         """The options in which two runs differ, with a column for each run.
 
+        One list of pairs or words is the same under any tokenizer, though each may skip other rows.
+
         >>> run.diff(run).empty
         True
         """
         differences = self.config.differences(other.config)
+        for option, kind in (("pairs", "pairs"), ("vocabulary", "words")):
+            if option in differences and lists.same_list(option, self, other):
+                del differences[option]
+                mine, theirs = (
+                    lists.skipped(run).query(f"list == {kind!r}")["text"] for run in (self, other)
+                )
+                if sorted(mine) != sorted(theirs):
+                    differences[f"skipped {kind}"] = (f"{len(mine):,}", f"{len(theirs):,}")
         if self.model.commit_hash != other.model.commit_hash:
             differences["model commit"] = (self.model.commit_hash, other.model.commit_hash)
         options = pd.Index(differences, name="option")

@@ -13,6 +13,7 @@ from nmph_db.errors import ComputeError, InputError, ModelError
 
 if TYPE_CHECKING:
     from nmph_db.api.run import Run
+    from nmph_db.runner.preparation import Request
 
 app = typer.Typer()
 
@@ -88,12 +89,20 @@ def _from_file(config: Path | None, flags: dict[str, Any]) -> list[dict[str, Any
     return read_study(config, flags) if config else [flags]
 
 
+def read_requests(db: str | None, config: Path | None, flags: dict[str, Any]) -> "list[Request]":
+    """The store is opened only for `--pairs run:NAME`, so that a faulty request creates none."""
+    from nmph_db.runner.preparation import Request
+
+    def find_run(name: str) -> "Run":
+        return open_database(db, read_only=True)[name]
+
+    return [Request.read(options, find_run) for options in _from_file(config, flags)]
+
+
 def _submit(
     db: str | None, config: Path | None, flags: dict[str, Any], load_on: str | None
 ) -> "list[Run]":
-    from nmph_db.runner.preparation import Request
-
-    requests = [Request.read(options) for options in _from_file(config, flags)]
+    requests = read_requests(db, config, flags)
     return open_database(db, create=True)._submit(requests, load_on)
 
 

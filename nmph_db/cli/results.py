@@ -124,13 +124,15 @@ def report(
 
 @app.command()
 def export(
-    name: Name,
+    name: Annotated[list[str], typer.Argument(help="One run or several.")],
     out: Out,
     db: Db = None,
     format: Annotated[Literal["csv", "parquet"], typer.Option(help="File format.")] = "csv",
 ) -> None:
-    """Write a run's rows as tidy files."""
-    print(*open_database(db, read_only=True)[name].export(out, format), sep="\n")
+    """Write the rows of runs as tidy files. Several runs share files, with a run column."""
+    store = open_database(db, read_only=True)
+    paths = store.export(name, out, format) if len(name) > 1 else store[name[0]].export(out, format)
+    print(*paths, sep="\n")
 
 
 @app.command()

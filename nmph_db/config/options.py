@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -33,6 +33,8 @@ from nmph_db.errors import InputError
 Whole = Annotated[int, BeforeValidator(not_boolean)]
 Grid = tuple[int, ...]
 BUILT_IN_VOCABULARIES = ("words", "wordnet")
+RUN_PREFIX = "run:"
+MAX_LISTED_FAULTS = 10  # a refusal fits one screen
 
 
 class RunConfig(BaseModel):
@@ -52,7 +54,19 @@ class RunConfig(BaseModel):
         default="float32", description="Precision of the model: float32, bfloat16 or float16."
     )
     pairs: str | None = Field(
-        default=None, description="CSV, TSV or xlsx file of pairs to use in place of a search."
+        default=None, description="Pairs in place of a search: a text or xlsx file, or run:NAME."
+    )
+    columns: tuple[str, str] | None = Field(
+        default=None, description="The cue's and the target's columns: prime,target or 1,2."
+    )
+    as_words: bool = Field(
+        default=False, description="Read lists as ordinary words; skip those not one token."
+    )
+    shared_words: bool = Field(
+        default=False, description="Skip listed words that any of a study's models lacks."
+    )
+    encoding: str | None = Field(
+        default=None, description="Encoding of a pair or word list, such as cp1251."
     )
     strategy: str = Field(
         default="gcg", description="How to search for pairs: gcg, backtracking or screen."
@@ -145,7 +159,7 @@ class RunConfig(BaseModel):
         try:
             return cls(**options)
         except ValidationError as error:
-            raise InputError("\n".join(map(_explain, error.errors()))) from None
+            raise InputError("\n".join(first_few([*map(_explain, error.errors())]))) from None
 
     def replace(self, **options: Any) -> RunConfig:
         """A validated copy with some options changed.
@@ -197,6 +211,25 @@ class RunConfig(BaseModel):
     @classmethod
     def _path_as_text(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _columns(cls, value: object) -> tuple[str, ...] | None:
+        if value is None:
+            return None
+        names = tuple(str(name).strip() for name in listed_names(value))
+        if len(names) != 2 or any(re.fullmatch(r"0*|-[0-9]+|[0-9]{10,}", name) for name in names):
+            raise ValueError("give two names, or two places from 1, as in prime,target or 1,2")
+        return names
+
+    @field_validator("encoding")
+    @classmethod
+    def _encoding(cls, value: str | None) -> str | None:
+        try:
+            "".encode("utf-8" if value is None else value)
+        except (LookupError, ValueError):
+            raise ValueError(f"{value!r} is no encoding, such as utf-8 or cp1251") from None
+        return value
 
     @field_validator("layer", mode="before")
     @classmethod
@@ -342,6 +375,12 @@ class RunConfig(BaseModel):
 
 def _only_in(config: RunConfig, other: RunConfig) -> str:
     return ", ".join(str(design) for design in config.designs if design not in other.designs)
+
+
+def first_few(faults: Sequence[str]) -> list[str]:
+    """The lines of a refusal, which end with a count of those left out."""
+    more = len(faults) - MAX_LISTED_FAULTS
+    return [*faults[:MAX_LISTED_FAULTS], f"and {more:,} more"] if more > 0 else list(faults)
 
 
 def listed_names(value: object) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from nmph_db.config.limits import MAX_PAIRS
 from nmph_db.errors import InputError
+from nmph_db.inputs.messages import fault_list
 
 Cell: TypeAlias = str | bool | int | float | None
 HEADER_WITHIN_ROWS = 100
@@ -41,6 +42,7 @@ class Table:
     header: Row | None = None
     above: Sequence[Row] = ()
     notices: list[str] = field(default_factory=list)
+    separator: str = ""  # of a text file
 
 
 def as_cell(value: object) -> Cell:
@@ -74,11 +76,44 @@ def column_key(cell: Cell) -> str:
     return re.sub(r"[\s_.-]+", "_", text_of(cell).replace("\ufeff", "").strip().lower())
 
 
-def filled_rows(rows: Iterable[Row], source: object) -> list[Row]:
+def filled_rows(rows: Iterable[Row], source: object, headers: int = 0) -> list[Row]:
     """The rows that are not blank, if they are within the limit."""
-    kept = list(islice((row for row in rows if not all(map(is_blank, row.cells))), MAX_PAIRS + 1))
-    check_row_count(len(kept), source)
+    kept = list(islice((row for row in rows if row.filled()), headers + MAX_PAIRS + 1))
+    check_row_count(len(kept) - headers, source)
     return kept
+
+
+def booleans_as_words(rows: Sequence[Row], places: Sequence[int]) -> list[Row]:
+    """A spreadsheet makes a boolean of the word `true`. It goes back, in the case of its list."""
+    texts = [cell for row in rows for place in places if isinstance(cell := row.at(place), str)]
+    case = str.upper if "".join(texts).isupper() else str.lower
+
+    def cell_of(place: int, cell: Cell) -> Cell:
+        return case(str(cell)) if isinstance(cell, bool) and place in places else cell
+
+    return [Row(row.number, [cell_of(*each) for each in enumerate(row.cells)]) for row in rows]
+
+
+def check_width(table: Table, source: object) -> None:
+    """Refuse the rows of a text file whose cells may have slid into other columns."""
+    if table.header is None or not table.separator:
+        return
+    # Spaces cannot mark an empty cell, so there a short row is as doubtful as a long one.
+    spaces = table.separator == " "
+    width = len(table.header.filled() if spaces else table.header.cells)
+    counts = {row.number: row.filled()[-1] + 1 for row in table.rows}
+    faults = [
+        f"row {number}: {count} cells"
+        for number, count in counts.items()
+        if count > width or (spaces and count < width)
+    ]
+    if faults:
+        more = "more or fewer" if spaces else "more"
+        raise fault_list(
+            f"{source} has rows with {more} cells than the {width} in its header or first rows",
+            faults,
+            f"Name every column, and put cells that hold {table.separator!r} in quotes.",
+        )
 
 
 def check_row_count(count: int, source: object) -> None:

@@ -4,13 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nmph_db.config import Design
 from nmph_db.config.built_in import listed_designs
 from nmph_db.config.symbols import is_column, is_literal, literal_text
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.cells import text_of
+from nmph_db.inputs.messages import rows_named, some
+from nmph_db.inputs.spelling import Spelling
 from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.toml import read_toml
 from nmph_db.records import PairSymbol, QuotedToken, SuppliedPair
@@ -43,25 +45,39 @@ def _read_designs(path: Path) -> list[Any]:
     return listed_designs(document["designs"])
 
 
+class Numbered(NamedTuple):
+    """Supplied pairs, with what messages call each: its row in a list, or its pair id."""
+
+    pairs: Sequence[SuppliedPair]
+    numbers: Sequence[int]
+    unit: str
+
+
 def spelt_symbols(
     designs: Iterable[Design],
-    supplied: Sequence[SuppliedPair],
-    tokens: TokenTable,
+    supplied: Numbered,
+    spelling: Spelling,
     revision: int = 0,
     known: Iterable[Design] = (),
-) -> list[QuotedToken | PairSymbol]:
-    """The token of each quoted word, and of each pair's `{column}`, that `known` designs lack."""
+) -> tuple[list[QuotedToken | PairSymbol], list[str]]:
+    """The token of each quoted word, and of each pair's `{column}`, that `known` designs lack.
+
+    With them come notices of the pairs that `as_words` leaves without one.
+    """
     rows: list[QuotedToken | PairSymbol] = []
+    notices = []
     done = {symbol for design in known for symbol in design.symbols}
     for design in designs:
         for symbol in sorted(design.symbols - done):
             if is_literal(symbol):
-                rows.append(QuotedToken(symbol, _quoted(design, literal_text(symbol), tokens)))
+                token_id = _quoted(design, literal_text(symbol), spelling.tokens)
+                rows.append(QuotedToken(symbol, token_id))
             elif is_column(symbol):
-                found = _column(design, symbol[1:-1], supplied, tokens)
+                found, remarks = _column(design, symbol[1:-1], supplied, spelling)
                 rows += [PairSymbol(pair_id, symbol, token, revision) for pair_id, token in found]
+                notices += [f"The column {symbol[1:-1]!r}: {remark}" for remark in remarks]
         done |= design.symbols
-    return rows
+    return rows, notices
 
 
 def _quoted(design: Design, text: str, tokens: TokenTable) -> int:
@@ -72,24 +88,33 @@ def _quoted(design: Design, text: str, tokens: TokenTable) -> int:
 
 
 def _column(
-    design: Design, name: str, supplied: Sequence[SuppliedPair], tokens: TokenTable
-) -> list[tuple[int, int]]:
-    columns = list(supplied[0].extras) if supplied else []
+    design: Design, name: str, supplied: Numbered, spelling: Spelling
+) -> tuple[list[tuple[int, int]], list[str]]:
+    columns = list(supplied.pairs[0].extras) if supplied.pairs else []
     column = name if name in columns else name.strip().lower()  # a file's names are in lower case
     if column not in columns:
-        have = f"Its columns are {', '.join(columns)}." if columns else "Supply pairs that have it."
+        have = f"Its columns are {some(columns)}." if columns else "Supply pairs that have it."
         raise InputError(
             f"The design {design.name!r} uses {{{name}}}, but the run's pairs have no such column. "
             f"{have}{did_you_mean(name, columns)}"
         )
-    found, unknown = [], defaultdict(list)
-    for pair in supplied:
-        text = text_of(pair.extras[column])
-        if text and (token_id := tokens.find(text)) is not None:
+    texts = [text_of(pair.extras[column]) for pair in supplied.pairs]
+    spelt, remarks = spelling.spell(filter(None, texts))
+    found, forms, unknown = [], [], defaultdict(list)
+    for pair, number, text in zip(supplied.pairs, supplied.numbers, texts, strict=True):
+        if text and (token_id := spelling.find(spelt[text])) is not None:
             found.append((pair.pair_id, token_id))
+            forms.append([(spelt[text], token_id)])
         else:
-            unknown[text].append(pair.pair_id + 1)
-    if unknown:
-        remedy = f"Replace them: the design {design.name!r} needs one token there for every pair."
-        raise tokens.refusal(f"The column {column!r}", unknown, remedy)
-    return found
+            unknown[spelt.get(text, "")].append(number)
+    if unknown and not (spelling.skips and found):
+        remedy = f"The design {design.name!r} needs one token there."
+        if not spelling.skips:
+            remedy += " Mend them, or start the run with --as-words to leave those pairs out of it."
+        raise spelling.refusal(f"The column {column!r}", unknown, remedy, supplied.unit)
+    if lacking := sorted(number for numbers in unknown.values() for number in numbers):
+        remarks.append(
+            f"{len(lacking):,} of {len(texts):,} pairs have no word there that is one token "
+            f"({rows_named(lacking, supplied.unit)}), so they lack the designs that use it."
+        )
+    return found, remarks + spelling.mixed_forms(forms, "words")

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from nmph_db.inputs.cells import Cell
 from nmph_db.inputs.messages import quoted
-from nmph_db.inputs.tokens import NUL_MARK
+from nmph_db.inputs.tokens import NUL_MARK, SPREADSHEET_ERROR
 from nmph_db.reserved_names import RESERVED, SUPPLIED
 
-_MISSING = re.compile(r"#?n/?a|nan|null|none|<na>|[-–.]", re.IGNORECASE)
+_MISSING = re.compile(
+    rf"#?n/?a|nan|null|none|<na>|[-–.?]|{SPREADSHEET_ERROR.pattern}", re.IGNORECASE
+)
 _LARGEST_EXACT_INTEGER = 2**53
 # No-break spaces, the minus sign and full-width forms. NFKC would also turn 10² into 102.
 _TO_ASCII = str.maketrans("\u00a0\u202f−", "  -") | {0xFEE0 + code: code for code in range(33, 127)}
@@ -36,6 +38,15 @@ def clean_text(text: str) -> str:
     return unicodedata.normalize("NFC", valid).strip()
 
 
+def is_missing(text: str) -> bool:
+    """Whether text is a missing value where it stands among numbers."""
+    return not text.strip() or bool(_MISSING.fullmatch(text.strip()))
+
+
+def is_number(text: str) -> bool:
+    return any(_numbers({text.strip()}, *form) for form in (_POINT, _POINT_AND_COMMAS, _COMMA))
+
+
 def free_names(names: Sequence[str]) -> list[str]:
     """The names, changed where they are reserved or repeated. Those that need no change win."""
     chosen: list[str] = []
@@ -53,7 +64,7 @@ def typed_column(cells: Sequence[Cell], rows: Sequence[int]) -> tuple[list[Cell]
     """A column as numbers, booleans or text; and why, if it only just failed to be numbers."""
     texts = ["" if cell is None else clean_text(str(cell)) for cell in cells]
     # NA is a missing value among numbers, but among words it is a word.
-    present = {text for text in texts if text and not _MISSING.fullmatch(text)}
+    present = {text for text in texts if not is_missing(text)}
     if present and all(text.lower() in ("true", "false") for text in present):
         return [text.lower() == "true" if text in present else None for text in texts], None
     plain, *others = (_numbers(present, *form) for form in (_POINT, _POINT_AND_COMMAS, _COMMA))
@@ -64,7 +75,7 @@ def typed_column(cells: Sequence[Cell], rows: Sequence[int]) -> tuple[list[Cell]
         return [kind(numbers[text]) if text in numbers else None for text in texts], None
     values: list[Cell] = [text or None for text in texts]
     best = max(plain, *others, key=len)
-    if not present or 2 * len(best) < len(present):
+    if not best or 2 * sum(text in best for text in texts) < sum(text in present for text in texts):
         return values, None
     odd = present - set(plain if whole else best)
     row, text = next((row, text) for row, text in zip(rows, texts, strict=True) if text in odd)

@@ -1,20 +1,18 @@
 """Read a user's file, in whichever encoding their editor saved it."""
 
-import codecs
+import math
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from nmph_db.config.limits import MAX_FILE_BYTES
 from nmph_db.errors import InputError
 
 ZIP_SIGNATURE = b"PK\x03\x04"
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+# Any list in UTF-16 or UTF-32 has zero bytes, and the others have none. Offered all at once, the
+# library takes some short UTF-8 files for UTF-16.
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_NARROW = ["utf_8", "cp1252"]
 _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
     b"PAR1\x15": "a Parquet file",
@@ -44,26 +42,26 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def decode(content: bytes, path: Path) -> str:
-    """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, with its line ends as they were."""
+def decode(
+    content: bytes,
+    path: Path,
+    encoding: str | None = None,
+    remedy: str = "name its encoding with --encoding, such as cp1251 or mac_roman",
+) -> tuple[str, list[str]]:
+    """Text with its line ends as they were, and a notice if it was not Unicode."""
     for signature, kind in _NOT_TEXT.items():
         if content.startswith(signature):
             raise InputError(f"{path} is {kind}. Save it as plain UTF-8 text.")
-    for encoding in _encodings(content):
+    if encoding:
         try:
-            return content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-
-
-def _encodings(content: bytes) -> list[str]:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return [encoding]
-    # Without a mark, UTF-16 shows in the zero byte of each ASCII character.
-    start = content[:4096]
-    for encoding, high_bytes in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
-        if high_bytes.count(0) > len(high_bytes) / 2:
-            return [encoding]
-    return ["utf-8", "cp1252"]
+            return content.decode(encoding).removeprefix("\ufeff"), []
+        except UnicodeError as error:
+            raise InputError(f"{path} is not in {encoding} ({error}). Check --encoding.") from None
+    # Lists of tokens look nothing like prose, so no reading is ruled out for looking odd.
+    allowed = _WIDE if b"\0" in content else _NARROW
+    readings = from_bytes(content, cp_isolation=allowed, threshold=math.inf)
+    best = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
+    if best is None:
+        raise InputError(f"{path} is not text in Unicode or Windows-1252: {remedy}.")
+    notice = f"{path.name} was read as Windows-1252. If its letters come out wrong, {remedy}."
+    return str(best), [notice] if best.encoding == "cp1252" else []

@@ -1,110 +1,127 @@
 """A table of pairs from a file, a DataFrame or a Python list."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from nmph_db.config.limits import MAX_PAIRS
 from nmph_db.errors import InputError
-from nmph_db.inputs.cells import (
-    Cell,
-    Row,
-    Table,
-    as_cell,
-    check_row_count,
-    column_key,
-    text_of,
+from nmph_db.inputs.cells import Cell, Row, Table, as_cell, check_row_count, check_width, text_of
+from nmph_db.inputs.columns import (
+    Columns,
+    first_full_row,
+    is_header,
+    names_x_and_y,
+    no_header,
+    token_columns,
+    with_header,
 )
-from nmph_db.inputs.delimited import read_delimited, split_lines
+from nmph_db.inputs.delimited import WITH_SPACES, read_delimited, read_headless, split_lines
 from nmph_db.inputs.files import ZIP_SIGNATURE, decode, read_bytes
-from nmph_db.inputs.messages import fault_list, quoted, rows_named, some
+from nmph_db.inputs.messages import fault_list, quoted, rows_named
 from nmph_db.inputs.workbook import read_workbook
 
-SIDES = ("x", "y")
-_NEEDED = "x and y (text), or x_id and y_id"
+_HTML_TAGS = re.compile(r"(\s*</?[A-Za-z][^<>]*>)+\s*")
 
 
-def is_header(row: Row, above: Sequence[Row] = ()) -> bool:
-    keys = set(map(column_key, row.cells))
-    return all(side in keys or f"{side}_id" in keys for side in SIDES)
+def from_file(path: Path, columns: Columns = (), encoding: str | None = None) -> Table:
+    by_place = bool(columns) and all(name.isdecimal() for name in columns)
 
+    def names_the_pairs(row: Row, above: Sequence[Row]) -> bool:
+        return not by_place and is_header(row, columns)
 
-def from_file(path: Path) -> Table:
-    content = read_bytes(path)
+    content, notices = read_bytes(path), list[str]()
     if content.startswith(ZIP_SIGNATURE):
-        table = read_workbook(content, path, is_header)
-        start = [",".join(map(text_of, row.cells)) for row in table.rows[:1]]
+        table = read_workbook(content, path, names_the_pairs)
     else:
-        lines = split_lines(decode(content, path))
-        table = read_delimited(lines, path, is_header) or Table([])
-        start = list(islice(filter(None, map(str.strip, lines)), 1))
-    if table.header is None:
-        found = f"It starts with {quoted(start[0])}" if start else "It is empty"
-        raise InputError(
-            f"{path} has no header that names the columns {_NEEDED}. {found}. "
-            "Put those names above the pairs."
+        text, notices = decode(content, path, encoding)
+        lines = split_lines(text)
+        table = read_delimited(lines, path, names_the_pairs) or read_headless(
+            lines, path, WITH_SPACES
         )
-    return _without_stray_rows(table, table.header, path)
+        if table.separator == " ":  # tried last, since a title has spaces too
+            table = read_delimited(lines, path, names_the_pairs, " ") or table
+    if table.header is None and table.rows and by_place:
+        table = with_header(table, path.name)
+    if table.header is None and not table.rows:
+        raise InputError(f"{path} has no pairs. It is empty.")
+    if table.header is None:
+        raise no_header(str(path), table.rows[first_full_row(table.rows)], columns)
+    header, rows = table.header, table.rows
+    if not columns and rows and names_x_and_y(rows[0]) and not names_x_and_y(header):
+        header, rows = rows[0], rows[1:]  # "cue, target" was a title over "x, y"
+    table = replace(table, header=header, rows=rows, notices=notices + table.notices)
+    table = _without_stray_rows(table, header, columns, path)
+    check_width(table, path)
+    return table
 
 
-def _without_stray_rows(table: Table, header: Row, path: Path) -> Table:
+def _without_stray_rows(table: Table, header: Row, columns: Columns, path: Path) -> Table:
     """Drop copies of the header, as in joined files; report pairs above it, as after a sort."""
-    notices = list(table.notices)
+    notices, rows = list(table.notices), list(table.rows)
+    while rows and len(rows[-1].filled()) == 1 and _HTML_TAGS.fullmatch(text_of(rows[-1].at(0))):
+        rows.pop()  # a table saved from a web page
     names = [text_of(cell).strip("\ufeff ") for cell in header.cells]
-    copies = [
+    copies = {
         row.number
-        for row in table.rows
+        for row in rows
         if all(text_of(row.at(i)).strip("\ufeff ") == name for i, name in enumerate(names))
-    ]
+    }
     if copies:
-        notices.append(f"{path.name}: skipped {rows_named(copies)}, which repeat the header.")
-    columns = [i for i, name in enumerate(names) if column_key(name).removesuffix("_id") in SIDES]
+        notices.append(
+            f"{path.name}: skipped {rows_named(sorted(copies))}, which repeat the header."
+        )
+    places = token_columns(header, columns, str(path))[0].values()
     if stray := [
         row.number
         for row in table.above
-        if all(len(text_of(row.at(column)).split()) == 1 for column in columns)
+        if all(len(text_of(row.at(place)).split()) == 1 for place in places)
     ]:
-        notices.append(
-            f"{path.name}: skipped {rows_named(stray)}, above the header in row {header.number}. "
-            "If they are pairs, move the header to the top."
-        )
-    skipped = set(copies)
-    return Table([row for row in table.rows if row.number not in skipped], header, (), notices)
+        if header.number:
+            cause = f"above the header in row {header.number}. If they are pairs, move the header "
+            cause += "to the top."
+        else:
+            cause = "whose number of cells is not that of the pairs below."
+        notices.append(f"{path.name}: skipped {rows_named(stray)}, {cause}")
+    return replace(table, rows=[row for row in rows if row.number not in copies], notices=notices)
 
 
-def from_object(source: Any, label: str) -> Table:
+def from_object(source: Any, label: str, columns: Columns = ()) -> Table:
     import pandas as pd
 
     if isinstance(source, Mapping):
-        if not is_header(Row(0, list(map(as_cell, source)))):
-            raise InputError(f"A dict of pairs needs the keys {_NEEDED}, each with a list.")
+        if not is_header(Row(0, list(map(as_cell, source))), columns):
+            raise InputError("A dict of pairs needs the keys x and y, or those in columns=.")
         try:
             source = pd.DataFrame(dict(source))
         except ValueError as error:
             raise InputError(f"A dict of pairs needs lists of one length: {error}.") from None
     if isinstance(source, pd.DataFrame):
-        if not source.columns.equals(pd.RangeIndex(2)):
-            return _from_frame(source, label)
+        if columns or not source.columns.equals(pd.RangeIndex(2)):
+            return _from_frame(source, label, columns)
         source = source.itertuples(index=False)  # a frame made from a list of pairs
     if not isinstance(source, Iterable) or isinstance(source, bytes | set | frozenset):
         raise InputError(
-            f"Pairs are a file, a DataFrame or a list of (x, y), not {type(source).__name__}."
+            f"Pairs are a file, a run, a DataFrame or a list of (x, y), "
+            f"not {type(source).__name__}."
         )
     items = list(islice(source, MAX_PAIRS + 1))
     check_row_count(len(items), label)
     if items and all(isinstance(item, Mapping) for item in items):
-        return _from_frame(pd.DataFrame(items, dtype=object), label)
+        return _from_frame(pd.DataFrame(items, dtype=object), label, columns)
+    if columns:
+        raise InputError("columns= needs a table, and these pairs are a list of (x, y).")
     return _from_list(items, label)
 
 
-def _from_frame(frame: Any, label: str) -> Table:
+def _from_frame(frame: Any, label: str, columns: Columns) -> Table:
     check_row_count(len(frame), label)
     header = Row(0, [as_cell(name) for name in frame.columns])
-    if not is_header(header):
-        raise InputError(
-            f"{label} needs the columns {_NEEDED}. It has: {some(list(map(repr, header.cells)))}."
-        )
+    if not is_header(header, columns):
+        raise no_header(label, header, columns)
     values = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     return Table([Row(n, list(map(as_cell, row))) for n, row in enumerate(values, 1)], header)
 

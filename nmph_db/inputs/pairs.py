@@ -3,16 +3,18 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from nmph_db.errors import InputError
 from nmph_db.inputs import pair_tables
-from nmph_db.inputs.cells import Cell, Row, column_key, is_blank, text_of
+from nmph_db.inputs.cells import Cell, Row, booleans_as_words, is_blank, text_of
+from nmph_db.inputs.columns import SIDES, Columns, token_columns
 from nmph_db.inputs.extras import clean_text, free_names, typed_column
 from nmph_db.inputs.messages import boolean_remarks, fault_list, quoted, rows_named, some
-from nmph_db.inputs.pair_tables import SIDES
+from nmph_db.inputs.spelling import Skipped, Spelling, skipped_remarks
 from nmph_db.inputs.tokens import TokenTable, mark_spaces, trim
 from nmph_db.records import SuppliedPair
 
@@ -36,82 +38,134 @@ class GivenPair(NamedTuple):
 
 @dataclass(frozen=True)
 class PairList:
-    """Pairs as given. `source` names them in messages."""
+    """Pairs as given. `source` names them in messages.
+
+    Those of a run have its `tokenizer_hash`, and their `pair_id` there in place of a row.
+    """
 
     source: str
     pairs: list[GivenPair]
     extra_columns: list[str]
     notices: list[str]
+    tokenizer_hash: str | None = None
+
+    @property
+    def unit(self) -> str:
+        return "row" if self.tokenizer_hash is None else "pair"
 
 
 @dataclass(frozen=True)
 class ResolvedPairs:
+    """`rows` has each pair's row in the list as given."""
+
     pairs: list[SuppliedPair]
     extra_columns: list[str]
     notices: list[str]
+    rows: list[int]
+    skipped: list[Skipped]
 
 
-def read_pairs(source: object) -> PairList:
-    """Read a CSV, TSV or xlsx file, a DataFrame, or a list of `(x, y)` ids or texts."""
+def pairs_label(source: object) -> str | None:
+    """What the `pairs` option says of its source, until a run has its content."""
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    return None if source is None else "given in Python"
+
+
+def read_pairs(
+    source: object, columns: Columns = (), encoding: str | None = None, as_words: bool = False
+) -> PairList:
+    """Read a text or xlsx file, a DataFrame, or a list of `(x, y)` ids or texts."""
     if isinstance(source, str | os.PathLike):
         label, short, is_file = os.fspath(source), Path(source).name, True
-        table = pair_tables.from_file(Path(source))
+        table = pair_tables.from_file(Path(source), columns, encoding)
     else:
         label, short, is_file = "The pair list", "The pair list", False
-        table = pair_tables.from_object(source, label)
+        table = pair_tables.from_object(source, label, columns)
     if table.header is None or not table.rows:
         raise InputError(f"{label} has no pairs. Add a row for each pair.")
-    columns = _token_columns(table.header, label)
-    tokens = _given_tokens(table.rows, columns, label, is_file)
-    extras, remarks = _extras(table.rows, table.header, set(columns.values()), is_file)
+    places, choices = token_columns(table.header, columns, label)
+    rows = booleans_as_words(table.rows, list(places.values())) if as_words else table.rows
+    tokens = _given_tokens(rows, places, label, is_file)
+    extras, remarks = _extras(rows, table.header, set(places.values()), is_file)
     pairs = [
         GivenPair(row.number, x, y, {name: values[index] for name, values in extras.items()})
-        for index, (row, (x, y)) in enumerate(zip(table.rows, tokens, strict=True))
+        for index, (row, (x, y)) in enumerate(zip(rows, tokens, strict=True))
     ]
-    remarks += _doubts(table.rows, columns) if is_file else []
-    notices = table.notices + [f"{short}: {remark}" for remark in remarks]
+    remarks += _doubts(rows, places) if is_file else []
+    notices = table.notices + [f"{short}: {remark}" for remark in choices + remarks]
     return PairList(label, pairs, list(extras), notices)
 
 
-def resolve_pairs(pair_list: PairList, tokens: TokenTable) -> ResolvedPairs:
+def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
     """Find every token's id, and number the distinct pairs in the order given."""
-    _check_ids(pair_list, tokens)
+    _check_ids(pair_list, spelling.tokens)
+    given = (token for pair in pair_list.pairs for token in (pair.x, pair.y))
+    spelt, remarks = spelling.spell(token.text for token in given if token.token_id is None)
+    ids = {text: spelling.find(form) for text, form in spelt.items()}
     same: dict[tuple[int, int], list[GivenPair]] = defaultdict(list)
-    unknown: dict[str, list[int]] = defaultdict(list)
+    lacking: list[GivenPair] = []
     for pair in pair_list.pairs:
-        x_id, y_id = (
-            tokens.find(token.text) if token.token_id is None else token.token_id
-            for token in (pair.x, pair.y)
-        )
-        if x_id is not None and y_id is not None:
+        x_id, y_id = (ids[t.text] if t.token_id is None else t.token_id for t in (pair.x, pair.y))
+        if x_id is None or y_id is None:
+            lacking.append(pair)
+        else:
             same[x_id, y_id].append(pair)
-        for text, token_id in dict.fromkeys([(pair.x.text, x_id), (pair.y.text, y_id)]):
-            if token_id is None:
-                unknown[text].append(pair.row)
-    if unknown:
-        remedy = "Replace or remove them: x and y must each be one token."
-        if all(text.isdigit() for text in unknown):
-            remedy += " If these are token ids, name the columns x_id and y_id."
-        raise tokens.refusal(pair_list.source, unknown, remedy)
-    pairs = [
-        SuppliedPair(pair_id, x_id, y_id, given[0].extras)
-        for pair_id, ((x_id, y_id), given) in enumerate(same.items())
+    unknown = {text: spelt[text] for text, token_id in ids.items() if token_id is None}
+    if lacking and not (spelling.skips and same):
+        raise _refusal(pair_list, lacking, unknown, spelling)
+    reasons = {text: spelling.explain(form) for text, form in unknown.items()}
+    skipped = [
+        Skipped(
+            pair.row,
+            f"{pair.x.text}, {pair.y.text}",
+            "; ".join(reasons[text] for text in _texts(pair) if text in reasons),
+        )
+        for pair in lacking
     ]
-    notices = pair_list.notices + _duplicates(list(same.values()), Path(pair_list.source).name)
-    return ResolvedPairs(pairs, pair_list.extra_columns, notices)
+    remarks += skipped_remarks(skipped, len(pair_list.pairs), "pairs")
+    kept = {found: copies[0] for found, copies in same.items()}
+    forms = (
+        [
+            (spelt[token.text] if token.token_id is None else "", token_id)
+            for token, token_id in zip((pair.x, pair.y), found, strict=True)
+        ]
+        for found, pair in kept.items()
+    )
+    remarks += spelling.mixed_forms(forms, "pairs")
+    remarks += _duplicates(list(same.values()), pair_list.unit)
+    name = pair_list.source if pair_list.tokenizer_hash else Path(pair_list.source).name
+    return ResolvedPairs(
+        [SuppliedPair(n, *found, pair.extras) for n, (found, pair) in enumerate(kept.items())],
+        pair_list.extra_columns,
+        pair_list.notices + [f"{name}: {remark}" for remark in remarks],
+        [pair.row for pair in kept.values()],
+        skipped,
+    )
 
 
-def _token_columns(header: Row, label: str) -> dict[str, int]:
-    columns = {}
-    for key in ("x", "y", "x_id", "y_id"):
-        found = [i for i, cell in enumerate(header.cells) if column_key(cell) == key]
-        if len(found) > 1:  # R names its row numbers X, next to the real x
-            found = [i for i in found if text_of(header.cells[i]).strip() == key] or found
-        if len(found) > 1:
-            raise InputError(f"{label} has {len(found)} columns named {key}. Rename all but one.")
-        if found:
-            columns[key] = found[0]
-    return columns
+def _texts(pair: GivenPair) -> list[str]:
+    """Its distinct texts that no id stands for."""
+    return list(dict.fromkeys(token.text for token in (pair.x, pair.y) if token.token_id is None))
+
+
+def _refusal(
+    pair_list: PairList, lacking: Sequence[GivenPair], spelt: Mapping[str, str], spelling: Spelling
+) -> InputError:
+    unknown: dict[str, list[int]] = defaultdict(list)
+    for pair in lacking:
+        for text in _texts(pair):
+            if text in spelt:
+                unknown[spelt[text]].append(pair.row)
+    if spelling.skips:
+        remedy = "No pair is left. Check --columns and --encoding."
+    elif pair_list.tokenizer_hash:
+        remedy = "Pass --shared-words to skip their pairs, or --as-words to use words as well."
+    else:
+        remedy = "Pass --as-words to read the list as ordinary words and skip these, or mend them."
+    if all(text.isdigit() for text in spelt):
+        remedy += " If these are token ids, name the columns x_id and y_id."
+    return spelling.refusal(pair_list.source, unknown, remedy, pair_list.unit)
 
 
 def _given_tokens(
@@ -165,13 +219,13 @@ def _doubts(rows: list[Row], columns: dict[str, int]) -> list[str]:
 
 
 def _extras(
-    rows: list[Row], header: Row, token_columns: set[int], is_file: bool
+    rows: list[Row], header: Row, of_tokens: set[int], is_file: bool
 ) -> tuple[dict[str, list[Cell]], list[str]]:
     names, remarks = {}, []
     for column in range(max(len(row.cells) for row in [header, *rows])):
         name = " ".join(clean_text(text_of(header.at(column))).split())
         if name and not re.fullmatch(r"Unnamed: \d+", name):
-            if column not in token_columns:
+            if column not in of_tokens:
                 names[column] = name.lower() if is_file else name
         elif not all(is_blank(row.at(column)) for row in rows):
             remarks.append(f"ignored column {column + 1}, which has no name.")
@@ -207,18 +261,19 @@ def _check_ids(pair_list: PairList, tokens: TokenTable) -> None:
         raise fault_list(
             f"{pair_list.source} has ids that seem to come from another tokenizer. In this model",
             faults,
-            "Remove the columns x_id and y_id to use the text, or use the model that made the ids."
+            "Pass --columns x,y to use the text, or use the model that made the ids."
             if has_text
             else "Give the pairs as text, or use the model that made the ids.",
         )
 
 
-def _duplicates(same: list[list[GivenPair]], source: str) -> list[str]:
+def _duplicates(same: list[list[GivenPair]], unit: str) -> list[str]:
     repeats = sorted((copy, first) for first, *copies in same for copy in copies)
     if not repeats:
         return []
-    listed = some([f"row {copy.row} repeats row {first.row}" for copy, first in repeats])
-    notice = f"{source}: duplicate pairs are run once ({listed})."
+    listed = some([f"{unit} {copy.row} repeats {unit} {first.row}" for copy, first in repeats])
+    remark = f"duplicate pairs are run once ({listed})."
     if differing := [copy.row for copy, first in repeats if copy.extras != first.extras]:
-        notice += f" Extra columns keep the first values, not those of {rows_named(differing)}."
-    return [notice]
+        others = rows_named(differing, unit)
+        remark += f" Extra columns keep the first values, not those of {others}."
+    return [remark]

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from nmph_db.config import RunConfig
 from nmph_db.config.labels import check_label
-from nmph_db.config.options import option_text
+from nmph_db.config.options import RUN_PREFIX, option_text
 from nmph_db.errors import InputError, did_you_mean
 
 PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
@@ -57,6 +57,8 @@ def _short(option: str, value: object, path_parts: int = 1) -> str:
     text = option_text(option, value) or "none"
     if option not in _PATHS:
         return text
+    if option == "pairs" and text.startswith(RUN_PREFIX):
+        return text.removeprefix(RUN_PREFIX)
     path = PurePath(text)
     if option != "model" and path_parts == 1:
         return path.stem

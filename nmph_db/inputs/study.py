@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 from nmph_db.config import RunConfig
 from nmph_db.config.labels import check_label
 from nmph_db.config.limits import MAX_STUDY_RUNS
-from nmph_db.config.options import BUILT_IN_VOCABULARIES
+from nmph_db.config.options import BUILT_IN_VOCABULARIES, RUN_PREFIX, first_few
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.designs import with_files_read
+from nmph_db.inputs.pairs import pairs_label
 from nmph_db.inputs.run_names import is_template, name_runs
 from nmph_db.inputs.toml import read_toml
 
@@ -21,7 +22,7 @@ Choices: TypeAlias = dict[str, list[Any]]
 
 _LIST_OPTIONS = (
     *("repetitions", "interference_repetitions", "control_repetitions", "design_repetitions"),
-    *("designs", "measures", "lesion", "tags"),
+    *("designs", "measures", "lesion", "tags", "columns"),
 )
 _COMMAND_OPTIONS = ("device", "weights", "db")
 
@@ -119,7 +120,7 @@ def _by_option(table: Options) -> Options:
             )
         options[option] = value
     if faults:
-        raise InputError("\n".join(faults))
+        raise InputError("\n".join(first_few(faults)))
     return options
 
 
@@ -129,8 +130,7 @@ def _config(written: Options, overrides: Options, template: object, folder: Path
         raise InputError("The name uses {model}, so a model must be given.")
     # The command line may give the model; any name will do to check the other options.
     options = {"model": "model", **written, **overrides}
-    if not isinstance(options.get("pairs"), str | os.PathLike | None):
-        options["pairs"] = "given in Python"
+    options["pairs"] = pairs_label(options.get("pairs"))
     if "designs" in options:
         start = Path() if "designs" in overrides else folder
         options["designs"] = with_files_read(options["designs"], start)
@@ -155,6 +155,8 @@ def _paths(config: RunConfig, written: set[str], folder: Path) -> dict[str, str]
         file = folder / Path(name).expanduser()
         if file.is_file():
             paths[option] = str(file.resolve())
+        elif option == "pairs" and name.startswith(RUN_PREFIX):
+            continue
         elif name.lower() in built_in:
             paths[option] = name.lower()
         else:

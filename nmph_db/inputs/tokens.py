@@ -6,14 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
-from nmph_db.errors import InputError
-from nmph_db.inputs.messages import MAX_LISTED_FAULTS, fault_list, quoted, rows_named, some
+from nmph_db.inputs.messages import quoted, some
 from nmph_db.records import SPACE_MARK
 from nmph_db.spreadsheet import unprotect
 
 NUL_MARK = "␀"
 _LEADING_SPACES = re.compile(f"^[ Ġ{SPACE_MARK}]+")
-_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|ERROR!|VALUE!)|Err:\d+")
+SPREADSHEET_ERROR = re.compile(r"#(NAME\?|(ERROR|VALUE|DIV/0|REF|NUM|NULL|SPILL|CALC)!)|Err:\d+")
 
 
 def trim(text: str) -> str:
@@ -66,7 +65,7 @@ class TokenTable:
     def agrees(self, token_id: int, text: str) -> bool:
         """Whether text can stand for an id, allowing for what a spreadsheet does to text."""
         stored = self.texts[token_id]
-        if stored == text or _SPREADSHEET_ERROR.fullmatch(text):
+        if stored == text or SPREADSHEET_ERROR.fullmatch(text):
             return True
         forms = {stored, stored.removeprefix(SPACE_MARK)}
         # Saved in Windows-1252, or opened as if it were.
@@ -74,20 +73,12 @@ class TokenTable:
         given = {*_spellings(text), unprotect(text)}
         return not set(map(_blurred, forms)).isdisjoint(map(_blurred, given))
 
-    def refusal(self, source: str, unknown: Mapping[str, list[int]], remedy: str) -> InputError:
-        """The error that lists texts that are not tokens, each with its rows and its pieces."""
-        faults = [
-            f"{rows_named(rows)}: {self.explain(text)}" if index < MAX_LISTED_FAULTS else ""
-            for index, (text, rows) in enumerate(unknown.items())
-        ]
-        return fault_list(f"{source} has text that is not one token in this model", faults, remedy)
-
     def explain(self, text: str) -> str:
         marked = mark_spaces(text)
         bare = marked.lstrip(SPACE_MARK)
         plain = " " * (len(marked) - len(bare)) + bare
         ids = self._pieces(plain.encode(errors="replace").decode())
-        pieces = some([repr(self.texts.get(token_id, f"<{token_id}>")) for token_id in ids])
+        pieces = some([repr(self.texts.get(token_id, f"<{token_id}>")) for token_id in ids], 5)
         cause = f"is {len(ids)} tokens: {pieces}" if len(ids) > 1 else "is not in the vocabulary"
         near = dict.fromkeys((bare, marked.lower(), marked.title()))
         known = [spelling for spelling in near if self.find(spelling) is not None]

@@ -1,39 +1,31 @@
-"""Read a TOML file as an editor or a web page may have left it."""
+"""Read a TOML file, in any encoding that a list may have."""
 
+import logging
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from nmph_db.errors import InputError
-from nmph_db.inputs.delimited import split_lines
 from nmph_db.inputs.files import decode, read_bytes
+
+logger = logging.getLogger(__name__)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = decode(read_bytes(path), path)
-    try:
-        return _parse(text)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _parse(text: str) -> dict[str, Any]:
-    lines = [line.rstrip("\r\n") for line in split_lines(text)]
-    # Web pages put no-break spaces around keys. Those inside values are left alone.
-    lines = [
-        re.sub(r"^[\s\w-]*=\s*|^\s+", lambda start: start[0].replace("\u00a0", " "), line)
-        for line in lines
-    ]
+    text, notices = decode(read_bytes(path), path, remedy="save it as UTF-8")
+    for notice in notices:
+        logger.warning(notice)
+    lines = re.split(r"\r\n?|\n", text)
     try:
         document = tomllib.loads("\n".join([*lines, ""]))
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
-        line = lines[int(place[1]) - 1].strip() if place else ""
+        line = f": {lines[int(place[1]) - 1].strip()[:200]!r}" if place else "."
         raise InputError(
-            f"Not valid TOML: {error}{f': {line}' if line else '.'}\n"
+            f"{path}: Not valid TOML: {error}{line}\n"
             "Put text in straight quotes, write true and false in lower case, and use / in paths."
         ) from None
     if not document:
-        raise InputError('The file has no options. Add some, such as model = "gpt2".')
+        raise InputError(f'{path}: The file has no options. Add some, such as model = "gpt2".')
     return document

@@ -3,15 +3,26 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nmph_db.errors import InputError
-from nmph_db.inputs.cells import Row, Table, column_key, filled_rows, is_blank, text_of
+from nmph_db.inputs.cells import (
+    Row,
+    Table,
+    booleans_as_words,
+    check_width,
+    column_key,
+    filled_rows,
+    is_blank,
+    text_of,
+)
+from nmph_db.inputs.columns import columns_found, first_full_row
 from nmph_db.inputs.delimited import read_delimited, read_headless, split_lines
 from nmph_db.inputs.files import ZIP_SIGNATURE, decode, read_bytes
 from nmph_db.inputs.messages import boolean_remarks, rows_named, some
-from nmph_db.inputs.tokens import TokenTable, trim
+from nmph_db.inputs.spelling import Skipped, Spelling, skipped_remarks
+from nmph_db.inputs.tokens import trim
 from nmph_db.inputs.workbook import read_workbook
 from nmph_db.spreadsheet import unprotect
 
@@ -31,14 +42,19 @@ class WordList:
 class ResolvedWords:
     ids: list[int]
     notices: list[str]
+    skipped: list[Skipped]
 
 
-def read_words(path: str | os.PathLike[str]) -> WordList:
+def read_words(
+    path: str | os.PathLike[str], encoding: str | None = None, as_words: bool = False
+) -> WordList:
     """Read a text file with a word on each line, or a table with a column of words."""
     path = Path(path)
-    table = _read_table(path)
+    table = _read_table(path, encoding)
+    check_width(table, path)
     column = _word_column(table, path)
-    cells = [(row.number, row.at(column)) for row in table.rows]
+    rows = booleans_as_words(table.rows, [column]) if as_words else table.rows
+    cells = [(row.number, row.at(column)) for row in rows]
     words = [(number, trim(text_of(cell))) for number, cell in cells if not is_blank(cell)]
     if not words:
         raise InputError(f"{path} has no words. Put one word on each line.")
@@ -53,32 +69,47 @@ def read_words(path: str | os.PathLike[str]) -> WordList:
     return WordList(str(path), words, table.notices + [f"{path.name}: {r}" for r in remarks])
 
 
-def resolve_words(word_list: WordList, tokens: TokenTable) -> ResolvedWords:
-    """Find every word's id, or list all the words that have none."""
-    first_rows: dict[int, int] = {}
+def resolve_words(word_list: WordList, spelling: Spelling) -> ResolvedWords:
+    """Find every word's id. Words that have none are skipped or refused."""
+    spelt, remarks = spelling.spell(word for _, word in word_list.words)
+    first: dict[int, tuple[int, str]] = {}
     unknown: dict[str, list[int]] = defaultdict(list)
     repeats = []
     for row, word in word_list.words:
-        token_id = tokens.find(word)
+        token_id = spelling.find(spelt[word])
         if token_id is None:
-            unknown[word].append(row)
-        elif first_rows.setdefault(token_id, row) != row:
-            repeats.append(f"row {row} repeats row {first_rows[token_id]}")
-    if unknown:
-        remedy = "Replace or remove them: each line must be one token."
-        raise tokens.refusal(word_list.source, unknown, remedy)
-    notices = list(word_list.notices)
+            unknown[spelt[word]].append(row)
+        elif first.setdefault(token_id, (row, spelt[word]))[0] != row:
+            repeats.append(f"row {row} repeats row {first[token_id][0]}")
+    if unknown and not (spelling.skips and first):
+        remedy = "Pass --as-words to read the list as ordinary words and skip these, or mend them."
+        if spelling.skips:
+            remedy = "No word is left. Put one on each line, and check --encoding."
+        raise spelling.refusal(word_list.source, unknown, remedy)
+    skipped = [
+        Skipped(row, word, spelling.explain(spelt[word]))
+        for row, word in word_list.words
+        if spelt[word] in unknown
+    ]
+    remarks += skipped_remarks(skipped, len(word_list.words), "words")
+    remarks += spelling.mixed_forms(([(text, i)] for i, (_, text) in first.items()), "words")
     if repeats:
-        name = Path(word_list.source).name
-        notices.append(f"{name}: duplicate words are used once ({some(repeats)}).")
-    return ResolvedWords(sorted(first_rows), notices)
+        remarks.append(f"duplicate words are used once ({some(repeats)}).")
+    name = Path(word_list.source).name
+    notices = word_list.notices + [f"{name}: {remark}" for remark in remarks]
+    return ResolvedWords(sorted(first), notices, skipped)
 
 
-def _read_table(path: Path) -> Table:
+def _read_table(path: Path, encoding: str | None) -> Table:
     content = read_bytes(path)
     if content.startswith(ZIP_SIGNATURE):
         return read_workbook(content, path, _is_header)
-    lines = split_lines(decode(content, path))
+    text, notices = decode(content, path, encoding)
+    table = _text_table(split_lines(text), path)
+    return replace(table, notices=notices + table.notices)
+
+
+def _text_table(lines: list[str], path: Path) -> Table:
     if path.suffix.lower() in (".csv", ".tsv"):
         return read_delimited(lines, path, _is_header) or read_headless(lines, path)
     # In plain text a lone "word" is a word; only a header of several columns makes a table.
@@ -113,6 +144,7 @@ def _word_column(table: Table, path: Path) -> int:
     if len(columns) > 1:
         raise InputError(
             f"{path} has {len(columns)} columns, and none is named word. "
+            f"{columns_found(table.rows[first_full_row(table.rows)])} "
             "Put that name above the words, or keep one word on each line."
         )
     return min(columns, default=0)

@@ -101,6 +101,9 @@ def _choose_sheet(sheets: dict[str, Iterator[Row]], path: Path, is_header: Heade
         )
     start, index = starts[title], headers[title]
     if index is None:
-        return Table(filled_rows(chain(start, sheets[title]), path), notices=notices)
+        rows = filled_rows(chain(start, sheets[title]), path, headers=1)
+        width = max(len(row.cells) for row in rows)  # a row ends at its last filled cell
+        rows = [Row(row.number, [row.at(place) for place in range(width)]) for row in rows]
+        return Table(rows, notices=notices)
     body = filled_rows(chain(start[index + 1 :], sheets[title]), path)
     return Table(body, start[index], start[:index], notices)

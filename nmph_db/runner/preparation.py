@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +16,19 @@ import numpy as np
 from nmph_db import host
 from nmph_db.config import METRICS, STRATEGIES, RunConfig
 from nmph_db.config.labels import check_label
-from nmph_db.config.options import BUILT_IN_VOCABULARIES
+from nmph_db.config.options import BUILT_IN_VOCABULARIES, RUN_PREFIX
 from nmph_db.errors import InputError, did_you_mean
-from nmph_db.inputs.designs import spelt_symbols, with_files_read
-from nmph_db.inputs.pairs import PairList, read_pairs, resolve_pairs
+from nmph_db.inputs.designs import Numbered, spelt_symbols, with_files_read
+from nmph_db.inputs.extras import clean_text
+from nmph_db.inputs.pairs import PairList, pairs_label, read_pairs, resolve_pairs
+from nmph_db.inputs.spelling import Skipped, Spelling
 from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
 from nmph_db.records import PairTokens
 from nmph_db.runner.fitting import check_heads, check_pairs_suffice, fit_to_model
+from nmph_db.runner.run_pairs import by_text, pairs_of
+from nmph_db.store.queries.lists import DIGESTS, SKIPPED_ROWS
+from nmph_db.store.queries.view import RunView
 from nmph_db.store.writing.runs import NewRun
 
 if TYPE_CHECKING:
@@ -39,12 +45,18 @@ class Request:
     words: WordList | None
 
     @classmethod
-    def read(cls, options: Mapping[str, Any]) -> Request:
-        """`options` are those of `RunConfig`, and `name`, which defaults to the model's."""
+    def read(
+        cls, options: Mapping[str, Any], find_run: Callable[[str], RunView] | None = None
+    ) -> Request:
+        """`options` are those of `RunConfig`, and `name`, which defaults to the model's.
+
+        `find_run` gives the run that `pairs="run:NAME"` names.
+        """
         rest = dict(options)
         name, pairs = rest.pop("name", None), rest.get("pairs")
-        if not isinstance(pairs, str | Path | None):
-            rest["pairs"] = "given in Python"
+        rest["pairs"] = (
+            RUN_PREFIX + pairs.name if isinstance(pairs, RunView) else pairs_label(pairs)
+        )
         if "designs" in rest:
             rest["designs"] = with_files_read(rest["designs"])
         config = RunConfig.create(**rest)
@@ -56,14 +68,41 @@ class Request:
                     f"The vocabulary {config.vocabulary!r} is not words, wordnet or an existing "
                     f"file.{did_you_mean(config.vocabulary, BUILT_IN_VOCABULARIES)}"
                 )
-            words = read_words(config.vocabulary)
-        return cls(name, config, None if pairs is None else read_pairs(pairs), words)
+            words = read_words(config.vocabulary, config.encoding, config.as_words)
+        for option in ("as_words", "shared_words", "encoding"):
+            if getattr(config, option) and pairs is None and words is None:
+                raise InputError(f"{option} needs a list: pairs, or a file as the vocabulary.")
+        return cls(name, config, _read_pairs(pairs, config, find_run), words)
 
 
-def resolve(request: Request, identity: Identity) -> NewRun:
+def _read_pairs(
+    source: object, config: RunConfig, find_run: Callable[[str], RunView] | None
+) -> PairList | None:
+    if isinstance(source, str) and source.startswith(RUN_PREFIX) and not os.path.isfile(source):  # noqa: PTH113  (it never raises)
+        if find_run is None:
+            raise InputError(f"{source} needs the store that holds that run.")
+        source = find_run(source.removeprefix(RUN_PREFIX))
+    if config.columns and isinstance(source, RunView | None):
+        raise InputError("columns needs pairs from a file or a DataFrame.")
+    if source is None:
+        return None
+    if isinstance(source, RunView):
+        return pairs_of(source)
+    return read_pairs(source, config.columns or (), config.encoding, config.as_words)
+
+
+def token_table(identity: Identity) -> TokenTable:
+    return TokenTable(identity.token_texts, identity.pieces)
+
+
+def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()) -> NewRun:
+    """`study` has the models whose words the run shares, if it asks for `shared_words`."""
     config, info = request.config, identity.info
-    tokens = TokenTable(identity.token_texts, identity.pieces)
-    changes: dict[str, Any] = {"model": info.name}
+    sharing = [identity, *study] if config.shared_words else []
+    tables = {each.info.name: token_table(each) for each in sharing}
+    spelling = Spelling(token_table(identity), config.as_words, tables)
+    # A list is known by its content, so the way in which it was read is no part of the config.
+    changes: dict[str, Any] = {"model": info.name, "columns": None, "encoding": None}
     origin: dict[str, Any] = {
         "user": host.user_name(),
         "host": socket.gethostname(),
@@ -71,22 +110,31 @@ def resolve(request: Request, identity: Identity) -> NewRun:
         "search_traits": asdict(STRATEGIES[config.strategy].traits),
         "metric_traits": asdict(METRICS[config.metric].traits),
     }
+    origin |= {key: value for key in ("columns", "encoding") if (value := getattr(config, key))}
     notices: list[str] = []
+    skipped: dict[str, list[Skipped]] = {"pairs": [], "words": []}
     words = identity.word_ids()
     eligible = identity.word_ids(wordnet=True) if config.vocabulary == "wordnet" else words
     if request.words is not None:
-        listed = resolve_words(request.words, tokens)
+        listed = resolve_words(request.words, spelling)
         eligible = np.array(listed.ids, np.int64)
         notices += listed.notices
+        skipped["words"] = listed.skipped
         origin["vocabulary_source"] = config.vocabulary
+        origin[DIGESTS["vocabulary"]] = _digest(sorted({word for _, word in request.words.words}))
         changes["vocabulary"] = _fingerprint(listed.ids, "listed words")
-    supplied = []
-    if request.pairs is not None:
-        resolved = resolve_pairs(request.pairs, tokens)
-        supplied = resolved.pairs
+    supplied = Numbered([], [], "row")
+    if given := request.pairs:
+        origin[DIGESTS["pairs"]] = _digest([pair[1:] for pair in given.pairs])
+        tokenizers = {each.info.tokenizer_hash for each in (identity, *sharing)}
+        if given.tokenizer_hash and (config.as_words or tokenizers != {given.tokenizer_hash}):
+            given = by_text(given)
+        resolved = resolve_pairs(given, spelling)
+        supplied = Numbered(resolved.pairs, resolved.rows, given.unit)
         notices += resolved.notices
+        skipped["pairs"] = resolved.skipped
         origin |= {"pairs_source": config.pairs, "extra_columns": resolved.extra_columns}
-        changes["pairs"] = _fingerprint(supplied, "supplied pairs")
+        changes["pairs"] = _fingerprint(resolved.pairs, "supplied pairs")
     elif len(eligible) < 2:
         raise InputError(
             f"The vocabulary {config.vocabulary!r} leaves {len(eligible)} of this model's tokens, "
@@ -95,17 +143,27 @@ def resolve(request: Request, identity: Identity) -> NewRun:
     fitted = fit_to_model(config.replace(**changes), info, len(words))
     if fitted.interference_sample < config.interference_sample:
         notices.append(f"The interference sample is all of the model's {len(words):,} words.")
-    origin["notices"] = notices
-    check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied], words)
+    check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs], words)
     if fitted.scores_heads:
         check_heads(fitted, identity, len(words))
-    symbols = spelt_symbols(fitted.designs, supplied, tokens)
+    symbols, of_designs = spelt_symbols(fitted.designs, supplied, spelling)
+    origin["notices"] = notices + of_designs
+    origin["skipped"] = {kind: len(rows) for kind, rows in skipped.items()}
+    origin[SKIPPED_ROWS] = [
+        (row, clean_text(text), reason, kind)
+        for kind, rows in skipped.items()
+        for row, text, reason in rows
+    ]
+    texts = identity.token_texts
     return NewRun(
-        request.name, fitted, info, identity.token_texts, eligible, words, supplied, origin, symbols
+        request.name, fitted, info, texts, eligible, words, supplied.pairs, origin, symbols
     )
+
+
+def _digest(content: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _fingerprint(content: list[Any], kind: str) -> str:
     """Stands for a file in the config, so that runs compare by content and not by path."""
-    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-    return f"{len(content)} {kind} ({digest[:16]})"
+    return f"{len(content)} {kind} ({_digest(content)})"

@@ -12,14 +12,14 @@ from nmph_db.config import ResolvedConfig, RunConfig
 from nmph_db.config.extension import merged, require_growth
 from nmph_db.config.symbols import is_column, is_literal
 from nmph_db.errors import InputError
-from nmph_db.inputs.designs import spelt_symbols, with_files_read
-from nmph_db.inputs.tokens import TokenTable
+from nmph_db.inputs.designs import Numbered, spelt_symbols, with_files_read
+from nmph_db.inputs.spelling import Spelling
 from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
 from nmph_db.records import Row
 from nmph_db.runner import fitting
 from nmph_db.runner.context import require_registered
 from nmph_db.runner.models import preload
-from nmph_db.runner.preparation import Request, resolve
+from nmph_db.runner.preparation import Request, resolve, token_table
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView
@@ -36,22 +36,14 @@ def submit(store: Store, requests: Sequence[Request], *, load_on: str | None = N
     With `load_on`, the first new run's model is loaded on that device before anything is stored.
     """
     store.require_writable()
-    from nmph_db.lm.identity import identify
-
-    identity_of, source_of = cache(identify), cache(locate)
     run_ids: dict[str, int] = {}
-    resolved: dict[str, NewRun] = {}
+    earlier: dict[str, RunView] = {}
     for request in requests:
-        if request.name in resolved:
-            raise InputError(f"Two runs are named {request.name!r}.")
-        config = request.config
-        run_id = catalog.run_id_of(store, request.name)
-        earlier = None if run_id is None else RunView(store, run_id)
-        source = _pinned_source(earlier, config) or source_of(config.model, config.revision)
-        resolved[request.name] = resolve(request, identity_of(source))
-        if run_id is not None and earlier is not None:
-            _require_same(store, earlier, resolved[request.name])
-            run_ids[request.name] = run_id
+        if (run_id := catalog.run_id_of(store, request.name)) is not None:
+            run_ids[request.name], earlier[request.name] = run_id, RunView(store, run_id)
+    resolved = {new.name: new for new in resolve_together(requests, earlier)}
+    for name, run in earlier.items():
+        _require_same(store, run, resolved[name])
     fresh = [new for name, new in resolved.items() if name not in run_ids]
     for new in fresh:
         for notice in new.origin["notices"]:
@@ -68,6 +60,24 @@ def submit(store: Store, requests: Sequence[Request], *, load_on: str | None = N
             _require_same(store, RunView(store, run_id), resolved[name])
         run_ids[name] = run_id
     return [run_ids[name] for name in resolved]
+
+
+def resolve_together(
+    requests: Sequence[Request], earlier: Mapping[str, RunView] | None = None
+) -> list[NewRun]:
+    """Resolve the runs of a study. `earlier` has those that are stored already, by name."""
+    from nmph_db.lm.identity import identify
+
+    identity_of, source_of = cache(identify), cache(locate)
+    sources: dict[str, Source] = {}
+    for request in requests:
+        if request.name in sources:
+            raise InputError(f"Two runs are named {request.name!r}.")
+        config, run = request.config, (earlier or {}).get(request.name)
+        pinned = _pinned_source(run, config)
+        sources[request.name] = pinned or source_of(config.model, config.revision)
+    study = [identity_of(source) for source in dict.fromkeys(sources.values())]
+    return [resolve(request, identity_of(sources[request.name]), study) for request in requests]
 
 
 def _pinned_source(earlier: RunView | None, config: RunConfig) -> Source | None:
@@ -139,5 +149,10 @@ def _check_against_model(
     if new.scores_heads:
         fitting.check_heads(new, identity, len(run.token_ids("words")))
     supplied = planning.supplied_rows(run._store, run._id)
-    tokens = TokenTable(identity.token_texts, identity.pieces)
-    return spelt_symbols(added, supplied, tokens, revision, known=old.designs)
+    numbered = Numbered(supplied, [pair.pair_id for pair in supplied], "pair")
+    tokens = token_table(identity)
+    spelling = Spelling(tokens, new.as_words, {run.model.name: tokens} if new.shared_words else {})
+    symbols, notices = spelt_symbols(added, numbered, spelling, revision, known=old.designs)
+    for notice in notices:
+        logger.warning("%s: %s", run.name, notice)
+    return symbols

@@ -3,6 +3,7 @@
 from openpyxl import Workbook
 
 from nmph_db.inputs.pairs import read_pairs, resolve_pairs
+from nmph_db.inputs.spelling import Spelling
 from nmph_db.inputs.tokens import TokenTable
 
 AWKWARD = ["=", "-", "'-", "'s", "@", ",", '"', "\n", "\r", "\t", ";\n", "▁\n", "▁▁", "▁", "␀"]
@@ -25,8 +26,9 @@ def pieces(text):
 TOKENS = TokenTable(TEXTS, pieces)
 
 
-def load(source):
-    return resolve_pairs(read_pairs(source), TOKENS)
+def load(source, columns=(), encoding=None, as_words=False):
+    pair_list = read_pairs(source, columns, encoding, as_words)
+    return resolve_pairs(pair_list, Spelling(TOKENS, as_words))
 
 
 def spelt(resolved):

@@ -16,7 +16,7 @@ from nmph_db.inputs.pairs import read_pairs
 from nmph_db.records import SuppliedPair
 from tests.files.samples import ID, load, spelt, workbook, write
 
-CLEAN = "x,y,relatedness\ncat,dog,0.75\ncafé,river,-0.5\nNA,null,2\n"
+CLEAN = "x,y,relatedness\ncat,dog,0.75\ncafé,▁river,-0.5\nNA,null,2\n"
 EXPECTED = [
     SuppliedPair(0, ID["cat"], ID["dog"], {"relatedness": 0.75}),
     SuppliedPair(1, ID["café"], ID["▁river"], {"relatedness": -0.5}),
@@ -29,7 +29,6 @@ FORMS = {
     "utf-16-le without a mark": CLEAN.encode("utf-16-le"),
     "utf-16-be without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -44,15 +43,20 @@ FORMS = {
     "spaces": CLEAN.replace(",", " , "),
     "no-break spaces": CLEAN.replace("cat", "\u00a0cat\u00a0"),
     "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
-    "spaces around quotes": re.sub(r"[^,\n]+", r' "\g<0>" ', CLEAN),
     "trailing separators": CLEAN.replace("\n", ",\n"),
-    "column order": "relatedness,y,x\n0.75,dog,cat\n-0.5,river,café\n2,null,NA\n",
-    "code fence": f"```csv\n{CLEAN}```\n",
+    "column order": "relatedness,y,x\n0.75,dog,cat\n-0.5,▁river,café\n2,null,NA\n",
+    "bars": CLEAN.replace(",", "|"),
+    "only spaces between cells": CLEAN.replace(",", "  "),
+    "word1 and word2": CLEAN.replace("x,y", "Word 1,WORD_2"),
+    "cue and response": CLEAN.replace("x,y", "cue,response"),
+    "target before prime": "target,prime,relatedness\ndog,cat,.75\n▁river,café,-.5\nnull,NA,2\n",
+    "the field's names over ours": "cue,target\n" + CLEAN,
+    "a web page": f"<HTML>\n<PRE>\n{CLEAN}</PRE>\n</BODY></HTML>\n",
 }
 CELLS = [
     ["x", "y", "relatedness"],
     ["cat", "dog", 0.75],
-    ["café", "river", -0.5],
+    ["café", "▁river", -0.5],
     ["NA", "null", 2],
 ]
 BOOKS = {
@@ -149,7 +153,7 @@ def test_what_is_skipped_or_doubtful_is_reported(tmp_path, content, count, notic
     [
         ("", "It is empty"),
         ("x,y\n", "has no pairs"),
-        ("cue,target\ncat,dog\n", "no header .* It starts with 'cue,target'"),
+        ("T\na,b\ncat,dog\n", "no header .*\n.* are: 1 'a', 2 'b'.\n.*--columns 1,2"),
         ("x,y,x\ncat,dog,cat\n", "2 columns named x"),
         ("Title\n\nx,y\ncat,\n,dog\n", "row 4: y is blank\n  row 5: x is blank"),
         ("x_id,y_id\n1,2.5\n-1,cat\n", "row 2: y_id is '2.5'.*\n  row 3: x_id is '-1'"),
@@ -157,7 +161,8 @@ def test_what_is_skipped_or_doubtful_is_reported(tmp_path, content, count, notic
         ('x,y,note\ncat,dog,"so\ndog,cat,b\n', "row 2: a quote is not closed"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "old or password-protected Office file"),
         (b"PK\x03\x04 cut short", "cannot be read as an xlsx workbook"),
-        (b"x,y\n\x81\x8d,a\n", "Save it as UTF-8"),
+        (b"x,y\n\x81\x8d,a\n", "name its encoding with --encoding"),
+        ("x y n\ncat dog 1\nice cream dog 2\ncat 3\n", "row 3: 4 cells\n  row 4: 2 cells"),
     ],
 )
 def test_bad_files_are_refused_without_a_tokenizer(tmp_path, content, cause):

@@ -62,7 +62,7 @@ def test_python_sources(source):
         (("cat", "dog"), "row 1: 'cat'"),
         ([(0, 1), (0, 1, 2), (0.5, 1), (True, 1)], "row 2.*\n  row 3.*\n  row 4"),
         ({"cat": "dog"}, "needs the keys"),
-        (pd.DataFrame({"cue": ["cat"]}), "It has: 'cue'"),
+        (pd.DataFrame({"cue": ["cat"]}), "columns are: 1 'cue'"),
         (pd.DataFrame({"x": [0], "y": [2]}), "ids go in a column named x_id"),
         (pd.DataFrame({"x": [None], "y": [None]}), "(?s)x is blank.*keep_default_na"),
     ],
@@ -117,7 +117,7 @@ def test_ids_of_another_tokenizer(tmp_path, token_id, text, cause):
 
 
 def test_duplicates_are_reported_and_run_once(tmp_path):
-    rows = "x,y,k\ncat,river,a\nriver,cat,b\ncat,Ġriver,c\nriver,cat,b\ncat,cat,d\n"
+    rows = "x,y,k\ncat,▁river,a\n▁river,cat,b\ncat,Ġriver,c\n▁river,cat,b\ncat,cat,d\n"
     resolved = load(write(tmp_path / "p.csv", rows))
     assert [(p.pair_id, p.extras["k"]) for p in resolved.pairs] == [(0, "a"), (1, "b"), (2, "d")]
     assert resolved.notices == [

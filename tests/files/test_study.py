@@ -21,9 +21,7 @@ def study(tmp_path):
         CONFIG.encode("cp1252"),
         CONFIG.replace("\n", "\r\n"),
         CONFIG.replace("\n", "\r"),
-        CONFIG.replace(" = ", "\u00a0=\u00a0"),
         CONFIG.replace("= 3", '= "3"').replace('"1-3"', "[1, 2, 3]"),
-        f"```toml\n{CONFIG}```\n",
     ],
 )
 def test_forms_of_a_config(study, content):

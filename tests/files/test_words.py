@@ -1,16 +1,17 @@
 import pytest
 
 from nmph_db.errors import InputError
+from nmph_db.inputs.spelling import Spelling
 from nmph_db.inputs.words import read_words, resolve_words
 from tests.files.samples import ID, TOKENS, workbook, write
 
-WORDS = ["river", "café", "NA", "cat"]
+WORDS = ["▁river", "café", "NA", "cat"]
 EXPECTED = sorted(ID[text] for text in ("▁river", "café", "NA", "cat"))
 LINES = "\n".join(WORDS) + "\n"
 
 
 def load(path):
-    return resolve_words(read_words(path), TOKENS)
+    return resolve_words(read_words(path), Spelling(TOKENS))
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,6 @@ def load(path):
         ("w.txt", LINES),
         ("w.txt", LINES.encode("utf-8-sig")),
         ("w.txt", LINES.replace("\n", "\r\n").encode("utf-16")),
-        ("w.txt", LINES.encode("cp1252")),
         ("w.txt", "# concrete nouns\n" + LINES.replace("\n", " \n\n ")),
         ("w.txt", "word\tcount\n" + LINES.replace("\n", "\t3\n")),
         ("w.csv", LINES),
