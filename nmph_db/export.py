@@ -90,7 +90,7 @@ def _write_runs(
 ) -> list[str]:
     """Write the tables and the manifest, and return the names of the tables that were written."""
     before = [(run.status, run.config_history) for run in runs]
-    # The users' columns differ between runs, so these two tables are joined before they are written.
+    # The users' columns differ between runs, so these two tables are joined before writing.
     held: dict[str, list[pd.DataFrame]] = {"pairs": [], TIDY: []}
     with ExitStack() as stack:
         files = [stack.enter_context(_TableFile(folder / name)) for name in names]

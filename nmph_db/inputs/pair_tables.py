@@ -35,7 +35,10 @@ def from_file(path: Path, columns: Columns = (), encoding: str | None = None) ->
 
     content, notices = read_bytes(path), list[str]()
     if content.startswith(ZIP_SIGNATURE):
-        table = read_workbook(content, path, names_the_pairs)
+        # A sheet with x and y was made for us, and wins over the norms that it was made from.
+        table = read_workbook(content, path, lambda row, _: not columns and names_x_and_y(row))
+        if table.header is None and not by_place:
+            table = read_workbook(content, path, names_the_pairs)
     else:
         text, notices = decode(content, path, encoding)
         lines = split_lines(text)

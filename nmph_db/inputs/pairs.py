@@ -133,6 +133,10 @@ def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
         for found, pair in kept.items()
     )
     remarks += spelling.mixed_forms(forms, "pairs")
+    if pair_list.tokenizer_hash and not spelling.as_words:
+        texts = spelling.tokens.texts
+        if spaced := [quoted(t) for t, i in ids.items() if i is not None and texts[i] != t]:
+            remarks.append(f"this model has {some(spaced, 5)} only with a leading space.")
     remarks += _duplicates(list(same.values()), pair_list.unit)
     name = pair_list.source if pair_list.tokenizer_hash else Path(pair_list.source).name
     return ResolvedPairs(

@@ -172,6 +172,7 @@ def test_no_csv_cell_is_a_formula_and_parquet_text_is_unchanged(run, tmp_path):
 def test_a_run_without_results_gives_headers(sample, tmp_path, format):
     tables = {path.stem: read(path) for path in export_run(sample.run, tmp_path / "o", format)[:-1]}
     assert set(tables) == set(export.TABLES)
+    assert tables.pop("designs")["condition"].tolist() == ["paired", "novel", "unpaired"]
     assert all(table.empty and len(table.columns) > 1 for table in tables.values())
 
 
@@ -190,9 +191,10 @@ def test_rows_committed_during_an_export_leave_no_loose_ends(sample, tmp_path, m
         )
         return trajectory(**filters)
 
-    def late_trials(**filters):
-        sample.add(sample.trials("paired", [100]))
-        return similarities(**filters)
+    def late_trials(*layers, **filters):
+        if run.trials(pair_id=100).empty:
+            sample.add(sample.trials("paired", [100]))
+        return similarities(*layers, **filters)
 
     before = contents(export_run(run, tmp_path / "before")[0].parent)
     monkeypatch.setattr(run, "trajectory", late_pair)

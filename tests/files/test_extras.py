@@ -15,6 +15,7 @@ from tests.files.samples import load, write
         (["1", ".5", "−1e-2", "\uff10\uff0e\uff15", 0.1 + 0.2], [1.0, 0.5, -0.01, 0.5, 0.1 + 0.2]),
         (["0,125", "1.234,5", "1\u00a0234,5"], [0.125, 1234.5, 1234.5]),
         (["1,234.5", "1,234"], [1234.5, 1234.0]),
+        (["1", "?", "#DIV/0!", "#VALUE!", "#REF!", "Err:502"], [1, *[None] * 5]),
         (["1.234"], [1.234]),
         (["TRUE", False, "NA"], [True, False, None]),
         (["none", "some", "NA", ""], ["none", "some", "NA", None]),
@@ -37,6 +38,11 @@ def test_a_column_that_is_nearly_numbers_stays_text_and_says_why(tmp_path, cell,
     assert [pair.extras["score"] for pair in resolved.pairs] == ["1", cell]
     assert f"{cell!r} in row 3" in resolved.notices[0]
     assert cause in resolved.notices[0]
+
+
+def test_stray_cells_are_reported_in_a_column_of_few_distinct_numbers():
+    _, remark = typed_column([*"1111", "late", "ill"], range(6))
+    assert remark == "'late' in row 4 is not a plain number"
 
 
 def test_values_of_a_frame_are_valid_json():

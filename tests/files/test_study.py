@@ -102,7 +102,7 @@ def test_paths_start_at_the_file(study, tmp_path):
         ("[[runs]]\n[[runs]]\nseed = -1", "block 2: Option 'seed'"),
         ("[matrix]\nseed = [1, 1]", "Runs 1 and 2 are both named 'study'"),
         ('name = "{sead}"', "Did you mean 'seed'"),
-        ('name = "{model}"', "must give a model"),
+        ('name = "{model}"', "a model must be given"),
         ("name = 3", "must be text"),
         ('vocabulary = "wordnets"', "Did you mean 'wordnet'"),
         ('pairs = "gone.csv"', "no file .*gone.csv"),
