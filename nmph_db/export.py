@@ -18,7 +18,7 @@ from pyarrow import csv, parquet
 
 from nmph_db import analysis
 from nmph_db.config import RunConfig
-from nmph_db.errors import InputError, did_you_mean
+from nmph_db.errors import InputError, MissingDataError, did_you_mean
 from nmph_db.scratch import scratch_folder
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.store.queries import lists
@@ -185,10 +185,8 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
         yield "similarities", similarities
         measures = run.measures(condition=None, pair_id=ids)
         yield "measures", measures.merge(trials[_TRIAL_KEY], on=_TRIAL_KEY)
-    if len(keys := pd.concat(exported)):
-        with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
-            tidy = analysis.tidy(run)
-        yield TIDY, tidy.merge(keys, on=_TRIAL_KEY)
+    if (tidy := _tidy(run)) is not None:
+        yield TIDY, tidy.merge(pd.concat(exported), on=_TRIAL_KEY)
     for ids in _batches(pair_ids, len(config.interference_repetitions) * layers):
         yield "interference", run.interference(pair_id=ids)
     for ids in _batches(sample, len(sample)):
@@ -204,6 +202,15 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "skipped", lists.skipped(run)
     yield "range_sample", run.range_sample()
     yield "notes", run.notes().astype({"created_at": "datetime64[us, UTC]"})
+
+
+def _tidy(run: RunView) -> pd.DataFrame | None:
+    """None until a pair has its whole grid, which phases need."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
+            return analysis.tidy(run)
+    except MissingDataError:
+        return None
 
 
 def _batches(ids: Sequence[int], rows_each: int) -> Iterator[Sequence[int]]:

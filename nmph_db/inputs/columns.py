@@ -101,10 +101,11 @@ def with_header(table: Table, name: str) -> Table:
     ]
     start = f"{name}: row {first.number} ({some([quoted(text_of(c)) for c in first.cells], 3)})"
     if not all(map(is_number, tops)):
-        notices = [*table.notices, f"{start} was read as the header."]
+        notices = [*table.notices, f"{start} was read as the header. If it is a pair, add one."]
         return replace(table, rows=rest, header=first, above=above, notices=notices)
     doubt = f"{start} was read as a pair. If it is a header, give its names to --columns."
-    header = Row(0, [f"column_{place}" for place in range(1, len(first.cells) + 1)])
+    width = min(len(first.cells), max(row.filled()[-1] + 1 for row in (first, *rest)))
+    header = Row(0, [f"column_{place}" for place in range(1, width + 1)])
     notices = table.notices if tops else [*table.notices, doubt]
     return replace(table, rows=[first, *rest], header=header, above=above, notices=notices)
 

@@ -57,6 +57,8 @@ def _row_at(lines: list[str], index: int, separator: str) -> Row:
 
 
 def _rows(lines: list[str], first: int, separator: str, path: Path) -> list[Row]:
+    if separator == " ":
+        lines = [line.rstrip() + "\n" for line in lines]
     records: list[list[str]] = []
     try:
         records.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))

@@ -9,10 +9,10 @@ from nmph_db.config.limits import MAX_FILE_BYTES
 from nmph_db.errors import InputError
 
 ZIP_SIGNATURE = b"PK\x03\x04"
-# Any list in UTF-16 or UTF-32 has zero bytes, and the others have none. Offered all at once, the
+# A line break in UTF-16 or UTF-32 has a zero byte, and other text none. Offered all at once, the
 # library takes some short UTF-8 files for UTF-16.
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_NARROW = ["utf_8", "cp1252"]
+_NARROW = ["utf_8", "utf_16", "cp1252"]  # utf_16 is tried only after its byte-order mark
 _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
     b"PAR1\x15": "a Parquet file",

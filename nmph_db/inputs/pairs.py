@@ -113,7 +113,7 @@ def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
             same[x_id, y_id].append(pair)
     unknown = {text: spelt[text] for text, token_id in ids.items() if token_id is None}
     if lacking and not (spelling.skips and same):
-        raise _refusal(pair_list, lacking, unknown, spelling)
+        raise _refusal(pair_list, lacking, unknown, spelling, remarks)
     reasons = {text: spelling.explain(form) for text, form in unknown.items()}
     skipped = [
         Skipped(
@@ -154,7 +154,11 @@ def _texts(pair: GivenPair) -> list[str]:
 
 
 def _refusal(
-    pair_list: PairList, lacking: Sequence[GivenPair], spelt: Mapping[str, str], spelling: Spelling
+    pair_list: PairList,
+    lacking: Sequence[GivenPair],
+    spelt: Mapping[str, str],
+    spelling: Spelling,
+    remarks: Sequence[str],
 ) -> InputError:
     unknown: dict[str, list[int]] = defaultdict(list)
     for pair in lacking:
@@ -162,7 +166,7 @@ def _refusal(
             if text in spelt:
                 unknown[spelt[text]].append(pair.row)
     if spelling.skips:
-        remedy = "No pair is left. Check --columns and --encoding."
+        remedy = " Note: ".join(["No pair is left. Check --columns and --encoding.", *remarks])
     elif pair_list.tokenizer_hash:
         remedy = "Pass --shared-words to skip their pairs, or --as-words to use words as well."
     else:

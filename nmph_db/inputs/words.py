@@ -84,7 +84,7 @@ def resolve_words(word_list: WordList, spelling: Spelling) -> ResolvedWords:
     if unknown and not (spelling.skips and first):
         remedy = "Pass --as-words to read the list as ordinary words and skip these, or mend them."
         if spelling.skips:
-            remedy = "No word is left. Put one on each line, and check --encoding."
+            remedy = " Note: ".join(["No word is left. Check --encoding.", *remarks])
         raise spelling.refusal(word_list.source, unknown, remedy)
     skipped = [
         Skipped(row, word, spelling.explain(spelt[word]))

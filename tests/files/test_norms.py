@@ -28,6 +28,8 @@ HEADLESS = [["cat", "dog", 1.5], ["cat", "moon", 2], ["river", "cat", None]]
         ("Word 1,Word 2,Human (mean)\n" + ROWS, (), "human (mean)", 3),
         (ROWS.replace(",", " "), BY_PLACE, "column_3", 2),
         (ROWS.replace(",", ";").replace(".", ","), BY_PLACE, "column_3", 2),
+        (ROWS.replace(",", " ").replace("\n", " \n", 1), BY_PLACE, "column_3", 2),
+        (ROWS.replace("\n", ",\n"), BY_PLACE, "column_3", 2),
         ("Made-up norms\n\n" + ROWS, BY_PLACE, "column_3", 4),
         ("cue,response,count\n" + ROWS, BY_PLACE, "count", 3),
         ("First,Second,Sim\n" + ROWS, BY_PLACE, "sim", 3),
