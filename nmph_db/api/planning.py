@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from nmph_db.api.database import connect
 from nmph_db.inputs.study import read_study
 from nmph_db.runner.preparation import Request
 from nmph_db.store.access.location import Location
@@ -27,7 +28,8 @@ def plan(
     """The tokens, peak memory and store size of a run or study. Nothing is written.
 
     - `model`, `name` and `options` are those of `db.run`, and override a TOML `config`.
-    - `db` is the store that would hold it, whose kind decides its size.
+    - `db` is the store that would hold it, whose kind decides its size. It is only read, and
+      only for `pairs="run:NAME"`.
     - `device` and `weights` are the runner's.
     - `measure` loads each model and times a sample, which gives hours.
 
@@ -39,7 +41,8 @@ def plan(
     """
     named = {"model": model, "name": name}
     flags = {key: value for key, value in named.items() if value is not None} | options
-    requests = [Request.read(each) for each in (read_study(config, flags) if config else [flags])]
+    asked = read_study(config, flags) if config else [flags]
+    requests = [Request.read(each, lambda run: connect(db, read_only=True)[run]) for each in asked]
     on_sqlite = Location.parse(db).path is not None
     from nmph_db.runner.costs.estimate import Machine, plan_runs
 

@@ -235,3 +235,19 @@ def test_measuring_scales_its_sample_to_the_run(tmp_path, model, monkeypatch):
     assert low < found["hours"] == pytest.approx(sum(found["seconds"].values()) / 3600)
     assert found["hours"] < high
     assert "3 real attempts" in " ".join(found["notes"])
+
+
+def test_pairs_of_a_stored_run_and_words_that_a_study_shares(finished, model, tmp_path):
+    from_run = planned(model, pairs="run:full", db=str(finished._store.location))
+    assert from_run["pairs"] == len(finished.pairs())
+    other = Path(shutil.copytree(model, tmp_path / "other"))
+    tokenizer = other / "tokenizer.json"
+    tokenizer.write_text(tokenizer.read_text().replace('moon"', 'mood"'))
+    (tmp_path / "pairs.csv").write_text("x,y\ncat,dog\nmoon,earth\n")
+    study = tmp_path / "study.toml"
+    study.write_text(f"pairs = 'pairs.csv'\n[matrix]\nmodel = ['{model}', '{other}']\n")
+    assert [run.pairs.likely for run in plan(config=study, shared_words=True).planned] == [1, 1]
+
+
+def test_the_check_of_half_precision_is_counted(model):
+    assert planned(model, dtype="bfloat16", **SUPPLIED)["tokens"]["precision"] == 3 * len(PAIRS)

@@ -6,7 +6,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from time import perf_counter
 
 import psutil
@@ -69,32 +68,37 @@ def plan_runs(requests: Sequence[Request], machine: Machine, measure: bool) -> S
         if count > 1:
             raise InputError(f"Two runs are named {name!r}.")
 
-    @cache
-    def identity_of(model: str, revision: str | None) -> Identity | InputError:
-        try:
-            return identify(locate(model, revision))
-        except InputError as error:
-            return error
-
+    models = dict.fromkeys((each.config.model, each.config.revision) for each in requests)
+    found = {model: _identity(*model) for model in models}
+    study = [identity for identity in found.values() if isinstance(identity, Identity)]
     runs: list[RunPlan | Unplanned] = []
     tokenizers: set[str] = set()
     for request in requests:
         try:
-            identity = identity_of(request.config.model, request.config.revision)
+            identity = found[request.config.model, request.config.revision]
             if isinstance(identity, InputError):
                 raise identity
-            run = resolve(request, identity)
+            run = resolve(request, identity, study)
             is_new = run.model.tokenizer_hash not in tokenizers
             planned = _plan(run, identity, machine, measure, is_new)
         except (InputError, ComputeError) as error:
             runs.append(Unplanned(request.name, request.config.model, str(error)))
             continue
+        if request.config.shared_words and len(study) < len(found):
+            planned.notes.append("The models that cannot be had may leave it fewer shared words.")
         if not tokenizers:
             empty = Span.exactly(storage.EMPTY_STORE.on(machine.on_sqlite))
             planned = replace(planned, store_bytes=planned.store_bytes + empty)
         tokenizers.add(run.model.tokenizer_hash)
         runs.append(planned)
     return StudyPlan(runs, machine.label, "SQLite" if machine.on_sqlite else "PostgreSQL")
+
+
+def _identity(model: str, revision: str | None) -> Identity | InputError:
+    try:
+        return identify(locate(model, revision))
+    except InputError as error:
+        return error
 
 
 def _plan(
