@@ -16,6 +16,7 @@ PARTS = (
     "storage",
     "large_store",
     "memory",
+    "planning",
     "many_workers",
     "large_models",
 )
