@@ -11,6 +11,7 @@ import numpy as np
 from nmph_db.analysis.arguments import check_whole
 from nmph_db.analysis.data import missing_data
 from nmph_db.analysis.data.snapshot import Snapshot
+from nmph_db.analysis.results import listing
 from nmph_db.config import Groups
 from nmph_db.config.limits import MAX_GROUPS
 from nmph_db.errors import InputError
@@ -46,6 +47,13 @@ def as_stored(snapshot: Snapshot) -> Snapshot:
     """With the run's own groups, on which its survey and balanced set were drawn."""
     edges = snapshot.config.similarity_groups.edges
     return snapshot if snapshot.edges == edges else _regrouped(snapshot, edges)
+
+
+def spans(lower_edges: Sequence[float], edges: Sequence[float], joint: str = "or") -> str:
+    """Some groups in words. Neighbours are joined into one range."""
+    chosen = np.array(sorted(map(edges.index, lower_edges)))
+    stretches = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
+    return listing((f"{edges[s[0]]:g} to {edges[s[-1] + 1]:g}" for s in stretches), joint)
 
 
 def _quantiles(snapshots: Sequence[Snapshot], count: int) -> tuple[float, ...]:

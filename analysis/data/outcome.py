@@ -30,6 +30,10 @@ VALUE_LABELS = {
     "correct": "Accuracy",
     "target_logprob": "Log-probability of the target",
 }
+SPEED_LABELS = {
+    "accuracy": "Accuracy after the first repetition",
+    "to_criterion": "Repetitions to criterion",
+}
 
 
 @dataclass(frozen=True, kw_only=True)

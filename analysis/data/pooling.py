@@ -1,4 +1,4 @@
-"""Whether runs can be pooled, and counting a pair that several of them share only once."""
+"""Whether runs can be pooled or compared, and counting a pair that several share only once."""
 
 from __future__ import annotations
 
@@ -8,17 +8,22 @@ import pandas as pd
 
 from nmph_db.analysis.data.layers import LayerSet, band_of
 from nmph_db.analysis.data.snapshot import Snapshot
+from nmph_db.config import Design
 from nmph_db.errors import InputError
 
 
-def require_same(what: str, values: Mapping[str, object], remedy: str) -> None:
+def require_same(
+    what: str, values: Mapping[str, object], remedy: str, verb: str = "pooled"
+) -> None:
     if len(set(values.values())) > 1:
-        raise _unlike(what, values, remedy)
+        raise _unlike(what, values, remedy, verb)
 
 
-def _unlike(what: str, values: Mapping[str, object], remedy: str) -> InputError:
+def _unlike(
+    what: str, values: Mapping[str, object], remedy: str, verb: str = "pooled"
+) -> InputError:
     listing = "; ".join(f"{name!r} has {value}" for name, value in values.items())
-    return InputError(f"Runs with different {what} cannot be pooled: {listing}. {remedy}")
+    return InputError(f"Runs with different {what} cannot be {verb}: {listing}. {remedy}")
 
 
 def require_same_metric(snapshots: Sequence[Snapshot], remedy: str) -> None:
@@ -33,11 +38,34 @@ def require_same_groups(snapshots: Sequence[Snapshot], remedy: str) -> None:
         raise _unlike("groups", groups, remedy)
 
 
-def require_same_designs(snapshots: Sequence[Snapshot], conditions: Sequence[str]) -> None:
+def require_same_designs(
+    snapshots: Sequence[Snapshot], conditions: Sequence[str], verb: str = "pooled"
+) -> None:
     """A name of the user's own can stand for another design in each run."""
     for name in conditions:
         designs = {s.name: s.conditions[name].design for s in snapshots}
-        require_same(f"designs called {name}", designs, "Analyse them without pooling.")
+        if len(set(designs.values())) > 1:
+            texts = {run: _design_text(design) for run, design in designs.items()}
+            raise _unlike(f"designs called {name}", texts, "Analyse each run alone.", verb)
+
+
+def _design_text(design: Design) -> str:
+    lesion = f", with the lesion {design.lesion} ({design.ablation})" if design.lesion else ""
+    return f"{design.study_text}, tested on {design.test_text}{lesion}"
+
+
+def require_comparable(
+    snapshots: Sequence[Snapshot],
+    conditions: Sequence[str],
+    measured: Sequence[Sequence[LayerSet]] | None,
+) -> None:
+    """`measured` is None for a value that depends on no layer and no metric."""
+    require_same_designs(snapshots, conditions, "compared")
+    if measured is not None:
+        metrics = {s.name: s.config.metric for s in snapshots}
+        require_same("metrics", metrics, "Their accuracy can, with value='correct'.", "compared")
+        remedy = "Name the last (layer=-1), a band, or a relative depth such as '50%'."
+        require_same("layers", _labels(snapshots, measured), remedy, "compared")
 
 
 def require_poolable(
@@ -54,12 +82,20 @@ def require_poolable(
         {s.name: band_of(s.layer, s.model.layers) for s in snapshots},
         f'{apart} Or pool within each band: analysis.change(runs, by="band", pool=True).',
     )
-    labels = [", ".join(str(measure.label) for measure in own) for own in measured]
     require_same(
         "depths for these layers",
-        {s.name: label for s, label in zip(snapshots, labels, strict=True)},
+        _labels(snapshots, measured),
         "Name a band, or a relative depth such as layer='50%'.",
     )
+
+
+def _labels(
+    snapshots: Sequence[Snapshot], measured: Sequence[Sequence[LayerSet]]
+) -> dict[str, str]:
+    return {
+        snapshot.name: ", ".join(str(chosen.label) for chosen in own)
+        for snapshot, own in zip(snapshots, measured, strict=True)
+    }
 
 
 def repeated(rows: pd.DataFrame, within: Sequence[str]) -> pd.Series[bool]:

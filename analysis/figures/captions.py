@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from nmph_db.analysis.data.outcome import VALUE_LABELS
+from nmph_db.analysis.data.outcome import SPEED_LABELS, VALUE_LABELS
 from nmph_db.analysis.data.snapshot import PAIRED, TRIAL_VALUES
 from nmph_db.analysis.figures.layout import PHASE_STYLES, Style
 from nmph_db.analysis.results import PHASES
@@ -25,14 +25,14 @@ def value_label(attrs: Mapping[Any, Any]) -> str:
     elif value == "delta" and (attrs.get("baseline") or condition != PAIRED):
         name = "ΔS"
     else:
-        name = VALUE_LABELS.get(value, value)
+        name = (VALUE_LABELS | SPEED_LABELS).get(value, value)
     if attrs.get("baseline"):
         return f"{name}, {condition} − {attrs['baseline']}"
     return name if condition == PAIRED else f"{name}, {condition}"
 
 
 def layer_title(run: object, cells: pd.DataFrame) -> str:
-    if cells.attrs.get("value") in TRIAL_VALUES:
+    if cells.attrs.get("value") in (*TRIAL_VALUES, *SPEED_LABELS):
         return str(run)
     return f"{run} ({cells.attrs['layers'][str(cells['layer'].iloc[0])]['name']})"
 

@@ -68,7 +68,7 @@ def plot_contrasts(
     for panel, own in zip(axes, panels.values(), strict=True):
         for index, (name, style) in enumerate(styles.items()):
             offset = (index - (len(styles) - 1) / 2) * min(_SPREAD, 0.7 / len(styles))
-            _draw(panel, own[own["run" if overlay else "phase"] == name], offset, style)
+            draw_intervals(panel, own[own["run" if overlay else "phase"] == name], offset, style)
         panel.axvline(0, color=GREY, linewidth=0.7, zorder=0)
         panel.set_xlabel(f"Difference in {_lowered(value_label(table.attrs))}", **PLAIN_TEXT)
         labels = [f"{a} − {b}\n{textwrap.fill(question, 38)}" for a, b, question in shown]
@@ -83,7 +83,7 @@ def plot_contrasts(
     return canvas.finish(table.attrs, legend, note, significance_note(table))
 
 
-def _draw(ax: Axes, cells: pd.DataFrame, offset: float, style: Style) -> None:
+def draw_intervals(ax: Axes, cells: pd.DataFrame, offset: float, style: Style) -> None:
     y, marker = cells["place"] + offset, {**style, "linestyle": "none"}
     ax.hlines(y, cells["ci_low"], cells["ci_high"], color=style["color"], linewidth=1.2)
     ax.plot(cells["mean"], y, **marker, markerfacecolor="white", markeredgewidth=0.9)

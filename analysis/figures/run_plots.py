@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nmph_db.analysis.figures import (
     accuracy,
+    as_published,
     change_by_group,
     change_by_layer,
     contrasts,
@@ -14,8 +15,11 @@ from nmph_db.analysis.figures import (
     heads,
     heat_maps,
     interference,
+    learning_speed,
     measures,
     one_pair,
+    power,
+    regression,
     shapes,
     trajectory,
 )
@@ -118,6 +122,38 @@ class RunPlots:
         >>> figure = run.plot.u_shape()
         """
         return shapes.plot_u_shape(self._run, **options)
+
+    @entry_point
+    def as_published(self, **options: Any) -> Figure:
+        """Change at each step from the paper's recipe to ours.
+
+        >>> figure = run.plot.as_published()
+        """
+        return as_published.plot_as_published(self._run, **options)
+
+    @entry_point
+    def learning_speed(self, **options: Any) -> Figure:
+        """The share of pairs that have reached the criterion.
+
+        >>> figure = run.plot.learning_speed()
+        """
+        return learning_speed.plot_learning_speed(self._run, **options)
+
+    @entry_point
+    def regress(self, predictors: str | Iterable[str], **options: Any) -> Figure:
+        """An outcome against columns of the pairs.
+
+        >>> figure = run.plot.regress("initial_similarity")
+        """
+        return regression.plot_regress(self._run, predictors, **options)
+
+    @entry_point
+    def power(self, effect: float, **options: Any) -> Figure:
+        """Power against the pairs in each group, with this run as the pilot.
+
+        >>> figure = run.plot.power(0.1, test="group", groups=2)
+        """
+        return power.plot_power(self._run, effect, **options)
 
     @entry_point
     def categories(self, **options: Any) -> Figure:

@@ -10,6 +10,7 @@ from nmph_db.analysis.data.layers import band_of
 from nmph_db.analysis.data.missing_data import fitting
 from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.analysis.figures.accuracy import plot_accuracy
+from nmph_db.analysis.figures.as_published import plot_as_published
 from nmph_db.analysis.figures.change_by_group import plot_change, plot_change_by_level
 from nmph_db.analysis.figures.change_by_layer import plot_change_by_band
 from nmph_db.analysis.figures.heat_maps import plot_survey
@@ -21,6 +22,7 @@ from nmph_db.analysis.figures.interference import (
 from nmph_db.analysis.figures.shapes import plot_categories
 from nmph_db.analysis.reporting import requirements as needs
 from nmph_db.analysis.reporting.item import Item, alike
+from nmph_db.analysis.statistics.as_published import as_published
 from nmph_db.analysis.statistics.group_change import change
 from nmph_db.analysis.statistics.u_shape import u_shape
 from nmph_db.config.grid import LONG_GRID
@@ -61,6 +63,19 @@ def across_runs(snapshots: Sequence[Snapshot]) -> Iterator[Item]:
     yield from among_alike(_pooled_interference())
     yield from among_alike([by_band], "layer", *_OF_INTERFERENCE)
     yield from among_alike([by_vocabulary], "vocabulary", "pairs", "repetitions", *_OF_SURVEY)
+
+
+def published(snapshots: Sequence[Snapshot]) -> Iterator[Item]:
+    """The recipe merges runs, so each set of runs that were made alike has its own steps."""
+
+    def shared(snapshot: Snapshot) -> object:
+        made = _how_made(snapshot, snapshots)
+        return tuple(text for name, text in made.items() if name not in _OF_INTERFERENCE)
+
+    for suffix, runs in alike(snapshots, shared):
+        for function in (plot_as_published, as_published):
+            title = "The paper's recipe, undone one step at a time"
+            yield Item(f"as_published{suffix}", title, function, needs.groups, among=runs)
 
 
 def kept_apart(snapshots: Sequence[Snapshot]) -> Iterator[str]:

@@ -20,8 +20,10 @@ from nmph_db.analysis.figures import (
 from nmph_db.analysis.phases import phase_tables
 from nmph_db.analysis.reporting import follow_ups
 from nmph_db.analysis.reporting import requirements as needs
-from nmph_db.analysis.reporting.across_runs import across_runs
+from nmph_db.analysis.reporting.across_runs import across_runs, published
+from nmph_db.analysis.reporting.comparisons import comparison_items
 from nmph_db.analysis.reporting.item import Item
+from nmph_db.analysis.reporting.own_columns import column_items
 from nmph_db.analysis.statistics import (
     group_change,
     interference_regression,
@@ -40,12 +42,15 @@ def sections(snapshots: Sequence[Snapshot]) -> dict[str, list[Item]]:
     return {
         "Learning": list(_learning()),
         "Change in similarity": list(_change(apart)),
+        "From the paper's recipe to ours": list(published(snapshots)),
+        "The pairs' own columns": list(column_items(snapshots, apart)),
         "Designs": list(follow_ups.designs(snapshots, apart)),
         "Controls": list(_controls(apart)),
         "Measures": list(follow_ups.measures(snapshots, apart)),
         "Heads and lesions": list(follow_ups.heads_and_lesions(snapshots, apart)),
         "Interference": list(_interference(apart, levels)),
         "Layers": list(_layers(apart)),
+        "Runs compared": list(comparison_items(snapshots)) if several else [],
         "Across runs": list(across_runs(snapshots)) if several else [],
         "Models and pairs": list(_stimuli()),
     }

@@ -14,7 +14,9 @@ from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.phases.phase_tables import phase_table
 from nmph_db.analysis.phases.rules import Rules
 from nmph_db.analysis.reporting import requirements
+from nmph_db.analysis.reporting.comparisons import comparison_findings
 from nmph_db.analysis.reporting.contrast_findings import contrast_findings
+from nmph_db.analysis.reporting.own_columns import column_findings
 from nmph_db.analysis.reporting.phrases import (
     capital,
     group_effects,
@@ -37,8 +39,8 @@ def findings(runs: Runs, **shared: Any) -> list[str]:
     """The results in plain words. Each run is tested on its own, without `x = y` pairs first.
 
     They say how accuracy went, which groups changed, whether there is a U, whether it dips below
-    zero, and how each contrast answers its question. With several runs, each starts with its run's
-    name.
+    zero, how each contrast answers its question, and what the pairs' own columns predict. With
+    several runs, each starts with its run's name, and runs on the same words are compared.
 
     >>> analysis.findings(run)[0]  # doctest: +ELLIPSIS
     '... pairs ...'
@@ -48,7 +50,7 @@ def findings(runs: Runs, **shared: Any) -> list[str]:
         f"{snapshot.name}: {sentence}" if len(snapshots) > 1 else sentence
         for snapshot in snapshots
         for sentence in findings_of(RunResults(snapshot))
-    ]
+    ] + list(comparison_findings(snapshots))
 
 
 def findings_of(results: RunResults) -> Iterator[str]:
@@ -69,7 +71,9 @@ def findings_of(results: RunResults) -> Iterator[str]:
         )
     yield from _shapes(results.shapes)
     yield from _groups(results)
+    yield from _as_published(results.published)
     yield from contrast_findings(results)
+    yield from column_findings(results)
     yield from _measures(results)
     yield from _interference(results)
 
@@ -178,6 +182,25 @@ def _groups(results: RunResults) -> Iterator[str]:
         yield f"In {phase}, {effects}."
     if not tested(table) and tested(results.overall):
         yield f"Without sorting pairs into groups, change is {sizes(results.overall)}."
+
+
+def _as_published(steps: pd.DataFrame) -> Iterator[str]:
+    if steps.empty or not (steps["tested_groups"].iloc[0] and tested(steps[:1])):
+        return
+    first, last = steps.iloc[0], steps.iloc[-1]
+    text = (
+        "By the paper's recipe, which keeps any x = y pairs and counts each trial as independent, "
+        f"change in {first['phase']} is significant in {first['significant_groups']} of "
+        f"{counted(first['tested_groups'], 'group')} ({last['significant_groups']} of "
+        f"{last['tested_groups']} by ours), and the two-lines test finds "
+    )
+    if not first["is_u"]:
+        yield f"{text}no U."
+    elif last["is_u"]:
+        yield f"{text}a U, as it does by ours."
+    else:
+        step = steps["step"].iloc[np.flatnonzero(steps["is_u"])[-1] + 1]
+        yield f"{text}a U, which goes at the step '{step}'."
 
 
 def _measures(results: RunResults) -> Iterator[str]:

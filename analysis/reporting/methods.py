@@ -10,7 +10,7 @@ from nmph_db.analysis.phases.rules import THRESHOLD
 from nmph_db.analysis.reporting import requirements
 from nmph_db.analysis.reporting.design_methods import design_sentences
 from nmph_db.analysis.reporting.requirements import lacking
-from nmph_db.analysis.reporting.run_results import RunResults, tested
+from nmph_db.analysis.reporting.run_results import PREDICTED, RunResults, tested
 from nmph_db.analysis.results import counted, listing
 
 
@@ -42,6 +42,7 @@ def _pairs(snapshot: Snapshot) -> Iterator[str]:
     stored = config.similarity_groups.edges
     if config.pairs:
         yield f"We supplied the pairs, and scored {len(own):,}{so_far}."
+        yield from _skipped(snapshot)
     else:
         source = snapshot.run.provenance.get("vocabulary_source", config.vocabulary)
         vocabulary = PurePath(source).name
@@ -50,6 +51,7 @@ def _pairs(snapshot: Snapshot) -> Iterator[str]:
             f"{snapshot.run.search_traits.description} over the vocabulary '{vocabulary}', "
             f"and found {len(own):,}{so_far}."
         )
+        yield from _skipped(snapshot)
         if len(own) > 1 and own["x_id"].is_unique:
             yield "No cue served two of these pairs."
     if own.empty:
@@ -69,6 +71,14 @@ def _pairs(snapshot: Snapshot) -> Iterator[str]:
         yield f"In {counted(count, 'pair')}, x and y were the same token."
     elif config.distinct and not config.pairs:
         yield "The search never paired a token with itself."
+
+
+def _skipped(snapshot: Snapshot) -> Iterator[str]:
+    skipped = snapshot.run.provenance.get("skipped") or {}
+    if skipped.get("pairs"):
+        yield f"We skipped {counted(skipped['pairs'], 'pair')} with a word that was not one token."
+    if skipped.get("words"):
+        yield f"We skipped {counted(skipped['words'], 'word')} for not being one token."
 
 
 def _span(edges: tuple[float, ...]) -> str:
@@ -124,7 +134,13 @@ def _statistics(results: RunResults) -> Iterator[str]:
             "We regressed change on initial similarity, interference and their product, with "
             "errors clustered by cue."
         )
-    if not (subjects or tested(results.shapes) or tested(results.regression)):
+    predicted = [PREDICTED[name] for name, table in results.predictions.items() if tested(table)]
+    if predicted:
+        yield (
+            f"We regressed each pair's {listing(predicted)} on each of the supplied columns in "
+            "turn, adjusting for initial similarity, with errors clustered by cue and by target."
+        )
+    if not (subjects or predicted or tested(results.shapes) or tested(results.regression)):
         yield "There was too little data or variation for any test."
         return
     yield "Each table of tests had its own Benjamini–Yekutieli correction (q < 0.05)."

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
+from nmph_db.analysis.data.groups import spans
 from nmph_db.analysis.results import counted, listing
 
 
@@ -44,7 +43,7 @@ def group_effects(cells: pd.DataFrame, positive: str, negative: str, neither: st
     if not tested.any():
         return "no group has enough pairs and variation to be tested"
     parts = [
-        f"pairs that start at {_spans(chosen['similarity_group'].tolist(), edges)} {verb}"
+        f"pairs that start at {spans(chosen['similarity_group'].tolist(), edges)} {verb}"
         for effect, verb in (("integration", positive), ("differentiation", negative))
         if len(chosen := cells[cells["effect"] == effect])
     ]
@@ -52,10 +51,3 @@ def group_effects(cells: pd.DataFrame, positive: str, negative: str, neither: st
     if not tested.all():
         text += f"; {counted(int((~tested).sum()), 'group')} of {len(cells)} could not be tested"
     return text
-
-
-def _spans(lower_edges: Sequence[float], edges: list[float]) -> str:
-    """Neighbouring groups are joined into one range."""
-    chosen = np.array(sorted(map(edges.index, lower_edges)))
-    stretches = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
-    return listing((f"{edges[s[0]]:g} to {edges[s[-1] + 1]:g}" for s in stretches), "or")

@@ -9,13 +9,19 @@ from typing import Any
 import pandas as pd
 
 from nmph_db.analysis.data.measures import measures_of, usual_layer
+from nmph_db.analysis.data.predictors import usable_predictors
 from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.analysis.reporting import requirements
 from nmph_db.analysis.reporting.requirements import Need, lacking
+from nmph_db.analysis.statistics.as_published import published_steps
 from nmph_db.analysis.statistics.contrasts import contrasts
 from nmph_db.analysis.statistics.group_change import change
 from nmph_db.analysis.statistics.interference_regression import interference_regression
+from nmph_db.analysis.statistics.regression import regress
 from nmph_db.analysis.statistics.u_shape import u_shape
+
+# The outcomes that a report relates to the pairs' own columns, and what it calls them.
+PREDICTED = {"accuracy": "mean accuracy", "delta": "change in similarity"}
 
 
 class RunResults:
@@ -45,6 +51,24 @@ class RunResults:
     @cached_property
     def regression(self) -> pd.DataFrame:
         return self._given(requirements.levels, lambda: interference_regression(self.snapshot))
+
+    @cached_property
+    def published(self) -> pd.DataFrame:
+        """The steps up to our default. The contrasts tell what controls leave."""
+        return self._given(
+            requirements.groups, lambda: published_steps(self.snapshot, controls=False)[0]
+        )
+
+    @cached_property
+    def predictions(self) -> dict[str, pd.DataFrame]:
+        """For each outcome, its regression on each of the pairs' own columns."""
+        names = usable_predictors(self.snapshot)
+        if not names or lacking(self.snapshot, requirements.change):
+            return {}
+        return {
+            outcome: regress(self.snapshot, names, outcome, separately=True)
+            for outcome in PREDICTED
+        }
 
     @cached_property
     def asymmetries(self) -> dict[str, pd.DataFrame]:

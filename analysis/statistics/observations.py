@@ -14,10 +14,12 @@ from nmph_db.analysis.data.interference_levels import interference_levels, inter
 from nmph_db.analysis.data.layers import LayerSet, as_band, layer_sets
 from nmph_db.analysis.data.outcome import VALUE_LABELS, fetch_values, require_values
 from nmph_db.analysis.data.pooling import repeated, require_poolable, require_same_designs
+from nmph_db.analysis.data.predictors import is_continuous
 from nmph_db.analysis.data.snapshot import TRIAL_VALUES, Array, Mask, Snapshot
+from nmph_db.analysis.data.words import word_keys
 from nmph_db.analysis.phases.timeline import Timeline, timelines
 from nmph_db.analysis.results import PHASES, POOLED, Basis, counted
-from nmph_db.analysis.statistics.selection import BUILT_IN, Selection, users_column
+from nmph_db.analysis.statistics.selection import BUILT_IN, Selection, users_column, users_name
 from nmph_db.errors import InputError
 from nmph_db.reserved_names import SUPPLIED
 
@@ -59,7 +61,7 @@ def observe(snapshots: Sequence[Snapshot], selection: Selection) -> Observations
         require_same_designs(snapshots, selection.conditions)
     found, basis = timelines(snapshots, selection)
     rows = pd.concat(
-        [_of_run(timeline, own, selection) for timeline, own in zip(found, sets, strict=True)],
+        [rows_of_run(timeline, own, selection) for timeline, own in zip(found, sets, strict=True)],
         ignore_index=True,
     )
     details = _details(snapshots, sets, selection, rows)
@@ -75,11 +77,22 @@ def observe(snapshots: Sequence[Snapshot], selection: Selection) -> Observations
         for name in by
         if name in BUILT_IN and SUPPLIED + name in s.run.extra_columns
     )
+    basis.warn(continuous_warnings(rows, by))
     if selection.pool and (again := repeated(rows, ["phase", "layer"])).any():
         count = len(rows[again].drop_duplicates(["run", "pair_id"]))
         basis.warn([f"Repeats of an earlier run's pairs count once ({counted(count, 'pair')})."])
         rows = rows[~again]
     return Observations(rows.reset_index(drop=True), basis, details)
+
+
+def continuous_warnings(rows: pd.DataFrame, by: Sequence[str]) -> Iterator[str]:
+    for column in by:
+        if column not in BUILT_IN and is_continuous(rows[column]):
+            name = users_name(column)
+            yield (
+                f"by={name!r} makes a cell for each of its {rows[column].nunique():,} values. For "
+                f"a continuous column, use analysis.regress(run, {name!r})."
+            )
 
 
 def shared_trials(
@@ -122,7 +135,7 @@ def no_change(timeline: Timeline, conditions: Sequence[str]) -> InputError:
     return missing_data.no_trials(snapshot, conditions, later)
 
 
-def _of_run(timeline: Timeline, sets: list[LayerSet], selection: Selection) -> pd.DataFrame:
+def rows_of_run(timeline: Timeline, sets: list[LayerSet], selection: Selection) -> pd.DataFrame:
     snapshot = timeline.snapshot
     if len(timeline.grid) == 1 and len(snapshot.grid) > 1 and selection.repetitions is not None:
         raise InputError("repetitions leaves no point after the first, so nothing can change.")
@@ -139,7 +152,7 @@ def _of_run(timeline: Timeline, sets: list[LayerSet], selection: Selection) -> p
     if not parts:
         raise no_change(timeline, selection.conditions)
     rows = pd.concat(parts, ignore_index=True)
-    return rows.join(traits(snapshot, selection.by), on="pair_id")
+    return rows.join(traits(snapshot, selection), on="pair_id")
 
 
 def _of_layers(
@@ -190,17 +203,17 @@ def _units(
     }
 
 
-def traits(snapshot: Snapshot, by: Sequence[str] = ()) -> pd.DataFrame:
+def traits(snapshot: Snapshot, selection: Selection) -> pd.DataFrame:
     """What is known of each pair before any trial, indexed by `pair_id`."""
     pairs = snapshot.pairs.set_index("pair_id")
     known = pairs[["x_id", "y_id", "similarity_group", "source"]].assign(
         search_initial=pairs["initial_similarity"],
         identical=snapshot.identical,
         weights=snapshot.model.commit_hash,
-        # Models that share a tokenizer and a seed also share their cues.
-        cue=[f"{snapshot.model.tokenizer_hash}:{x_id}" for x_id in pairs["x_id"]],
+        # The same word in two models is one cluster, whatever their tokenizers.
+        cue=word_keys(snapshot)["x_word"] if selection.pool else pairs["x_id"],
     )
-    for column in by:
+    for column in selection.by:
         if column not in BUILT_IN:
             known[column] = users_column(pairs, column)
     return known

@@ -92,9 +92,13 @@ def _column(name: object, snapshots: Sequence[Snapshot]) -> str:
     return _USERS + name
 
 
+def users_name(column: str) -> str:
+    return column.removeprefix(_USERS)
+
+
 def users_column(pairs: pd.DataFrame, column: str) -> pd.Series[Any]:
     """The values for one of the columns that `split_by` names."""
-    name = column.removeprefix(_USERS)
+    name = users_name(column)
     return pairs[name if name in pairs else name.removeprefix(IN_RESULTS)]
 
 
@@ -102,7 +106,7 @@ def with_users_names(table: pd.DataFrame) -> pd.DataFrame:
     """The user's columns under their own names, or prefixed where those are taken."""
 
     def shown(column: str) -> str:
-        name = column.removeprefix(_USERS)
+        name = users_name(column)
         taken = name != column and (name in RESERVED or name in table)
         return IN_RESULTS + name if taken else name
 

@@ -78,13 +78,8 @@ def u_shape(
     table = cell_names(labels, selection.keys, cell)
 
     def test(value: pd.Series[float]) -> pd.DataFrame:
-        parts = rows.assign(value=value).groupby(cell)
-        fits = pd.DataFrame([_fit(part.dropna(subset="value"), alpha) for _, part in parts])
-        fits["n"] = value.groupby(cell).count()
-        fits["p"] = fits[["p_low", "p_high"]].max(axis=1, skipna=False)
-        fits["q"] = criteria.corrected(fits["p"], table["run"])
-        fits["is_u"] = (fits["q"] < alpha) & (fits["slope_low"] < 0) & (fits["slope_high"] > 0)
-        fits["differentiates"] = fits["trough_high"] < 0
+        fits = fit_shapes(rows.assign(value=value), cell, alpha)
+        fits = judged_shapes(fits, table["run"], criteria)
         return fits[[*_LEADING, *fits.columns.drop(_LEADING)]]
 
     everything = test(rows["value"])
@@ -103,6 +98,19 @@ def u_shape(
         basis.warn(["A pooled U describes the runs' average. Check that single runs show it too."])
     details |= {"alpha": alpha, "family": family, "identical": identical, "against": against}
     return basis.attach(with_users_names(in_order(table, selection.keys)), **details)
+
+
+def fit_shapes(rows: pd.DataFrame, cell: pd.Series[int], alpha: float) -> pd.DataFrame:
+    fits = [_fit(part.dropna(subset="value"), alpha) for _, part in rows.groupby(cell)]
+    return pd.DataFrame(fits).assign(n=rows["value"].groupby(cell).count())
+
+
+def judged_shapes(fits: pd.DataFrame, run: pd.Series[Any], criteria: Criteria) -> pd.DataFrame:
+    """Add the corrected test and the verdicts to rows of `TwoLines`."""
+    p = fits[["p_low", "p_high"]].max(axis=1, skipna=False)
+    q = criteria.corrected(p, run)
+    is_u = (q < criteria.alpha) & (fits["slope_low"] < 0) & (fits["slope_high"] > 0)
+    return fits.assign(p=p, q=q, is_u=is_u, differentiates=fits["trough_high"] < 0)
 
 
 def _fit(rows: pd.DataFrame, alpha: float) -> TwoLines:

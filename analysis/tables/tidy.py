@@ -75,7 +75,7 @@ def _pairs(snapshot: Snapshot) -> pd.DataFrame:
 def _trials(
     timeline: Timeline, sets: Sequence[LayerSet], conditions: Sequence[str]
 ) -> Iterator[pd.DataFrame]:
-    snapshot, values = timeline.snapshot, [*_VALUES, *timeline.snapshot.run.measure_values]
+    snapshot, values = timeline.snapshot, [*_VALUES, *timeline.snapshot.measure_values]
     layers = [layer for chosen in sets for layer in chosen.layers]
     for condition in conditions:
         fetch_values(snapshot, values, layers, condition, balanced=True)

@@ -4,6 +4,7 @@ import pytest
 
 from nmph_db import analysis
 from nmph_db.store.access.schema import open_store
+from tests.analysis.norms import Rated
 from tests.analysis.synthetic import ODD_RUNS, Synthetic, falling, odd_run
 
 
@@ -56,3 +57,15 @@ def bare(study):
 @pytest.fixture(scope="session")
 def odd(study):
     return {kind: odd_run(study, kind) for kind in ODD_RUNS}
+
+
+@pytest.fixture(scope="session")
+def rated(study):
+    return Rated(study, "rated", curve=falling, control=True).fill()
+
+
+@pytest.fixture(scope="session")
+def bigger(study):
+    """The words of `rated`, in a deeper model with another tokenizer."""
+    model = {"name": "org/big", "commit_hash": "big", "tokenizer_hash": "big", "layers": 12}
+    return Rated(study, "bigger", model={**model, "parameters": 50000}, seed=1).fill()

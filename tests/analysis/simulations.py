@@ -32,7 +32,11 @@ class SimulatedRun(RunView):
         ids = np.arange(len(group))
         initial, cue = group + random.uniform(0, 0.05, len(ids)), ids // pairs_per_cue
         self._pairs = pd.DataFrame({"pair_id": ids, "x_id": cue, "y_id": ids + 1000}).assign(
-            similarity_group=group, initial_similarity=initial, source="searched"
+            x=[f"{name} {number}" for number in cue],
+            y="target",
+            similarity_group=group,
+            initial_similarity=initial,
+            source="searched",
         )
         effect = curve(initial) + random.normal(0, PAIR_NOISE, len(ids))[cue]
         delta = effect[:, None] + random.normal(0, TRIAL_NOISE, (len(ids), len(GRID)))

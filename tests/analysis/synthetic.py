@@ -45,6 +45,7 @@ class Synthetic:
         extras=None,
         curves=None,
         model=None,
+        texts=None,
         seed=0,
         **options,
     ):
@@ -65,7 +66,7 @@ class Synthetic:
         ]
         origin = {"extra_columns": list(supplied[0].extras)} if supplied else {}
         tokens = np.arange(self.model.vocab_size)
-        texts = {int(token): f"▁t{token}" for token in tokens}
+        texts = texts or {int(token): f"▁t{token}" for token in tokens}
         new = NewRun(name, self.config, self.model, texts, tokens, tokens, supplied, origin)
         with store.write() as connection:
             self.id = create_run(connection, new)

@@ -1,0 +1,67 @@
+import pytest
+
+from nmph_db import analysis
+from nmph_db.analysis.data.snapshot import read
+from nmph_db.analysis.reporting.comparisons import comparison_items
+from nmph_db.analysis.reporting.contents import sections
+from nmph_db.analysis.reporting.methods import methods_paragraph
+from nmph_db.analysis.reporting.run_results import RunResults
+from nmph_db.store.queries.view import RunView
+from tests.analysis.norms import Rated
+from tests.analysis.synthetic import Synthetic
+
+
+def made(runs, section):
+    snapshots = read(runs)
+    items = [(item, item.sort(snapshots)[0]) for item in sections(snapshots)[section]]
+    return {item.call(): item.function(able, **item.options) for item, able in items if able}
+
+
+def test_the_pairs_own_columns_are_related_to_learning_and_change(rated, bare):
+    results = made([rated, bare], "The pairs' own columns")
+    tables = [table for call, table in results.items() if call.startswith("analysis.regress")]
+    assert [table.attrs["value"] for table in tables] == ["accuracy", "delta"]
+    assert set(tables[1].term) == {"rating", "length", "kind: N − A", "kind: V − A"}
+    assert not made(bare, "The pairs' own columns")
+
+
+def test_findings_tell_a_real_predictor_from_one_that_only_follows_the_start(store):
+    def extras(pair):
+        start = pair.initial_similarity
+        return {"bend": (start - 0.55) ** 2, "echo": start + pair.pair_id // 17 % 2 / 10}
+
+    run = Synthetic(store, "u", extras=extras, interference_sample=0).fill()
+    table = analysis.regress(run, ["bend", "echo"], separately=True)
+    row = table.query("phase == 'consolidation'").iloc[0]
+    text = " ".join(analysis.findings(run))
+    assert f"in consolidation is related to bend (coefficient {row.estimate:+.2g}," in text
+    assert "change in similarity in consolidation is not reliably related to echo." in text
+    assert "clustered by cue and by target" in methods_paragraph(RunResults(*read(run)))
+
+
+def test_runs_on_the_same_words_are_compared(rated, bigger, bare):
+    results = made([bigger, bare, rated], "Runs compared")
+    table = results["analysis.compare(runs, along='size', value='delta')"]
+    assert set(zip(table.run, table.baseline_run, strict=True)) == {("bigger", "rated")}
+    last = analysis.findings([bigger, rated])[-1]
+    assert last.startswith("bigger: On the 102 pairs of words shared with rated, change in")
+    assert f"{table['mean'][0]:+.3f} in encoding" in last
+    snapshots = read([bigger, bare, rated])
+    (gap,) = [gap for item in comparison_items(snapshots) for gap in item.sort(snapshots)[1]]
+    assert "--pairs run:bigger" in gap
+
+
+def test_runs_of_other_metrics_are_compared_in_accuracy_alone(store, rated):
+    other = Rated(store, "scaled", metric="standardized").fill()
+    calls = [call for call in made([rated, other], "Runs compared") if ".compare" in call]
+    assert calls == ["analysis.compare(runs, value='accuracy')"]
+
+
+@pytest.mark.parametrize(
+    ("skipped", "said"),
+    [({"pairs": 1200, "words": 0}, "1,200 pairs"), ({"pairs": 0, "words": 1}, "1 word")],
+)
+def test_the_methods_count_what_was_skipped(rated, monkeypatch, skipped, said):
+    assert "skipped" not in methods_paragraph(RunResults(*read(rated)))
+    monkeypatch.setattr(RunView, "provenance", {"skipped": skipped})
+    assert f"We skipped {said}" in methods_paragraph(RunResults(*read(rated)))
