@@ -35,10 +35,14 @@ def test_pooled_means_allow_for_run_effects(store, run):
     rows = pd.concat(
         direct.pair_means(direct.trials(r), "forgetting").assign(run=r.name) for r in (run, upper)
     )
-    fit = smf.ols("delta ~ 0 + C(similarity_group) + C(run, Sum)", rows).fit(cov_type="HC0")
+    # The two tokenizers spell an id alike, so it is one word.
+    by_word = {"groups": rows.x_id.to_numpy(), "use_correction": False}
+    regression = smf.ols("delta ~ 0 + C(similarity_group) + C(run, Sum)", rows)
+    fit = regression.fit(cov_type="cluster", cov_kwds=by_word)
     table = analysis.change([run, upper], pool=True).query("phase == 'forgetting'")
     assert np.allclose(table["mean"], fit.params[:17])
-    scale = table.n / (table.n - 1) * (len(rows) - 17) / (len(rows) - 18)
+    cues = rows.groupby("similarity_group").x_id.nunique().to_numpy()
+    scale = cues / (cues - 1) * (len(rows) - 17) / (len(rows) - 18)
     assert np.allclose(table["sem"], fit.bse[:17].to_numpy() * np.sqrt(scale))
     run_means = rows.groupby(["similarity_group", "run"]).delta.mean().groupby(level=0)
     assert np.allclose(table.sem_runs, run_means.sem(), equal_nan=True)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nmph_db import analysis
-from nmph_db.analysis.statistics.comparison import differences
-from nmph_db.analysis.statistics.regression import fit_terms
+from nmph_db.analysis.data.words import WORDS
+from nmph_db.analysis.statistics.word_clusters import clustered_fit
 from nmph_db.config import ResolvedConfig
 from tests.analysis.simulations import ONE_PHASE, SimulatedRun, flat
 from tests.analysis.synthetic import GRID, MODEL
@@ -32,35 +32,41 @@ class Norms:
         of_word = self.random.normal(size=2 * self.words)
         return of_word[self.cue] + of_word[self.target] + self.random.normal(size=PAIRS)
 
-    def rows(self, **values):
-        words = {"x_word": self.cue, "y_word": self.target}
-        if not self.clustered:
-            words = {"x_word": np.arange(PAIRS), "y_word": np.arange(PAIRS) + PAIRS}
-        return pd.DataFrame({"run": "run", "phase": "phase", "later": np.nan, **words, **values})
+    def significant(self, value, *terms):
+        """By `p` and by `p_by_word`, for the first of the terms, or else for the mean."""
+        sides = (
+            (self.cue, self.target) if self.clustered else (range(PAIRS), range(PAIRS, 2 * PAIRS))
+        )
+        words = pd.DataFrame(dict(zip(WORDS, sides, strict=True)))
+        fit = clustered_fit(value, np.column_stack([*terms, np.ones(PAIRS)]), words, 0.05)
+        return fit["p"][0] < 0.05, fit["p_by_word"][0] < 0.05
+
+
+def rate(draw, draws, **shape):
+    random = np.random.default_rng(0)
+    found = [draw(Norms(random, **shape)) for _ in range(draws)]
+    return pd.Series(np.mean(found, axis=0), ["p", "p_by_word"])
 
 
 def regress_rate(draws, slope=0.0, adjust=True, **shape):
     """The rating goes with initial similarity, on which change falls."""
-    random, found = np.random.default_rng(0), []
-    for _ in range(draws):
-        norms = Norms(random, **shape)
+
+    def draw(norms):
         initial = norms.trait()
         rating = initial + norms.trait()
-        rows = norms.rows(initial=initial, value=slope * rating - 0.5 * initial + norms.trait())
-        found.append(fit_terms(rows, pd.DataFrame({"rating": rating}), adjust, 0.05).table)
-    return (pd.concat(found)[["p", "p_by_word"]] < 0.05).mean()
+        change = slope * rating - 0.5 * initial + norms.trait()
+        return norms.significant(change, rating, *([initial] if adjust else []))
+
+    return rate(draw, draws, **shape)
 
 
 def compare_rate(draws, shift=0.0, **shape):
-    """Two models agree on the pairs in part, and each has its own leaning for each word."""
-    random, found = np.random.default_rng(0), []
-    for _ in range(draws):
-        norms = Norms(random, **shape)
-        both = norms.trait()
-        one, other = both + norms.trait() + shift, both + norms.trait()
-        rows = norms.rows(value=one, baseline_value=other, points=[(2,)] * PAIRS)
-        found.append(differences(rows, ["phase"], 0.05))
-    return (pd.concat(found)[["p", "p_by_word"]] < 0.05).mean()
+    """Each of two models has its own leaning for each word."""
+
+    def draw(norms):
+        return norms.significant(shift + norms.trait() - norms.trait())
+
+    return rate(draw, draws, **shape)
 
 
 class ControlledRun(SimulatedRun):
@@ -134,9 +140,9 @@ if __name__ == "__main__":
         rates = scenario(count)
         print(f"{name:<48}{rates.p:7.1%}; by word {rates.p_by_word:.1%}", flush=True)
     for name in EFFECTS:
-        said = predicted_rates(name, 20, count // 5)
+        said = predicted_rates(name, 10, count // 10)
         print(
-            f"power: {name:<10} fresh runs {fresh_rate(name, count):.1%}; 20 pilots say "
+            f"power: {name:<10} fresh runs {fresh_rate(name, count * 3 // 10):.1%}; 10 pilots say "
             f"{np.mean(said):.1%}, from {min(said):.0%} to {max(said):.0%}",
             flush=True,
         )
