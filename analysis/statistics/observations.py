@@ -16,7 +16,7 @@ from nmph_db.analysis.data.outcome import VALUE_LABELS, fetch_values, require_va
 from nmph_db.analysis.data.pooling import repeated, require_poolable, require_same_designs
 from nmph_db.analysis.data.predictors import is_continuous
 from nmph_db.analysis.data.snapshot import TRIAL_VALUES, Array, Mask, Snapshot
-from nmph_db.analysis.data.words import word_keys
+from nmph_db.analysis.data.words import with_words
 from nmph_db.analysis.phases.timeline import Timeline, timelines
 from nmph_db.analysis.results import PHASES, POOLED, Basis, counted
 from nmph_db.analysis.statistics.selection import BUILT_IN, Selection, users_column, users_name
@@ -64,6 +64,9 @@ def observe(snapshots: Sequence[Snapshot], selection: Selection) -> Observations
         [rows_of_run(timeline, own, selection) for timeline, own in zip(found, sets, strict=True)],
         ignore_index=True,
     )
+    if selection.pool and len({snapshot.model.tokenizer_hash for snapshot in snapshots}) > 1:
+        # Ids mean nothing across tokenizers, and the same word is one cluster.
+        rows["cue"] = with_words(rows[["run", "pair_id"]], snapshots)["x_word"]
     details = _details(snapshots, sets, selection, rows)
     if "level" in by:
         levels = interference_levels(snapshots, per_run=selection.per_run)
@@ -152,7 +155,7 @@ def rows_of_run(timeline: Timeline, sets: list[LayerSet], selection: Selection) 
     if not parts:
         raise no_change(timeline, selection.conditions)
     rows = pd.concat(parts, ignore_index=True)
-    return rows.join(traits(snapshot, selection), on="pair_id")
+    return rows.join(traits(snapshot, selection.by), on="pair_id")
 
 
 def _of_layers(
@@ -203,17 +206,16 @@ def _units(
     }
 
 
-def traits(snapshot: Snapshot, selection: Selection) -> pd.DataFrame:
+def traits(snapshot: Snapshot, by: Sequence[str] = ()) -> pd.DataFrame:
     """What is known of each pair before any trial, indexed by `pair_id`."""
     pairs = snapshot.pairs.set_index("pair_id")
     known = pairs[["x_id", "y_id", "similarity_group", "source"]].assign(
         search_initial=pairs["initial_similarity"],
         identical=snapshot.identical,
         weights=snapshot.model.commit_hash,
-        # The same word in two models is one cluster, whatever their tokenizers.
-        cue=word_keys(snapshot)["x_word"] if selection.pool else pairs["x_id"],
+        cue=pairs["x_id"],
     )
-    for column in selection.by:
+    for column in by:
         if column not in BUILT_IN:
             known[column] = users_column(pairs, column)
     return known

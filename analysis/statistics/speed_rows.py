@@ -41,7 +41,7 @@ def speed_rows(timeline: Timeline, sets: Sequence[LayerSet], selection: Selectio
         similarity = snapshot.at_layers("similarity", chosen.layers, selection.condition)
         initial = similarity[timeline.whole & snapshot.own, 0]
         parts.append(own.assign(layer=chosen.label, initial=initial))
-    return pd.concat(parts, ignore_index=True).join(traits(snapshot, selection), on="pair_id")
+    return pd.concat(parts, ignore_index=True).join(traits(snapshot, selection.by), on="pair_id")
 
 
 def censoring_warnings(rows: pd.DataFrame) -> Iterator[str]:
