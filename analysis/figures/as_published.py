@@ -11,6 +11,7 @@ from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.snapshot import Runs
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.canvas import Canvas, Size
+from nmph_db.analysis.figures.captions import marker_note
 from nmph_db.analysis.figures.curves import change_axes, draw_change
 from nmph_db.analysis.figures.layout import PHASE_STYLES, figure_function
 from nmph_db.analysis.phases.timeline import Phasing
@@ -48,11 +49,12 @@ def plot_as_published(
             layout.say(panel, "No pair lies in a group")
         change_axes(panel, edges, {"value": "delta", "baseline": step.baseline})
         layout.title(panel, f"{step.run}: {step.name}", _verdict(row))
-    note = (
-        "Group means ± standard error. Filled markers differ from 0 (Benjamini–Yekutieli "
-        f"q < {alpha:g}). A U is a significant fall and then a significant rise (two-lines test)."
-    )
-    return canvas.finish(table.attrs, {phase: PHASE_STYLES[phase]}, note)
+    notes = [
+        "Group means ± standard error.",
+        marker_note(pd.concat([step.cells[["mean", "q"]] for step in steps]), alpha),
+        "A U is a significant fall and then a significant rise.",
+    ]
+    return canvas.finish(table.attrs, {phase: PHASE_STYLES[phase]}, *notes)
 
 
 def _verdict(row: pd.Series[Any]) -> str:

@@ -52,16 +52,16 @@ def significance_note(table: pd.DataFrame) -> str:
         sentences.append(identical_note(attrs["identical"]))
     if attrs["correct_only"]:
         sentences.append("Only correct trials count.")
-    if table["q"].isna().all():
-        sentences.append("No mean could be tested.")
-    else:
-        sentences.append(
-            f"Filled markers {_SIGNIFICANT[attrs['alternative']]} 0 "
-            f"(Benjamini–Yekutieli q < {attrs['alpha']:g})."
-        )
-        if (table["q"].isna() & table["mean"].notna()).any():
-            sentences.append("Means with too few pairs or no variation are untested, and open too.")
-    return " ".join(sentences)
+    return " ".join([*sentences, marker_note(table, attrs["alpha"], attrs["alternative"])])
+
+
+def marker_note(cells: pd.DataFrame, alpha: float, alternative: str = "two-sided") -> str:
+    if cells["q"].isna().all():
+        return "No mean could be tested."
+    text = f"Filled markers {_SIGNIFICANT[alternative]} 0 (Benjamini–Yekutieli q < {alpha:g})."
+    if (cells["q"].isna() & cells["mean"].notna()).any():
+        text += " Means with too few pairs or no variation are untested, and open too."
+    return text
 
 
 def change_note(table: pd.DataFrame, *, band: bool = True) -> str:

@@ -12,7 +12,13 @@ from nmph_db.analysis.data.outcome import Outcome
 from nmph_db.analysis.data.snapshot import Runs
 from nmph_db.analysis.figures import layout
 from nmph_db.analysis.figures.canvas import Canvas, Size
-from nmph_db.analysis.figures.captions import identical_note, layer_title, phase_legend, value_label
+from nmph_db.analysis.figures.captions import (
+    identical_note,
+    layer_title,
+    marker_note,
+    phase_legend,
+    value_label,
+)
 from nmph_db.analysis.figures.change_by_group import in_phase, one_layer, refuse
 from nmph_db.analysis.figures.contrasts import draw_intervals
 from nmph_db.analysis.figures.layout import GREY, PLAIN_TEXT, figure_function
@@ -63,12 +69,11 @@ def plot_compare(
     canvas.at_least(6.4, 0.6 * len(labels) + 1.5)
     alpha = table.attrs["alpha"]
     note = (
-        f"Means over the pairs of words and the repetitions that two runs share, with uncorrected "
-        f"{1 - alpha:.0%} intervals, clustered by cue and by target. Filled markers differ from 0 "
-        f"(Benjamini–Yekutieli q < {alpha:g})."
+        "Means over the pairs of words and the repetitions that two runs share, with uncorrected "
+        f"{1 - alpha:.0%} intervals, clustered by cue and by target."
     )
     left_out = identical_note(False) if table.attrs["left_out"] else ""
-    return canvas.finish(table.attrs, legend, note, left_out)
+    return canvas.finish(table.attrs, legend, note, marker_note(table, alpha), left_out)
 
 
 def _label(row: pd.Series[Any], along: str | None) -> str:
