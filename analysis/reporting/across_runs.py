@@ -75,7 +75,7 @@ def published(snapshots: Sequence[Snapshot]) -> Iterator[Item]:
     for suffix, runs in alike(snapshots, shared):
         for function in (plot_as_published, as_published):
             title = "The paper's recipe, undone one step at a time"
-            yield Item(f"as_published{suffix}", title, function, needs.groups, among=runs)
+            yield Item(f"as_published{suffix}", title, function, needs.testable_group, among=runs)
 
 
 def kept_apart(snapshots: Sequence[Snapshot]) -> Iterator[str]:

@@ -63,6 +63,15 @@ def groups(snapshot: Snapshot, conditions: Sequence[str] = (PAIRED,)) -> None:
         raise missing_data.no_groups(snapshot)
 
 
+def testable_group(snapshot: Snapshot) -> None:
+    groups(snapshot)
+    held = snapshot.pairs["similarity_group"][change(snapshot) & ~snapshot.identical]
+    if not held.dropna().duplicated().any():
+        raise MissingDataError(
+            f"No group of {snapshot.name!r} has two pairs of different tokens to test."
+        )
+
+
 def contrasts(snapshot: Snapshot) -> None:
     change(snapshot)
     timeline, supported = trials(snapshot), contrasts_of(snapshot)

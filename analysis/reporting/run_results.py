@@ -56,7 +56,7 @@ class RunResults:
     def published(self) -> pd.DataFrame:
         """The steps up to our default. The contrasts tell what controls leave."""
         return self._given(
-            requirements.groups, lambda: published_steps(self.snapshot, controls=False)[0]
+            requirements.testable_group, lambda: published_steps(self.snapshot, controls=False)[0]
         )
 
     @cached_property
