@@ -87,17 +87,6 @@ class Run(RunView):
         )
         return self.resume(queue=queue, device=device, progress=progress)
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        """Who made the run and when, from which files, with which model and versions, and where.
-
-        `skipped` counts the pairs and the words that `skipped()` lists.
-
-        >>> run.provenance["skipped"]
-        {'pairs': 0, 'words': 0}
-        """
-        return lists.provenance(super().provenance)
-
     def skipped(self) -> pd.DataFrame:
         """One row for each pair or word that `as_words` or `shared_words` left out, and why.
 

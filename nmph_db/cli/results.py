@@ -1,18 +1,16 @@
 """Commands that read runs."""
 
 import json
-import shutil
 import signal
-import sys
-import textwrap
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from nmph_db.cli.common import AsJson, Db, Device, Name, open_database
-from nmph_db.display import text_table
+from nmph_db.display import fitted_to_terminal, text_table
 from nmph_db.errors import MissingDataError
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queries import catalog
@@ -69,37 +67,25 @@ def show(name: Name, db: Db = None) -> None:
     print(text_table(run.summary().items()))
     print(f"\n{text_table(run.config.as_text().items(), ('option', 'value'))}")
     print(f"\n{run.groups().to_string(index=False)}")
-    print_statistics(run)
+    _print_statistics(run)
     for note in run.notes().itertuples():
         print(f"\nNote by {note.author}, {note.created_at:%Y-%m-%d}: {note.text}")
     for traceback in dict.fromkeys(run.failures()):
         print(f"\n{traceback}")
 
 
-def print_statistics(run: "Run") -> None:
+def _print_statistics(run: "Run") -> None:
     from nmph_db import analysis
 
     caveats = run.warnings()
-    try:
-        with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
-            phases = analysis.phases(run)
-            _print_table("Phases", phases[["repetition", "accuracy", "phase"]])
+    with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
+        with suppress(MissingDataError):  # the findings say what is missing
+            _print_table("Phases", analysis.phases(run)[["repetition", "accuracy", "phase"]])
             change = analysis.change(run, identical=False)
             _print_table("Change in similarity, without x = y pairs", change[SHOWN_STATISTICS])
-            print("", *map(_fitted, analysis.findings(run)), sep="\n")
-        caveats += change.attrs["warnings"]
-    except MissingDataError as error:
-        print(f"\n{error}")
-    for caveat in caveats:
-        print(_fitted(f"Warning: {caveat}"))
-
-
-def _fitted(text: str) -> str:
-    """Wrapped at spaces for a terminal; left on one line for a pipe."""
-    if not sys.stdout.isatty():
-        return text
-    width = shutil.get_terminal_size().columns
-    return textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False)
+            caveats += change.attrs["warnings"]
+        sentences = [*analysis.findings(run), *(f"Warning: {caveat}" for caveat in caveats)]
+    print("", *map(fitted_to_terminal, sentences), sep="\n")
 
 
 def _print_table(title: str, table: "pd.DataFrame") -> None:

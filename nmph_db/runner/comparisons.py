@@ -25,7 +25,7 @@ class Bounds(NamedTuple):
 
 
 # A difference within the floor always passes. One beyond it passes if the model's own rounding
-# noise on that prompt explains it, but never beyond the ceiling.
+# noise explains it, but never beyond the ceiling.
 FLOOR = Bounds(1e-4, 2e-3)
 CEILINGS = {
     "float32": Bounds(5e-3, 0.25),
@@ -46,7 +46,10 @@ class Finding(NamedTuple):
 class _Trial:
     """One trial's plain values, and their rounding noise once that is asked for."""
 
-    def __init__(self, compute: Callable[..., dict[str, Floats]], ceiling: Bounds) -> None:
+    def __init__(
+        self, compute: Callable[..., dict[str, Floats]], ceiling: Bounds, noise: dict[str, float]
+    ) -> None:
+        self._noise = noise  # the largest of each value so far, over all trials
         self._with_jitter = cache(lambda jitter: compute(jitter=jitter))
         self._ceiling = ceiling
 
@@ -63,12 +66,13 @@ class _Trial:
         floor, ceiling = getattr(FLOOR, kind), getattr(self._ceiling, kind)
         if not floor < np.max(errors) <= ceiling:
             return float(ceiling if np.max(errors) > ceiling else floor)
-        allowed = floor
+        # Log-probabilities have no tight ceiling, so each prompt must explain its own.
+        allowed = max(floor, self._noise.get(name, 0) if kind == "similarity" else 0)
         for jitter in range(1, NOISE_PASSES + 1):
-            shift = np.max(self.errors(name, self._with_jitter(jitter)[name]))
-            allowed = max(allowed, NOISE_FACTOR * shift)
             if allowed >= np.max(errors):
                 break
+            shift = np.max(self.errors(name, self._with_jitter(jitter)[name]))
+            self._noise[name] = allowed = max(allowed, NOISE_FACTOR * shift)
         return float(min(allowed, ceiling))
 
 
@@ -81,6 +85,7 @@ class Checker:
         self.config = run.config
         self.layer = self.config.layer
         self.ceiling = CEILINGS[self.config.dtype]
+        self.noise: dict[str, float] = {}
         self.lesioned = planning.lesioned_heads(run._store, run._id)
         self.head_scores = planning.head_scores(run._store, run._id)
 
@@ -105,7 +110,9 @@ class Checker:
         return Cast(0, {"x": row.x_id, "y": row.y_id}, self.run.model.bos_id)
 
     def _paired(self, row: Any, repetition: int = 1) -> _Trial:
-        return _Trial(partial(self.plain.trial, PAIRED, self._cast(row), repetition), self.ceiling)
+        return _Trial(
+            partial(self.plain.trial, PAIRED, self._cast(row), repetition), self.ceiling, self.noise
+        )
 
     def _by_layer(self, table: pd.DataFrame, column: str, count: int) -> Floats:
         """The last `count` layers' values."""
@@ -176,7 +183,10 @@ class Checker:
             ]
         lesion = lesions.replacements(design, self.lesioned, self.head_scores)
         compute = partial(self.plain.trial, design, cast, row.repetition, measures, lesion)
-        trial, where = _Trial(compute, self.ceiling), f"pair {row.pair_id} r={row.repetition}"
+        trial, where = (
+            _Trial(compute, self.ceiling, self.noise),
+            f"pair {row.pair_id} r={row.repetition}",
+        )
 
         def compared(name: str, table: pd.DataFrame, column: str) -> tuple[Floats, float]:
             errors = trial.errors(name, self._by_layer(table, column, len(trial[name])))

@@ -21,12 +21,6 @@ def skipped(run: RunView) -> pd.DataFrame:
     return pd.DataFrame(run._row.origin.get(SKIPPED_ROWS, []), columns=list(types)).astype(types)
 
 
-def provenance(facts: dict[str, Any]) -> dict[str, Any]:
-    """With the counts of what was skipped, and without the rows."""
-    shown = {key: value for key, value in facts.items() if key != SKIPPED_ROWS}
-    return {"skipped": {"pairs": 0, "words": 0}} | shown
-
-
 def same_list(option: str, run: RunView, other: RunView) -> bool:
     """Whether `pairs` or `vocabulary` was one list, whichever ids each tokenizer gave it."""
     if any(f"{option}_source" not in each._row.origin for each in (run, other)):

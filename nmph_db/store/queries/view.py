@@ -23,7 +23,7 @@ from nmph_db.store import models
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.engines import to_json
 from nmph_db.store.models import ConfigRevision, Run, SearchAttempt
-from nmph_db.store.queries import coverage, frames, symbols, traits, trial_frames
+from nmph_db.store.queries import coverage, frames, lists, symbols, traits, trial_frames
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
 from nmph_db.store.queries.filters import (
     Clauses,
@@ -174,15 +174,19 @@ class RunView:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """Who made the run and when, with which model and versions, and where it was computed.
+        """Who made the run and when, from which files, with which model and versions, and where.
+
+        `skipped` counts the pairs and the words that `skipped()` lists.
 
         >>> sorted(run.provenance["work"][0])[:3]
         ['device', 'finished_at', 'host']
         """
         with self._store.read() as connection:
             work = work_summary(connection, self._id)
+        hidden = ("search_traits", "metric_traits", lists.SKIPPED_ROWS)
         return {
-            **{key: value for key, value in self._row.origin.items() if "_traits" not in key},
+            "skipped": {"pairs": 0, "words": 0},
+            **{key: value for key, value in self._row.origin.items() if key not in hidden},
             "uuid": self.uuid,
             "owner": self.owner,
             "created_at": self._row.created_at,
