@@ -87,7 +87,7 @@ TRIGGER_FUNCTIONS = {
                     SELECT FROM trials t
                     WHERE (t.run_id, t.pair_id, t.condition_id, t.repetition)
                         = (w.run_id, w.pair_id, w.condition_id, w.repetition)
-                    AND t.xmin = pg_current_xact_id()::xid)
+                    AND t.xmin = (SELECT mod(txid_current(), 4294967296)::text::xid))
             ), held AS (
                 UPDATE trials SET correct = correct
                 WHERE ({TRIAL_KEY}) IN (SELECT * FROM older) RETURNING 1
@@ -103,7 +103,7 @@ TRIGGER_FUNCTIONS = {
         IF FOUND THEN {ORPHANS}; END IF""",
     # It has no size if the same statement emptied it.
     "truncate_similarities": """
-        IF pg_relation_size('similarities') > 0 THEN TRUNCATE similarities; END IF""",
+        IF pg_relation_size('similarities'::regclass) > 0 THEN TRUNCATE similarities; END IF""",
 }
 TRIGGERS = {
     "inserted_need_trials": "AFTER INSERT ON similarities REFERENCING NEW TABLE AS written"

@@ -11,7 +11,7 @@ from nmph_db.store.models import ConfigRevision
 @pytest.fixture
 def runs(url, model):
     db = nmph_db.connect(url)
-    db.submit(model, "a", repetitions="1-3", tags="pilot")
+    db.submit(model, "a", repetitions="1-3", tags="pilot", designs="random,spaced")
     db.submit(model, "b", repetitions="1-5", seed=1, dtype="bfloat16", layer=1, strategy="screen")
     db.submit(model, "c", repetitions="1,200", seed=20, control=True, control_repetitions=200)
     return db
@@ -36,6 +36,7 @@ def test_a_list_means_any_of_its_values(runs):
         ({"control_repetitions": [None, "200"]}, "abc"),
         ({"commit": [commit[:12], "other"]}, "abc"),
         ({"commit": "other"}, ""),
+        ({"designs": ["spaced", "mine"]}, "a"),
     ]:
         assert "".join(runs.runs(**filters).name) == names, filters
     with pytest.raises(nmph_db.InputError, match="seed"):
@@ -50,6 +51,13 @@ def test_the_models_version_is_shown(runs):
     assert shown.revision.fillna("").tolist() == ["step1000", "", ""]
     assert set(shown.commit) == {runs["a"].model.commit_hash}
     assert shown.dtype.tolist() == ["float32", "bfloat16", "float32"]
+
+
+def test_a_run_older_than_an_option_has_its_default(runs):
+    config = runs["b"].config.model_dump(mode="json", exclude={"tags", "ablation", "designs"})
+    runs.sql(sa.update(ConfigRevision).filter_by(run_id=2).values(config=config), write=True)
+    assert "".join(runs.runs(ablation="mean").name) == "abc"
+    assert "".join(runs.runs(designs="random").name) == "a"
 
 
 def test_a_filter_that_matches_no_run_suggests_a_value(runs, model, caplog):
