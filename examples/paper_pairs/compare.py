@@ -1,6 +1,7 @@
 """Show how many of the paper's example pairs land in their published similarity groups."""
 
 import argparse
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -69,4 +70,5 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
+    logging.getLogger("nmph_db").setLevel(logging.ERROR)  # the advice is for users' own lists
     sys.exit(main())
