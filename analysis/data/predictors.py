@@ -19,7 +19,9 @@ MAX_LEVELS = 12
 def predictor(snapshot: Snapshot, name: str) -> pd.Series[Any]:
     """One of the user's columns by `pair_id`, as floats or as text."""
     own = snapshot.run.extra_columns
-    stored = [n for n in (name, SUPPLIED + name, name.removeprefix(IN_RESULTS)) if n in own]
+    # A file's headers are stored in lower case.
+    spellings = (name, name.lower(), SUPPLIED + name.lower(), name.removeprefix(IN_RESULTS))
+    stored = [spelling for spelling in spellings if spelling in own]
     if not stored:
         raise InputError(
             f"The pairs of {snapshot.name!r} have no column {name!r}: use "

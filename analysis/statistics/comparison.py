@@ -64,8 +64,8 @@ def compare(
     >>> pairs = run.pairs(source="searched")[["x_id", "y_id"]]
     >>> again = db.run(run.config.model, pairs=pairs, repetitions="1-3", progress=False)
     >>> table = analysis.compare([run, again], value="accuracy")
-    >>> float(table["mean"][0])
-    0.0
+    >>> table.run_mean.equals(table.baseline_mean)
+    True
     """
     check_flags(identical=identical)
     criteria, snapshots = Criteria(alpha, family=family), read(runs)
@@ -113,12 +113,13 @@ def differences(matched: pd.DataFrame, keys: Sequence[str], alpha: float) -> pd.
     """One row a cell, from rows with both runs' values. A pair of words counts once."""
     parts = []
     for key, cell in matched.groupby(list(keys), sort=False, dropna=False):
+        named: dict[str, Any] = dict(zip(keys, key, strict=True))
         pairs = cell.groupby(WORDS, as_index=False)[["value", "baseline_value"]].mean()
         difference = (pairs["value"] - pairs["baseline_value"]).to_numpy()
         fit = clustered_fit(difference, np.ones((len(pairs), 1)), pairs, alpha)
         parts.append(
             fit.rename(columns={"estimate": "mean", "se": "sem"}).assign(
-                **dict(zip(keys, key, strict=True)),
+                **named,
                 n=len(pairs),
                 run_mean=pairs["value"].mean(),
                 baseline_mean=pairs["baseline_value"].mean(),

@@ -27,7 +27,7 @@ class PilotNoise:
         self._centred = (values - means.mean()).to_numpy()
         self._scales = np.column_stack(
             [
-                _scales(variances.to_numpy(), self._sizes - 1)
+                _scales(variances.to_numpy(), self._sizes - 1.0)
                 for _, variances in grouped.var().items()
             ]
         )

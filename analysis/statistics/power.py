@@ -156,7 +156,7 @@ class _Study:
         ]
         if parts:
             noise = _noise(self.snapshot, pd.concat(parts), ["contrast", "phase"])
-            for column, (name, phase) in enumerate(noise.columns):
+            for column, (name, phase) in enumerate(noise.columns.to_numpy()):
                 if phase == self.phase:
                     yield self._contrast(noise, name, column)
 
@@ -195,7 +195,7 @@ class _Study:
         """Which cells are significant in the effect's direction. The axes are run, cells, pair."""
         *shape, pairs = values.shape
         cell, cue = np.divmod(np.arange(values.size), pairs)
-        cells = cell_means(pd.Series(cell), pd.Series(values.ravel()), pd.Series(cue))
+        cells = cell_means(pd.Series(cell, dtype=int), pd.Series(values.ravel()), pd.Series(cue))
         run = pd.Series(np.arange(len(cells)) // (len(cells) // shape[0]))
         cells = self.criteria.tested(cells, run)
         found = (cells["q"] < self.criteria.alpha) & (cells["mean"] * self.effect >= 0)

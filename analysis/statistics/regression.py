@@ -83,10 +83,21 @@ def regress(
       phase    term
     0   all  rating
     """
-    options = {"layer": layer, "by": by, "baseline": baseline, "correct_only": correct_only}
-    choices = {"separately": separately, "identical": identical, "alpha": alpha, "family": family}
     return regression(
-        runs, predictors, outcome, adjust, pool=pool, **options, **choices, **shared
+        runs,
+        predictors,
+        outcome,
+        adjust,
+        layer=layer,
+        by=by,
+        baseline=baseline,
+        separately=separately,
+        identical=identical,
+        correct_only=correct_only,
+        pool=pool,
+        alpha=alpha,
+        family=family,
+        **shared,
     ).table
 
 
@@ -130,7 +141,7 @@ def regression(
     labels = rows.assign(run=POOLED) if selection.pool else rows
     parts, points = [], []
     for key, cell in labels.groupby(selection.keys, sort=False, dropna=False):
-        named = dict(zip(selection.keys, key, strict=True))
+        named: dict[str, Any] = dict(zip(selection.keys, key, strict=True))
         named["repetitions"] = "; ".join(map(format_grid, cell["points"].unique()))
         for together in [[name] for name in names] if separately else [names]:
             kept = cell.index[

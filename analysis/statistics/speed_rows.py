@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ def check_speed(selection: Selection) -> None:
         )
 
 
-def speed_rows(timeline: Timeline, sets: Sequence[LayerSet], selection: Selection) -> pd.DataFrame:
+def speed_rows(timeline: Timeline, sets: list[LayerSet], selection: Selection) -> pd.DataFrame:
     """Rows like those of `observe`. A layer matters only to `initial`."""
     snapshot, own = timeline.snapshot, speeds(timeline)
     own = own.assign(value=own[selection.value].astype(float), phase=ALL_PHASES, later=np.nan)

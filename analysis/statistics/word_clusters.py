@@ -22,7 +22,10 @@ FEW_WORDS = 30
 def least_squares(value: Array, design: Array) -> Array:
     """All NaN if the design's columns cannot be told apart."""
     estimates, _, rank, _ = np.linalg.lstsq(design, value, rcond=None)
-    return np.asarray(estimates if rank == design.shape[1] else np.full(design.shape[1], np.nan))
+    # Adding zero turns -0.0, which would print as a negative effect, into 0.0.
+    return np.asarray(
+        estimates + 0.0 if rank == len(estimates) else np.full(len(estimates), np.nan)
+    )
 
 
 def clustered_fit(value: Array, design: Array, words: pd.DataFrame, alpha: float) -> pd.DataFrame:

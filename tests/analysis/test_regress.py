@@ -41,7 +41,7 @@ def test_one_at_a_time_and_unadjusted(rated):
 
 
 def test_a_contrast_as_the_outcome(rated):
-    row = analysis.regress(rated, "rating", baseline="novel", phases=STARTS).iloc[0]
+    row = analysis.regress(rated, "Rating", baseline="novel", phases=STARTS).iloc[0]
     pairs = pair_means(rated, POINTS["encoding"])
     pairs["outcome"] -= pair_means(rated, POINTS["encoding"], condition="novel").outcome
     assert_term(row, fitted("outcome ~ rating + initial_similarity", pairs), "rating")
