@@ -80,7 +80,8 @@ def _label(row: pd.Series[Any], along: str | None) -> str:
     def named(run: str, level: str) -> str:
         if along is None:
             return str(row[run])
-        return f"{row[run]} ({f'{row[level]:,}' if along == 'size' else row[level]})"
+        detail = f"{row[level]:,} parameters" if along == "size" else row[level]
+        return f"{row[run]} ({detail})"
 
     lines = [named("run", str(along)), f"− {named('baseline_run', f'baseline_{along}')}"]
-    return "\n".join(textwrap.fill(line, 38, max_lines=2) for line in lines)
+    return "\n".join(textwrap.fill(line, 44, max_lines=2) for line in lines)

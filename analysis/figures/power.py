@@ -48,7 +48,7 @@ def plot_power(
     panel.set_ylim(-0.03, 1.03)
     layout.label(panel, f"Pairs in each of {counted(first['groups'], 'group')}", "Power")
     note = (
-        f"The effect is in: {value_label(attrs)}. Share of {attrs['draws']:,} runs drawn from this "
+        f"{value_label(attrs)} is shifted. Share of {attrs['draws']:,} runs drawn from this "
         f"one's residuals that detect it at Benjamini–Yekutieli q < {attrs['alpha']:g}, ± the "
         "standard error of the draws."
     )

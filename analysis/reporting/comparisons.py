@@ -17,6 +17,7 @@ from nmph_db.analysis.reporting.phrases import sizes
 from nmph_db.analysis.reporting.run_results import PREDICTED
 from nmph_db.analysis.results import counted
 from nmph_db.analysis.statistics.comparison import compare, no_shared_words
+from nmph_db.analysis.statistics.learning_speed import ALL_PHASES
 from nmph_db.analysis.statistics.run_order import series_of, sole_axis
 
 
@@ -52,10 +53,12 @@ def comparison_findings(snapshots: Sequence[Snapshot]) -> Iterator[str]:
     for runs, options in _comparisons(_traits(snapshots)) if len(snapshots) > 1 else ():
         for run, rows in compare(runs, **options).groupby("run", sort=False):
             first = rows.iloc[0]
+            # Accuracy belongs to no phase.
+            difference = sizes(rows).replace(f" in {ALL_PHASES} (", " (")
             yield (
                 f"{run}: On the {counted(first['n'], 'pair')} of words shared with "
                 f"{first['baseline_run']}, {PREDICTED[options['value']]} differs from that run's "
-                f"by {sizes(rows.replace({'phase': {'all': 'all phases'}}))}."
+                f"by {difference}."
             )
 
 

@@ -180,8 +180,8 @@ def _matched(
     if apart := set().union(*both - set(matched["points"])):
         basis.warn(
             [
-                f"{subject}: repetitions {format_grid(apart)} lie in different phases, and are "
-                "left out. To keep them, fix the phases with phases=."
+                f"{subject}: this leaves out r = {format_grid(apart)}, where their phases differ. "
+                "To keep all repetitions, fix the phases with phases=."
             ]
         )
     if selection.value == "to_criterion":

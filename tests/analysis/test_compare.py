@@ -41,7 +41,7 @@ def test_pooled_change_counts_a_word_once_across_tokenizers(rated, bigger):
 
 def test_a_phase_has_only_the_repetitions_that_lie_in_it_in_both_runs(rated, bigger):
     phases = {"rated": {"consolidation": 3}, "bigger": {"consolidation": 10}}
-    with pytest.warns(analysis.AnalysisWarning, match="repetitions 3-5 lie in different phases"):
+    with pytest.warns(analysis.AnalysisWarning, match="r = 3-5, where their phases differ"):
         table = analysis.compare([rated, bigger], phases=phases)
     assert table.repetitions.tolist() == ["2", "10,20,30,40,50"]
     base, own = (pair_means(run, [2]).outcome for run in (rated, bigger))
