@@ -41,8 +41,7 @@ def sections(snapshots: Sequence[Snapshot]) -> dict[str, list[Item]]:
     levels: dict[str, Any] = {"per_run": True} if several else {}
     return {
         "Learning": list(_learning()),
-        "Change in similarity": list(_change(apart)),
-        "From the paper's recipe to ours": list(published(snapshots)),
+        "Change in similarity": [*_change(apart), *published(snapshots)],
         "The pairs' own columns": list(column_items(snapshots, apart)),
         "Designs": list(follow_ups.designs(snapshots, apart)),
         "Controls": list(_controls(apart)),

@@ -57,13 +57,17 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
     elsewhere = {
         "plot_change_by_band",
         "plot_interference_by_vocabulary",
+        "plot_compare",
         "plot_heads",
+        "plot_learning_speed",
         "plot_measures",
         "plot_pair",
+        "plot_power",
+        "plot_regress",
         "plot_trajectory",
     }
     assert {name for name in analysis.__all__ if name.startswith("plot_")} - drawn == elsewhere
-    assert page.count("<img") == len(list(out.glob("figures/*.png"))) == 25
+    assert page.count("<img") == len(list(out.glob("figures/*.png"))) == 27
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     saved = pd.read_csv(out / "tables" / "change.csv").query("run == 'full'")
     assert saved.q.tolist() == pytest.approx(analysis.change(run, identical=False).q.tolist())
