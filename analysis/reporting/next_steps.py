@@ -1,0 +1,45 @@
+"""Take the shell commands out of messages, and gather them in one list."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable
+
+_REMEDY = re.compile(r" (?:Add|See why|Let it finish, or continue it) with: (?=nmph )")
+
+
+class NextSteps:
+    """`reasons` maps each command to the messages that it answers. `db` is added as `--db`."""
+
+    def __init__(self, run_names: Iterable[str], db: str | None = None) -> None:
+        self._run_names = set(run_names)
+        self._db = [] if db is None else ["--db", db]
+        self.reasons: dict[str, list[str]] = {}
+
+    def take(self, message: str) -> str:
+        """The message without its closing command, which joins the list."""
+        for remedy in _REMEDY.finditer(message):
+            if words := self._words(message[remedy.end() :]):
+                reason = message[: remedy.start()]
+                self.add(words, reason[max(0, reason.find("The run ")) :])
+                return reason
+        return message
+
+    def without_remedy(self, messages: Iterable[str]) -> list[str]:
+        """Those of the messages that have no command. The others join the list."""
+        return [message for message in messages if self.take(message) == message]
+
+    def add(self, words: list[str], reason: str) -> None:
+        reasons = self.reasons.setdefault(shlex.join([*words[:2], *self._db, *words[2:]]), [])
+        if reason not in reasons:
+            reasons.append(reason)
+
+    def _words(self, command: str) -> list[str] | None:
+        """A run's name can itself look like a remedy, but is not then a command about that run."""
+        try:
+            words = shlex.split(command)
+        except ValueError:
+            return None
+        is_ours = shlex.join(words) == command and self._run_names & set(words[2:])
+        return words if is_ours else None

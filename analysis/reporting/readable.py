@@ -1,0 +1,171 @@
+"""Tables, figures and titles as a page shows them. Saved files keep every column under its own name."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+# A wider figure scrolls sideways on a phone, since it could not be read if it shrank to fit.
+WIDE_INCHES = 7.5
+
+_HEADERS = {
+    "n": "Pairs",
+    "q": "q (corrected p)",
+    "sem": "Standard error",
+    "se": "Standard error",
+    "similarity_group": "Group, from",
+    "initial_similarity": "Initial similarity",
+    "identical_share": "Share with x = y",
+    "is_u": "A U?",
+    "is_u_with_identical": "A U with x = y pairs?",
+    "differentiates": "Dips below zero?",
+    "trough_below_zero": "Dips below zero?",
+    "slope_low": "Slope before break",
+    "slope_high": "Slope after break",
+    "breakpoint": "Break",
+    "trough_mean": "Trough",
+    "start_correlation": "Correlation with start",
+    "q_distinct": "q without x = y",
+    "q_with_identical": "q with x = y",
+    "pair_id": "Pair",
+    "initial": "Initial similarity",
+    "identical": "x = y?",
+    "delta": "Change (ΔS)",
+    "x": "Cue (x)",
+    "y": "Target (y)",
+    "x_id": "Cue's id",
+    "y_id": "Target's id",
+    "target_logprob": "Target's log-probability",
+    "target_rank": "Target's rank",
+    "predicted_id": "Predicted id",
+    "vocab_size": "Vocabulary",
+    "sem_runs": "Standard error across runs",
+}
+_INTERVALS = (("ci_low", "ci_high"), ("trough_low", "trough_high"))
+# The workings of a test whose result is shown.
+_WORKINGS = (
+    *("sem", "se", "t", "df", "p", "p_low", "p_high", "start_low", "start_high", "trough_n"),
+    *("n_distinct", "mean_distinct", "q_distinct", "effect_distinct", "q_with_identical"),
+)
+_SAID_ONCE = ("run", "layer", "condition", "value", "test", "repetitions", "source", "baseline_run")
+_PROBABILITIES = ("p", "q", "p_low", "p_high", "q_distinct", "q_with_identical")
+_EDGES = ("similarity_group", "interference_bin")
+_MOST_COLUMNS = 10
+_ASIDE = re.compile(r"(.*) \(((?:Figs?\.|Tables?) [^()]*|main result)\)")
+
+
+class Column(NamedTuple):
+    """`kind` is `number`, `text`, or `long` for text that may wrap."""
+
+    name: str
+    header: str
+    kind: str
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class ReadableTable:
+    """`shared` holds what all rows have in common. `length` counts the rows not shown too."""
+
+    columns: list[Column]
+    shared: dict[str, str]
+    length: int
+
+    @property
+    def shown(self) -> int:
+        return len(self.columns[0].cells) if self.columns else 0
+
+    @property
+    def is_sideways(self) -> bool:
+        """A table of many columns and few rows fits the page when turned."""
+        return len(self.columns) > _MOST_COLUMNS and 0 < self.shown <= 4
+
+    def repeats(self, other: ReadableTable) -> bool:
+        whole = self.shown == self.length == other.length
+        return (
+            whole and self.shared == other.shared and all(c in other.columns for c in self.columns)
+        )
+
+
+def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
+    hidden = set(_WORKINGS) if "q" in table else set()
+    hidden.add("partial")
+    if "identical_share" in table and not table["identical_share"].any():
+        hidden |= {"identical_share", "is_u_with_identical"}
+    columns, shared = {}, {}
+    for label, values in table.items():
+        name = str(label)
+        if name in hidden:
+            continue
+        if name in _SAID_ONCE and values.dtype.kind != "f" and values.nunique(dropna=False) == 1:
+            shared[_header(name, table)] = _cell(name, values.iloc[0])
+        else:
+            cells = [_cell(name, value) for value in values.iloc[rows]]
+            columns[name] = Column(name, _header(name, table), _kind(values, cells), cells)
+    for low, high in _INTERVALS:
+        if low in columns and high in columns:
+            ends = zip(columns[low].cells, columns.pop(high).cells, strict=True)
+            cells = [a if a == b == "–" else f"{a} to {b}" for a, b in ends]
+            header = f"{1 - table.attrs.get('alpha', 0.05):.0%} interval"
+            columns[low] = Column(low, header, "number", cells)
+    return ReadableTable(list(columns.values()), shared, len(table))
+
+
+def literal(table: pd.DataFrame) -> ReadableTable:
+    """With its headers as they are, for a table whose columns are the user's names."""
+    columns = [
+        Column(str(name), str(name), "long", [_cell("", value) for value in values])
+        for name, values in table.items()
+    ]
+    return ReadableTable(columns, {}, len(table))
+
+
+def title_and_aside(title: str) -> tuple[str, str]:
+    """A title without the paper's number for it; and that number."""
+    parts = _ASIDE.fullmatch(title)
+    return (parts[1], f"the paper's {parts[2]}") if parts else (title, "")
+
+
+@contextmanager
+def missing_glyphs_allowed() -> Iterator[None]:
+    """A name in a script without an installed font still reads right in the page's own text."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
+
+
+def _header(name: str, table: pd.DataFrame) -> str:
+    if name == "n" and (table.attrs.get("unit") == "trial" or "step" in table):
+        return "Observations"
+    if name in _HEADERS:
+        return _HEADERS[name]
+    words = name.replace("_", " ")
+    return words if len(words) == 1 else words[:1].upper() + words[1:]
+
+
+def _kind(values: pd.Series[Any], cells: list[str]) -> str:
+    if values.dtype.kind in "if":
+        return "number"
+    return "long" if any(len(cell) > 20 for cell in cells) else "text"
+
+
+def _cell(column: str, value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return ", ".join(map(str, value))
+    if pd.isna(value):
+        return "–"
+    if pd.api.types.is_bool(value):
+        return "yes" if value else "no"
+    if isinstance(value, pd.Timestamp):
+        return f"{value:%Y-%m-%d %H:%M} UTC"
+    if not isinstance(value, float):
+        return str(value)
+    if column in _PROBABILITIES:
+        return f"{value:.3g}"
+    return f"{value:g}" if column in _EDGES or value.is_integer() else f"{value:.3f}"

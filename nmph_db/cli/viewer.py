@@ -1,0 +1,26 @@
+"""`nmph ui`: the lab's runs in a browser."""
+
+from typing import Annotated
+
+import typer
+
+from nmph_db.cli.common import Db
+
+app = typer.Typer()
+
+
+@app.command()
+def ui(
+    db: Db = None,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
+    token: Annotated[
+        bool, typer.Option("--token", help="Need a token on loopback too, as on a shared machine.")
+    ] = False,
+) -> None:
+    """Serve a read-only viewer of the store to a browser, until Ctrl-C."""
+    from nmph_db.viewer.server import serve
+
+    serve(db, host, port, always_token=token)

@@ -1,0 +1,69 @@
+"""Quick questions for the viewer, none of which reads a result row."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from nmph_db.store.access.connection import Store
+from nmph_db.store.models import Model, Note, Run, Tag
+from nmph_db.store.queue.models import UNFINISHED, Task, WorkEntry
+from nmph_db.store.queue.status import failures, status_column
+
+
+class Failure(NamedTuple):
+    run: str
+    stage: str
+    traceback: str
+    tasks: int
+
+    @property
+    def cause(self) -> str:
+        return self.traceback.strip().rpartition("\n")[2]
+
+
+def fingerprint(store: Store, names: Iterable[str]) -> Hashable:
+    """Changes whenever anything that can be read about these runs does.
+
+    Rows are only added, each time with an entry in the work log. A replaced run gets a new id.
+    """
+    commits = sa.select(sa.func.count()).where(WorkEntry.run_id == Run.id).scalar_subquery()
+    notes = sa.select(sa.func.count()).where(Note.run_id == Run.id).scalar_subquery()
+    with store.read() as connection:
+        status = status_column(connection)
+        query = sa.select(Run.id, Run.uuid, Run.config_revision, status, commits, notes)
+        return tuple(
+            (
+                *run,
+                frozenset(connection.scalars(sa.select(Tag.tag).filter_by(run_id=run.id))),
+                tuple(failures(connection, run.id)),
+            )
+            for run in connection.execute(query.where(Run.name.in_(names)).order_by(Run.id)).all()
+        )
+
+
+def filter_values(store: Store) -> dict[str, list[str]]:
+    """The models, tags and owners that the runs have."""
+    queries = {
+        "model": sa.select(Model.name).join(Run),
+        "tag": sa.select(Tag.tag),
+        "owner": sa.select(Run.owner),
+    }
+    with store.read() as connection:
+        return {name: sorted(connection.scalars(q.distinct())) for name, q in queries.items()}
+
+
+def all_failures(store: Store) -> list[Failure]:
+    """Every run's failed tasks. Those that failed alike are counted together."""
+    query = (
+        sa.select(Run.name, Task.stage, sa.func.coalesce(Task.error, ""))
+        .join(Run, Run.id == Task.run_id)
+        .where(UNFINISHED, Task.state == "failed")
+        .order_by(Run.id, Task.wave, Task.number)
+    )
+    with store.read() as connection:
+        counts = Counter(map(tuple, connection.execute(query)))
+    return [Failure(run, stage, error, count) for (run, stage, error), count in counts.items()]

@@ -1,0 +1,69 @@
+"""Views of runs are computed one at a time, and kept for as long as the runs stay as they are."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+
+from flask import Response, current_app, g, request
+
+from nmph_db.analysis.results import entry_point
+from nmph_db.store.queries.browsing import fingerprint
+from nmph_db.viewer.views import View, respond
+
+MOST_BYTES = 100_000_000
+
+# Matplotlib's settings and Python's warning filters belong to the whole process.
+_computing = threading.Lock()
+
+
+class Cache:
+    """Forgets the responses that were used longest ago."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[Hashable, tuple[bytes, list[tuple[str, str]]]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Response | None:
+        with self._lock:
+            if key not in self._kept:
+                return None
+            self._kept.move_to_end(key)
+            body, headers = self._kept[key]
+        return Response(body, headers=headers)
+
+    def put(self, key: Hashable, response: Response) -> None:
+        with self._lock:
+            self._kept[key] = response.get_data(), list(response.headers)
+            while sum(len(body) for body, _ in self._kept.values()) > MOST_BYTES:
+                self._kept.popitem(last=False)
+
+
+def cached(page: Callable[[], View]) -> Callable[[], Response]:
+    """For a page that depends only on its address and on the runs that this names."""
+
+    @entry_point  # analyses within it then issue no warning, and open no window
+    def compute() -> Response:
+        return respond(page())
+
+    @functools.wraps(page)
+    def serve() -> Response:
+        cache: Cache = current_app.extensions["cache"]
+        if response := cache.get(_key()):
+            return response
+        with _computing:
+            key = _key()
+            if response := cache.get(key):
+                return response
+            response = compute()
+            if key == _key():  # else a worker wrote meanwhile, and the page is of neither state
+                cache.put(key, response)
+        return response
+
+    return serve
+
+
+def _key() -> Hashable:
+    return request.full_path, fingerprint(g.store, request.args.getlist("name"))

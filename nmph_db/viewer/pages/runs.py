@@ -1,0 +1,55 @@
+"""The list of runs, to search, filter, sort and page through."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+from flask import Response, g, request
+
+from nmph_db.store.queries import browsing, catalog
+from nmph_db.store.queue.status import STATUSES
+from nmph_db.viewer.addresses import Paging, one_of
+from nmph_db.viewer.calls import Step, asked, containing, sorted_by
+from nmph_db.viewer.choices import Control
+from nmph_db.viewer.views import Panel, View, respond
+
+_SORTABLE = ("name", "model", "status", "strategy", "layer", "owner", "created_at")
+_TAGS_AS_TEXT = Step(
+    lambda name: f"{name}.assign(tags={name}['tags'].map(', '.join))",
+    lambda table: table.assign(tags=table["tags"].map(", ".join)),
+)
+
+
+def run_list() -> Response:
+    offered = {"status": list(STATUSES), **browsing.filter_values(g.store)}
+    controls = [_filter(name, values) for name, values in offered.items()]
+    call = asked("db", g.db.runs, **{c.name: c.chosen for c in controls if c.chosen})
+    call = call.then(_TAGS_AS_TEXT)
+    if search := request.args.get("search", "").strip():
+        call = call.then(containing(search, ["name", "model", "owner", "tags"]))
+    order = one_of("sort", [*_SORTABLE, *(f"-{name}" for name in _SORTABLE)]) or "-created_at"
+    call = call.then(sorted_by(order))
+
+    def context() -> dict[str, Any]:
+        return {
+            "controls": controls,
+            "search": search,
+            "order": order,
+            "is_empty": not offered["owner"],
+            "runs": _described(call.result),
+        }
+
+    return respond(View("runs.html", {"runs": Panel("Runs", call, paged=True)}, (), context))
+
+
+def _filter(name: str, values: list[str]) -> Control:
+    """A value that no run has any more, as in an old link, matches nothing."""
+    chosen = request.args.get(name, "")
+    options = {"": "any", **{value: value for value in [*values, chosen] if value}}
+    return Control(name, name.capitalize(), options, chosen)
+
+
+def _described(table: pd.DataFrame) -> list[dict[str, Any]]:
+    shown = table.iloc[Paging.of(len(table)).rows]
+    return catalog.described(g.store, shown.itertuples(index=False, name=None))
