@@ -27,6 +27,11 @@ class Item:
     among: Sequence[Snapshot] | None = None
     varying: Callable[[Snapshot], object] | None = None
 
+    @property
+    def is_among_contrasts(self) -> bool:
+        """A difference from a control over all groups is a row of the table of contrasts."""
+        return "baseline" in self.options and self.options.get("by_group") is False
+
     def sort(self, snapshots: Sequence[Snapshot]) -> tuple[list[Snapshot], list[str]]:
         """The runs to make it from, if there are enough; and what the others lack."""
         among = snapshots if self.among is None else self.among

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -13,6 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from nmph_db.analysis.reporting.readable import (
+    MOST_ROWS,
+    WIDE_INCHES,
+    missing_glyphs_allowed,
+    readable,
+)
 from nmph_db.errors import InputError
 from nmph_db.spreadsheet import protect_frame
 
@@ -23,9 +28,6 @@ FORMATS = ("png", "svg", "pdf")
 
 _DPI = 200
 _MAX_PIXELS = 16_000  # browsers refuse much taller images
-_MAX_ROWS_SHOWN = 1000
-_PROBABILITIES = ("p", "q", "p_low", "p_high", "q_distinct", "q_with_identical")
-_EDGES = ("similarity_group", "interference_bin")
 
 
 @contextmanager
@@ -50,9 +52,7 @@ def prepare_folder(out: Path) -> None:
 
 def save_figure(figure: Figure, out: Path, name: str, formats: Sequence[str]) -> dict[str, Any]:
     image = BytesIO()
-    with writing(out), warnings.catch_warnings():
-        # A name in a script without an installed font still reads right in the page's own text.
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+    with writing(out), missing_glyphs_allowed():
         figure.savefig(image, format="png", dpi=min(_DPI, _MAX_PIXELS / figure.get_figheight()))
         for kind in formats:
             if kind == "png":
@@ -62,6 +62,7 @@ def save_figure(figure: Figure, out: Path, name: str, formats: Sequence[str]) ->
     return {
         "image": base64.b64encode(image.getvalue()).decode(),
         "width": round(figure.get_figwidth() * 105),
+        "is_wide": figure.get_figwidth() > WIDE_INCHES,
         "files": [f"figures/{name}.{kind}" for kind in formats],
     }
 
@@ -72,26 +73,5 @@ def save_table(table: pd.DataFrame, out: Path, name: str) -> dict[str, Any]:
         protect_frame(table).to_csv(
             out / "tables" / f"{name}.csv", index=False, encoding="utf-8-sig"
         )
-    shown = table.head(_MAX_ROWS_SHOWN)
-    if "partial" in shown and not table["partial"].any():
-        shown = shown.drop(columns="partial")
-    columns = [[_cell(str(name), value) for value in values] for name, values in shown.items()]
-    return {
-        "header": shown.columns.tolist(),
-        "numeric": [dtype.kind in "if" for dtype in shown.dtypes],
-        "rows": list(zip(*columns, strict=True)),
-        "length": len(table),
-        "files": [f"tables/{name}.csv"],
-    }
-
-
-def _cell(column: str, value: Any) -> str:
-    if pd.isna(value):
-        return "–"
-    if pd.api.types.is_bool(value):
-        return "yes" if value else "no"
-    if not isinstance(value, float):
-        return str(value)
-    if column in _PROBABILITIES:
-        return f"{value:.3g}"
-    return f"{value:g}" if column in _EDGES or value.is_integer() else f"{value:.3f}"
+    shown = readable(table, slice(MOST_ROWS))
+    return {"table": shown, "files": [f"tables/{name}.csv"]}

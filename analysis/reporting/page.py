@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,16 @@ from nmph_db.analysis.data.groups import Grouping
 from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
 from nmph_db.analysis.reporting import outputs
 from nmph_db.analysis.reporting.across_runs import kept_apart
+from nmph_db.analysis.reporting.caveats import as_caveat
 from nmph_db.analysis.reporting.contents import sections
 from nmph_db.analysis.reporting.findings import findings_of
 from nmph_db.analysis.reporting.item import Item
 from nmph_db.analysis.reporting.methods import methods_paragraph
+from nmph_db.analysis.reporting.next_steps import NextSteps
 from nmph_db.analysis.reporting.provenance import provenance
+from nmph_db.analysis.reporting.readable import ReadableTable, title_and_aside
 from nmph_db.analysis.reporting.run_results import RunResults
+from nmph_db.analysis.reporting.verdict import QUESTION, main_figure, verdict_of
 from nmph_db.analysis.results import entry_point
 from nmph_db.version import __version__
 
@@ -37,9 +40,9 @@ def report(
 ) -> Path:
     """Write `index.html` in the folder `out`, and return its path.
 
-    The page holds the findings, warnings, every table and figure that the runs support, methods
-    and provenance. Figures are also saved in `out/figures` in each of `formats` (png, svg, pdf),
-    and tables in `out/tables` as CSV.
+    The page leads with the verdict, its figure and its caveats. Findings, warnings, every table and
+    figure that the runs support, methods and provenance follow, folded. Figures are also saved in
+    `out/figures` in each of `formats` (png, svg, pdf), and tables in `out/tables` as CSV.
 
     >>> analysis.report(run, "report").name
     'index.html'
@@ -52,11 +55,20 @@ def report(
     snapshots, folder = grouping.applied(read(runs)), Path(out).expanduser()
     outputs.prepare_folder(folder)
     builder = _Builder(snapshots, folder, kinds, grouping)
-    parts = {title: builder.section(items) for title, items in sections(snapshots).items() if items}
+    main = builder.main_figure()
+    parts = {title: builder.section(items) for title, items in sections(snapshots).items()}
+    steps = NextSteps(snapshot.run.name for snapshot in snapshots)
+    about = [_about(snapshot, steps) for snapshot in snapshots]
+    messages = [*builder.warnings, *kept_apart(snapshots), *builder.gaps]
+    warnings = _not_yet_given(steps.without_remedy(messages), snapshots, about)
+    steps.add(["nmph", "ui"], "Look at other layers, conditions and single pairs in a browser:")
     page = _render(
-        runs=[_about(snapshot) for snapshot in snapshots],
-        sections=parts,
-        warnings=list(dict.fromkeys([*builder.warnings, *kept_apart(snapshots)])),
+        question=QUESTION,
+        runs=about,
+        main=main,
+        sections={title: entries for title, entries in parts.items() if entries},
+        warnings=warnings,
+        steps=steps,
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         version=__version__,
     )
@@ -66,7 +78,7 @@ def report(
 
 
 class _Builder:
-    """Makes each item from the runs that support it, and collects the warnings."""
+    """Makes each item from the runs that support it. Collects warnings, and what runs lack."""
 
     def __init__(
         self,
@@ -79,38 +91,56 @@ class _Builder:
         self._folder = folder
         self._formats = formats
         self._grouping = grouping
+        self._main: Item | None = None
+        self._tables: list[ReadableTable] = []
         self.warnings = [f"{s.name}: {text}" for s in snapshots for text in s.run.warnings()]
+        self.gaps: list[str] = []
 
-    def section(self, items: Iterable[Item]) -> dict[str, Any]:
+    def main_figure(self) -> dict[str, Any] | None:
+        """The report's own item for the first run's main figure. No section then repeats it."""
+        main = next(filter(None, map(main_figure, self._snapshots)), None)
+        if main is None:
+            return None
+        items = (item for section in sections(self._snapshots).values() for item in section)
+        self._main = next(i for i in items if (i.name, i.function) == (main.name, main.function))
+        able, _ = self._main.sort(self._snapshots)
+        return self._entry(self._main, able) | {"title": main.title}
+
+    def section(self, items: Iterable[Item]) -> list[dict[str, Any]]:
         entries = []
-        gaps: list[str] = []
         for item in items:
             able, lacks = item.sort(self._snapshots)
-            gaps += lacks
-            if able:
+            self.gaps += lacks
+            if able and item != self._main:
                 entries.append(self._entry(item, able))
-        return {"entries": entries, "gaps": list(dict.fromkeys(gaps))}
+        return entries
 
     def _entry(self, item: Item, able: Sequence[Snapshot]) -> dict[str, Any]:
         result = item.function(able, **item.options)
         self.warnings += result.attrs.get("warnings", [])
         if isinstance(result, pd.DataFrame):
             saved = outputs.save_table(result, self._folder, item.name)
+            saved["repeats"] = item.is_among_contrasts or any(
+                map(saved["table"].repeats, self._tables)
+            )
+            self._tables.append(saved["table"])
         else:
             saved = outputs.save_figure(result, self._folder, item.name, self._formats)
         some = [snapshot.name for snapshot in able] if len(able) < len(self._snapshots) else []
+        title, aside = title_and_aside(item.title)
         call = item.call(self._grouping.groups)
-        return {"title": item.title, "call": call, "runs": some, **saved}
+        return {"title": title, "aside": aside, "call": call, "runs": some, **saved}
 
 
-def _about(snapshot: Snapshot) -> dict[str, Any]:
+def _about(snapshot: Snapshot, steps: NextSteps) -> dict[str, Any]:
     results = RunResults(snapshot)
+    verdict = verdict_of(results).without_commands(steps)
+    findings = [steps.take(sentence) for sentence in findings_of(results)]
     return {
         "name": snapshot.name,
         "model": snapshot.model.name,
-        "status": snapshot.status,
-        "partial": snapshot.partial,
-        "findings": list(findings_of(results)),
+        "verdict": verdict,
+        "findings": [sentence for sentence in findings if sentence not in verdict.sentences],
         "methods": methods_paragraph(results),
         "config": snapshot.config.as_text(),
         "notes": snapshot.run.notes().to_dict("records"),
@@ -118,9 +148,25 @@ def _about(snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
+def _not_yet_given(
+    warnings: Iterable[str], snapshots: Sequence[Snapshot], about: Sequence[dict[str, Any]]
+) -> list[str]:
+    """Each warning once, and none that the first screen gives as a caveat."""
+    verdicts = [(snapshot, run["verdict"]) for snapshot, run in zip(snapshots, about, strict=True)]
+    return [
+        as_caveat(warning, snapshots[0]) if len(snapshots) == 1 else warning
+        for warning in dict.fromkeys(warnings)
+        if not any(as_caveat(warning, s) in [*v.caveats, *v.sentences] for s, v in verdicts)
+    ]
+
+
 def _render(**values: Any) -> str:
     import jinja2
 
-    source = resources.files("nmph_db.analysis.reporting").joinpath("page.html")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(source.read_text(encoding="utf-8")).render(values)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("nmph_db.analysis.reporting", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(values)

@@ -1,4 +1,4 @@
-"""Tables, figures and titles as a page shows them. Saved files keep every column under its own name."""
+"""Tables, figures and titles as a page shows them. Saved files keep all their columns."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import pandas as pd
 
 # A wider figure scrolls sideways on a phone, since it could not be read if it shrank to fit.
 WIDE_INCHES = 7.5
+MOST_ROWS = 1000
 
 _HEADERS = {
     "n": "Pairs",

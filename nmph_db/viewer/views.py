@@ -11,14 +11,12 @@ import pandas as pd
 from flask import Response, g, render_template, request
 
 from nmph_db.analysis.reporting.next_steps import NextSteps
-from nmph_db.analysis.reporting.readable import ReadableTable, readable
+from nmph_db.analysis.reporting.readable import MOST_ROWS, ReadableTable, readable
 from nmph_db.errors import InputError, RunNotFoundError
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.viewer.addresses import Paging, one_of
 from nmph_db.viewer.calls import Call, script
 from nmph_db.viewer.drawing import Drawing, Point, drawing_of, svg_of
-
-_MOST_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ def _shown(name: str, panel: Panel, steps: NextSteps) -> Shown:
     if not isinstance(result, pd.DataFrame):
         return Shown(name, panel.title, drawing=drawing_of(result, panel.points()))
     paging = Paging.of(len(result)) if panel.paged else None
-    rows = paging.rows if paging else slice(_MOST_ROWS)
+    rows = paging.rows if paging else slice(MOST_ROWS)
     table = panel.as_shown(result) if panel.as_shown else readable(result, rows)
     links = panel.links(result.iloc[rows])
     return Shown(name, panel.title, table=table, links=links, paging=paging)

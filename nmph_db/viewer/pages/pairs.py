@@ -117,8 +117,9 @@ def _repetition_control(grid: tuple[int, ...]) -> Control:
 def _prompts(run: Run, pair_id: int, repetition: Control, condition: str) -> Call:
     options = {"pair_id": pair_id, "repetition": int(repetition.chosen), "condition": condition}
     tests = asked("run", run.prompts, **options, text=True)
+    frame = f"pd.DataFrame({{'tokens': {tests.expression}}})"
     return Call(
-        f"pd.DataFrame({{'tokens': {tests.expression}}}).explode('tokens').reset_index(names='test')",
+        f"{frame}.explode('tokens').reset_index(names='test')",
         lambda: pd.DataFrame({"tokens": tests.result}).explode("tokens").reset_index(names="test"),
         imports=("import pandas as pd",),
     )
