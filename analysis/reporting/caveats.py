@@ -61,10 +61,14 @@ def _controls(results: RunResults, phase: str) -> Iterator[str]:
     controls = _control_contrasts(results)
     tested = controls[controls["phase"] == phase].dropna(subset="q") if len(controls) else controls
     if tested.empty:
-        lack = f"No control could be tested in {phase}" if len(controls) else "No control has run"
-        yield f"{lack}, so any change may come from position or exposure, and not from pairing."
+        lack = f"could be tested in {phase}" if len(controls) else "has run"
+        yield (
+            f"No control for the paired trials {lack}, so any change may come from position or "
+            "exposure, and not from pairing."
+        )
     else:
-        yield from _mean_differences(tested, phase)
+        has_u = results.shapes["is_u"][results.shapes["phase"] == phase].any()
+        yield from _mean_differences(tested, phase, bool(has_u))
     if len(controls):
         yield from _lost_shapes(results, controls)
 
@@ -79,7 +83,7 @@ def _control_contrasts(results: RunResults) -> pd.DataFrame:
     return table[(table["condition"] == PAIRED) & table["baseline"].isin(same_test)]
 
 
-def _mean_differences(tested: pd.DataFrame, phase: str) -> Iterator[str]:
+def _mean_differences(tested: pd.DataFrame, phase: str, has_u: bool) -> Iterator[str]:
     closer, further, same = (
         [
             f"{row['baseline']} ({row['mean']:+.3f})"
@@ -92,7 +96,7 @@ def _mean_differences(tested: pd.DataFrame, phase: str) -> Iterator[str]:
             f"The controls disagree in sign. In {phase}, pairing leaves tokens closer than "
             f"{listing(closer)}, but further apart than {listing(further)}."
         )
-    if same:
+    if same and not has_u:  # a U can average to nothing, so it is judged by its shape
         controls = "control" if len(same) == 1 else "controls"
         yield (
             f"Averaged over all pairs, change in {phase} does not differ reliably from that in "

@@ -22,9 +22,10 @@ from nmph_db.analysis.reporting.run_results import RunResults
 from nmph_db.analysis.results import counted, listing
 
 QUESTION = (
-    "When the model learns that one token follows another, do moderately similar tokens move "
-    "apart, and very similar ones together?"
+    "When the model learns that one token follows another, does their change in similarity "
+    "follow a U, with moderately similar tokens moving apart?"
 )
+_ALONG = "from the least to the most similar pairs"
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,9 @@ def _why_untested(snapshot: Snapshot) -> str:
 
 def _headline(fit: pd.Series[Any], others: pd.DataFrame) -> str:
     if fit["is_u"] and fit["differentiates"]:
-        return f"the predicted pattern appears in {fit['phase']}"
+        return f"the predicted U, with a dip below zero, appears in {fit['phase']}"
     if len(both := others[others["is_u"] & others["differentiates"]]):
-        return f"the predicted pattern appears in {listing(both['phase'])}, not in {fit['phase']}"
+        return f"the predicted U appears in {listing(both['phase'])}, not in {fit['phase']}"
     if fit["is_u"] or others["is_u"].any():
         return "there is a U, but it does not reliably dip below zero"
     return "the predicted U was not found"
@@ -110,20 +111,15 @@ def _headline(fit: pd.Series[Any], others: pd.DataFrame) -> str:
 def _shape(fit: pd.Series[Any]) -> str:
     where = f"In {fit['phase']} (r = {fit['repetitions']})"
     if not fit["is_u"]:
-        return (
-            f"{where}, change does not reliably fall and then rise as pairs start out more "
-            f"similar (q = {fit['q']:.2g})."
-        )
+        # Its q is left out, since that is also small when both lines fall.
+        return f"{where}, change does not reliably fall and then rise {_ALONG}."
     trough = f"its lowest stretch ({fit['trough_mean']:+.3f})"
     depth = (
         f"and {trough} lies below zero"
         if fit["differentiates"]
         else f"but {trough} is not reliably below zero"
     )
-    return (
-        f"{where}, change falls and then rises as pairs start out more similar "
-        f"(q = {fit['q']:.2g}), {depth}."
-    )
+    return f"{where}, change falls and then rises {_ALONG} (q = {fit['q']:.2g}), {depth}."
 
 
 def _movements(results: RunResults, phase: str) -> Iterator[str]:
