@@ -86,7 +86,7 @@ def _control_contrasts(results: RunResults) -> pd.DataFrame:
 def _mean_differences(tested: pd.DataFrame, phase: str, has_u: bool) -> Iterator[str]:
     closer, further, same = (
         [
-            f"{row['baseline']} ({row['mean']:+.3f})"
+            f"“{row['baseline']}” ({row['mean']:+.3f})"
             for _, row in tested[tested["effect"] == effect].iterrows()
         ]
         for effect in ("integration", "differentiation", "none")
@@ -94,7 +94,7 @@ def _mean_differences(tested: pd.DataFrame, phase: str, has_u: bool) -> Iterator
     if closer and further:
         yield (
             f"The controls disagree in sign. In {phase}, pairing leaves tokens closer than "
-            f"{listing(closer)}, but further apart than {listing(further)}."
+            f"in {listing(closer)}, but further apart than in {listing(further)}."
         )
     if same and not has_u:  # a U can average to nothing, so it is judged by its shape
         controls = "control" if len(same) == 1 else "controls"
@@ -114,6 +114,6 @@ def _lost_shapes(results: RunResults, controls: pd.DataFrame) -> Iterator[str]:
         against = u_shape(results.snapshot, baseline=control).dropna(subset="q")
         gone = against["phase"][against["phase"].isin(phases) & ~against["is_u"]]
         if len(gone):
-            lost.setdefault(listing(gone, "or"), []).append(control)
+            lost.setdefault(listing(gone, "or"), []).append(f"“{control}”")
     for where, names in lost.items():
-        yield f"Once {listing(names, 'or')} is subtracted, the test finds no U in {where}."
+        yield f"Once the control {listing(names, 'or')} is subtracted, the test finds no U in {where}."

@@ -5,24 +5,33 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterable
+from typing import NamedTuple
 
-_REMEDY = re.compile(r" (?:Add|See why|Let it finish, or continue it) with: (?=nmph )")
+_REMEDY = re.compile(r" ((?:Add|See why|Let it finish, or continue it) with:) (?=nmph )")
+
+
+class NextStep(NamedTuple):
+    reasons: list[str]
+    action: str
 
 
 class NextSteps:
-    """`reasons` maps each command to the messages that it answers. `db` is added as `--db`."""
+    """Each command once, with the messages that it answers. `db` is added as `--db`."""
 
     def __init__(self, run_names: Iterable[str], db: str | None = None) -> None:
         self._run_names = set(run_names)
         self._db = [] if db is None else ["--db", db]
-        self.reasons: dict[str, list[str]] = {}
+        self.by_command: dict[str, NextStep] = {}
 
     def take(self, message: str) -> str:
         """The message without its closing command, which joins the list."""
         for remedy in _REMEDY.finditer(message):
             if words := self._words(message[remedy.end() :]):
                 reason = message[: remedy.start()]
-                self.add(words, reason[max(0, reason.find("The run ")) :])
+                reasons = self.add(words, remedy[1]).reasons
+                own = reason[max(0, reason.find("The run ")) :]  # a finding may lead up to it
+                if own not in reasons:
+                    reasons.append(own)
                 return reason
         return message
 
@@ -30,10 +39,9 @@ class NextSteps:
         """Those of the messages that have no command. The others join the list."""
         return [message for message in messages if self.take(message) == message]
 
-    def add(self, words: list[str], reason: str) -> None:
-        reasons = self.reasons.setdefault(shlex.join([*words[:2], *self._db, *words[2:]]), [])
-        if reason not in reasons:
-            reasons.append(reason)
+    def add(self, words: list[str], action: str) -> NextStep:
+        command = shlex.join([*words[:2], *self._db, *words[2:]])
+        return self.by_command.setdefault(command, NextStep([], action))
 
     def _words(self, command: str) -> list[str] | None:
         """A run's name can itself look like a remedy, but is not then a command about that run."""

@@ -136,6 +136,8 @@ def _about(snapshot: Snapshot, steps: NextSteps) -> dict[str, Any]:
     results = RunResults(snapshot)
     verdict = verdict_of(results).without_commands(steps)
     findings = [steps.take(sentence) for sentence in findings_of(results)]
+    # The first screen has said that much.
+    findings = [text for text in findings if not text.startswith("The run is unfinished")]
     return {
         "name": snapshot.name,
         "model": snapshot.model.name,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 # A wider figure scrolls sideways on a phone, since it could not be read if it shrank to fit.
-WIDE_INCHES = 7.5
+WIDE_INCHES = 6.5
 MOST_ROWS = 1000
 
 _HEADERS = {
@@ -54,7 +54,17 @@ _WORKINGS = (
     *("sem", "se", "t", "df", "p", "p_low", "p_high", "start_low", "start_high", "trough_n"),
     *("n_distinct", "mean_distinct", "q_distinct", "effect_distinct", "q_with_identical"),
 )
-_SAID_ONCE = ("run", "layer", "condition", "value", "test", "repetitions", "source", "baseline_run")
+_SAID_ONCE = (
+    "run",
+    "layer",
+    "condition",
+    "value",
+    "test",
+    "repetitions",
+    "source",
+    "baseline_run",
+    "phase",
+)
 _PROBABILITIES = ("p", "q", "p_low", "p_high", "q_distinct", "q_with_identical")
 _EDGES = ("similarity_group", "interference_bin")
 _MOST_COLUMNS = 10
@@ -99,6 +109,8 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
     hidden.add("partial")
     if "identical_share" in table and not table["identical_share"].any():
         hidden |= {"identical_share", "is_u_with_identical"}
+    if "identical" in table and not table["identical"].any():
+        hidden.add("identical")
     columns, shared = {}, {}
     for label, values in table.items():
         name = str(label)
@@ -169,4 +181,4 @@ def _cell(column: str, value: Any) -> str:
         return str(value)
     if column in _PROBABILITIES:
         return f"{value:.3g}"
-    return f"{value:g}" if column in _EDGES or value.is_integer() else f"{value:.3f}"
+    return f"{value:g}" if column in _EDGES or value.is_integer() else f"{value:z.3f}"

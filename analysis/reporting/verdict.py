@@ -25,7 +25,7 @@ QUESTION = (
     "When the model learns that one token follows another, does their change in similarity "
     "follow a U, with moderately similar tokens moving apart?"
 )
-_ALONG = "from the least to the most similar pairs"
+_ALONG = "with the similarity at which pairs start"
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,18 @@ def verdict_of(results: RunResults) -> Verdict:
     fitted = results.shapes.dropna(subset="q")
     if fitted.empty:
         phase = main_phase(results.shapes)
-        sentences = [_why_untested(snapshot), *_movements(results, phase)]
+        moves = [f"In {phase}, {text}." for text in _movements(results, phase)]
+        sentences = [_why_untested(snapshot), *moves]
         return Verdict(unanswered, sentences, basis, list(caveats_of(results, None)))
     fit = fitted[fitted["phase"] == main_phase(fitted)].iloc[0]
     others = fitted[fitted["phase"] != fit["phase"]]
+    moves = [f"{capital(text)}." for text in _movements(results, fit["phase"])]
     headline = _headline(fit, others)
     if peak < Rules().low_peak:
         headline += " (but few pairs were learned)" if peak else " (but no pair was learned)"
     return Verdict(
         f"So far: {headline}" if snapshot.partial else capital(headline),
-        [_shape(fit), *_movements(results, fit["phase"]), *_other_phases(fit, others)],
+        [_shape(fit), *moves, *_other_phases(fit, others)],
         basis,
         list(caveats_of(results, fit)),
     )
@@ -109,7 +111,7 @@ def _headline(fit: pd.Series[Any], others: pd.DataFrame) -> str:
 
 
 def _shape(fit: pd.Series[Any]) -> str:
-    where = f"In {fit['phase']} (r = {fit['repetitions']})"
+    where = f"In {fit['phase']} (repetitions {fit['repetitions'].replace(',', ', ')})"
     if not fit["is_u"]:
         # Its q is left out, since that is also small when both lines fall.
         return f"{where}, change does not reliably fall and then rise {_ALONG}."
@@ -128,12 +130,12 @@ def _movements(results: RunResults, phase: str) -> Iterator[str]:
     if len(groups) and groups["q"][groups["phase"] == phase].notna().any():
         cells = groups[groups["phase"] == phase]
         none = "no group of pairs moves reliably"
-        yield f"In {phase}, {group_effects(cells, 'move together', 'move apart', none)}."
+        yield group_effects(cells, "move together", "move apart", none)
         return
     for _, row in overall[overall["phase"] == phase].dropna(subset="q").iterrows():
         verbs = {"integration": "move together", "differentiation": "move apart"}
         verb = verbs.get(row["effect"], "do not move reliably")
-        yield f"On average, pairs {verb} in {phase} ({row['mean']:+.3f}, q = {row['q']:.2g})."
+        yield f"on average, pairs {verb} ({row['mean']:+.3f}, q = {row['q']:.2g})"
 
 
 def _other_phases(fit: pd.Series[Any], others: pd.DataFrame) -> Iterator[str]:

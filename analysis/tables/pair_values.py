@@ -17,7 +17,7 @@ from nmph_db.analysis.statistics.observations import observe
 from nmph_db.analysis.statistics.selection import Selection
 
 _COLUMNS = [
-    *("run", "phase", "layer", "pair_id", "x", "y", "similarity_group", "initial", "value"),
+    *("run", "phase", "layer", "pair_id", "x", "y", "value", "initial", "similarity_group"),
     "identical",
 ]
 

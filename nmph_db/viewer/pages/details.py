@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import pandas as pd
+
 from nmph_db.analysis.data.snapshot import Snapshot
 from nmph_db.analysis.reporting.contents import sections
 from nmph_db.analysis.reporting.findings import findings_of
@@ -14,27 +16,31 @@ from nmph_db.analysis.reporting.readable import title_and_aside
 from nmph_db.analysis.reporting.run_results import RunResults
 from nmph_db.errors import InputError
 from nmph_db.viewer.addresses import one_of
-from nmph_db.viewer.calls import analysed
+from nmph_db.viewer.calls import Call, analysed
 from nmph_db.viewer.pages.run import named_run, run_view
 from nmph_db.viewer.views import Panel, View
 
 
 def details() -> View:
     snapshot = named_run()
+    results = RunResults(snapshot)
+    findings = Call(
+        "pd.DataFrame({'finding': analysis.findings(run)})",
+        lambda: pd.DataFrame({"finding": list(findings_of(results))}),
+        imports=("import pandas as pd", "from nmph_db import analysis"),
+    )
 
     def context() -> dict[str, Any]:
-        results = RunResults(snapshot)
         index: dict[str, dict[str, str]] = {}
         gaps: list[str] = []
         for section, items in sections([snapshot]).items():
             for each in items:
                 able, lacks = each.sort([snapshot])
                 gaps += lacks
-                if able:
+                if able and not each.is_among_contrasts:
                     title, _ = title_and_aside(each.title)
                     index.setdefault(section, {}).setdefault(each.name, title)
         return {
-            "findings": list(findings_of(results)),
             "shortfalls": snapshot.run.warnings(),
             "index": index,
             "gaps": list(dict.fromkeys(gaps)),
@@ -42,7 +48,7 @@ def details() -> View:
             "about": provenance(snapshot),
         }
 
-    return run_view("details.html", snapshot, {}, context)
+    return run_view("details.html", snapshot, {"findings": Panel("Findings", findings)}, context)
 
 
 def item() -> View:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from flask import abort, request
@@ -18,7 +18,7 @@ from nmph_db.analysis.reporting.readable import literal
 from nmph_db.analysis.tables.pair_values import pair_values
 from nmph_db.api.run import Run
 from nmph_db.viewer.addresses import whole_number
-from nmph_db.viewer.calls import Call, analysed, asked, containing, sorted_by
+from nmph_db.viewer.calls import Call, Step, analysed, asked, containing, sorted_by
 from nmph_db.viewer.choices import EVERY_CHOICE, Control, controls_for, options_of, without
 from nmph_db.viewer.pages.run import named_run, run_view
 from nmph_db.viewer.points import pair_address
@@ -74,7 +74,7 @@ def pair() -> View:
     found = snapshot.pairs[snapshot.pairs["pair_id"] == pair_id]
     if found.empty:
         abort(404, f"The run {snapshot.name!r} has no pair {pair_id}.")
-    run: Run = snapshot.run  # type: ignore[assignment]
+    run = cast(Run, snapshot.run)
     condition, value = controls_for([snapshot], ["condition", "value"])
     by_layer = {key: text for key, text in value.options.items() if key not in TRIAL_VALUES}
     value = Control.read("value", "Measure in the map", by_layer)
@@ -93,7 +93,9 @@ def pair() -> View:
             analysed(analysis.plot_pair, snapshot, pair_id=pair_id, **options),
         ),
         "map_values": Panel("The map's numbers", values),
-        "trials": Panel("Predictions", asked("run", run.trials, **own)),
+        "trials": Panel(
+            "Predictions", asked("run", run.trials, **own).then(_spelt_predictions(run))
+        ),
         **dict(_search(snapshot, pair_id)),
     }
     context = {
@@ -123,6 +125,18 @@ def _prompts(run: Run, pair_id: int, repetition: Control, condition: str) -> Cal
         lambda: pd.DataFrame({"tokens": tests.result}).explode("tokens").reset_index(names="test"),
         imports=("import pandas as pd",),
     )
+
+
+def _spelt_predictions(run: Run) -> Step:
+    def code(name: str) -> str:
+        ids = f"{name}['predicted_id']"
+        return f"{name}.assign(predicted={ids}.map(run.token_text({ids}.unique())))"
+
+    def apply(table: pd.DataFrame) -> pd.DataFrame:
+        ids = table["predicted_id"]
+        return table.assign(predicted=ids.map(run.token_text(ids.unique())))
+
+    return Step(code, apply)
 
 
 def _search(snapshot: Snapshot, pair_id: int) -> Iterator[tuple[str, Panel]]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from flask import g, request
 
 from nmph_db import analysis
 from nmph_db.analysis.data.snapshot import Snapshot, read_one
+from nmph_db.analysis.reporting import requirements
+from nmph_db.analysis.reporting.requirements import lacking
 from nmph_db.analysis.reporting.run_results import RunResults
 from nmph_db.analysis.reporting.verdict import QUESTION, main_figure, verdict_of
 from nmph_db.errors import InputError
@@ -35,14 +38,22 @@ def run_view(
 
 def answer() -> View:
     snapshot, panels = named_run(), {}
+    results = RunResults(snapshot)
     if main := main_figure(snapshot):
         panels = FIGURES[main.name].panels(snapshot, {}, main.title)
-        panels["u_test"] = Panel("The test for a U", analysed(analysis.u_shape, snapshot))
+        # The verdict has need of these two as well, so they are computed once.
+        test = replace(analysed(analysis.u_shape, snapshot), compute=lambda: results.shapes)
+        panels["u_test"] = Panel("The test for a U", test)
+        if not lacking(snapshot, requirements.contrasts):
+            call = replace(
+                analysed(analysis.contrasts, snapshot), compute=lambda: results.contrasts
+            )
+            panels["contrasts"] = Panel("Contrasts with controls and other designs", call)
 
     def context() -> dict[str, Any]:
         return {
             "question": QUESTION,
-            "verdict": verdict_of(RunResults(snapshot)),
+            "verdict": verdict_of(results),
             "notes": snapshot.run.notes().to_dict("records"),
         }
 
