@@ -116,4 +116,5 @@ def _lost_shapes(results: RunResults, controls: pd.DataFrame) -> Iterator[str]:
         if len(gone):
             lost.setdefault(listing(gone, "or"), []).append(f"“{control}”")
     for where, names in lost.items():
-        yield f"Once the control {listing(names, 'or')} is subtracted, the test finds no U in {where}."
+        subtracted = listing(names, "or")
+        yield f"Once the control {subtracted} is subtracted, the test finds no U in {where}."

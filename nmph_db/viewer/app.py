@@ -7,6 +7,7 @@ from importlib import resources
 import jinja2
 from flask import Flask, Response, g, render_template, request
 from werkzeug.exceptions import HTTPException, InternalServerError
+from werkzeug.wrappers import Response as BaseResponse
 
 from nmph_db.api.database import Database
 from nmph_db.display import duration
@@ -57,7 +58,7 @@ def create_app(source: Source, access: Access) -> Flask:
     app.add_url_rule("/static/report.css", "shared_style", _shared_style)
 
     @app.before_request
-    def admit() -> object:
+    def admit() -> BaseResponse | None:
         # The style sheets and the script hold nothing of the store, and a refusal needs them too.
         if request.endpoint in ("static", "shared_style"):
             return None

@@ -9,7 +9,7 @@ import socket
 from contextlib import closing, suppress
 from importlib import import_module
 
-import waitress
+from waitress.server import create_server
 
 from nmph_db.errors import InputError
 from nmph_db.viewer.access import Access
@@ -29,7 +29,7 @@ def serve(db: str | None, host: str, port: int, *, always_token: bool = False) -
     with closing(Source(db)) as source, _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         access = access_for(host, address, always_token=always_token)
-        server = waitress.create_server(
+        server = create_server(
             create_app(source, access), sockets=[listener], threads=THREADS, ident="nmph"
         )
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
