@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from nmph_db.cli import admin, compute, demo, lab, preflight, results
+from nmph_db.cli import admin, compute, demo, lab, preflight, results, viewer
 from nmph_db.errors import NmphError
 from nmph_db.runner.signals import interrupt_on_termination
 from nmph_db.streams import failure_of, forgiving
@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (demo.app, preflight.app, compute.app, results.app, lab.app):
+for commands in (demo.app, preflight.app, compute.app, results.app, viewer.app, lab.app):
     app.add_typer(commands)
 app.add_typer(admin.app, name="db")
 

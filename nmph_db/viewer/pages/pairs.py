@@ -57,7 +57,8 @@ def pair_list() -> View:
 
     label = value_label({"value": "delta", **options}) if measured else ""
     panels = {"pairs": Panel("Pairs", call, links=links, paged=True)}
-    context = {"controls": controls, "search": search, "value_label": label}
+    context: dict[str, Any] = {"controls": controls, "search": search, "value_label": label}
+    context["lost_group"] = "" if group.chosen else request.args.get("group", "")
     return run_view("pairs.html", snapshot, panels, context.copy)
 
 

@@ -1,0 +1,217 @@
+"""Real Chromium, on `nmph ui` as a process of its own, over both databases."""
+
+import base64
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import nmph_db
+from nmph_db import analysis
+from tests.helpers import flags, nmph
+from tests.lab.conftest import assert_no_password, lab, start  # noqa: F401
+from tests.lab.faults import Failing, Pause
+from tests.viewer import stores
+from tests.viewer.stores import DESIGN, MARKUP, NAME, NOTE, TAG, TOKEN
+
+PHONE = {"width": 360, "height": 740}
+DESKTOP = {"width": 1280, "height": 900}
+SMALL_RUN = {
+    "groups": "0:0.8:0.2",
+    "per_group": 3,
+    "repetitions": "1-4,9",
+    "interference_sample": 0,
+}
+CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
+
+
+@pytest.fixture(autouse=True)
+def no_analysis_warnings():
+    warnings.simplefilter("ignore", analysis.AnalysisWarning)
+
+
+def shown(page, selector):
+    header, *rows = page.locator(f"{selector} tr").evaluate_all(CELLS)
+    return pd.DataFrame(rows, columns=header)
+
+
+def assert_shows(cells, numbers):
+    assert len(cells) and cells.astype(float).tolist() == pytest.approx(list(numbers), abs=5.01e-4)
+
+
+def check_page(page):
+    """No markup of the user's became an element, and nothing sticks out of a phone's screen."""
+    page.wait_for_load_state()
+    assert page.locator("img[src='x'], script:not([src])").count() == 0
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.set_viewport_size(DESKTOP)
+
+
+def go(page, action, *arguments):
+    with page.expect_navigation():
+        action(*arguments)
+    check_page(page)
+
+
+def follow(page, text):
+    go(page, page.locator("main").get_by_role("link", name=text, exact=True).first.click)
+
+
+def test_from_the_list_to_a_pair(url, ui, page):
+    with nmph_db.connect(url) as db:
+        run = stores.fill(db)[NAME]
+        table = analysis.change(run, identical=False)
+        prompt = run.prompts(0, 3, DESIGN, text=True)[0]
+    page.goto(ui(url))
+    assert shown(page, "#runs")["Run"].tolist() == ["falling", NAME]
+    page.get_by_label("Search").fill("ONERROR")
+    go(page, page.keyboard.press, "Enter")
+    assert shown(page, "#runs")[["Run", "Pairs", "Tags"]].values.tolist() == [[NAME, "32", TAG]]
+
+    follow(page, NAME)
+    expect(page.locator(".headline")).to_contain_text("with a dip below zero, appears in consol")
+    expect(page.locator(".note")).to_have_text(NOTE)
+    for part in (".question", ".verdict", "#figure svg", ".sketch"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    assert_shows(shown(page, "#table")["Mean"], table["mean"])
+
+    # Each link lies on the marker that Matplotlib drew for its mean.
+    image = base64.b64decode(page.locator("#figure image").get_attribute("href").partition(",")[2])
+    markers = np.array(re.findall(r'<use [^>]*x="([\d.]+)" y="([\d.]+)"', image.decode()), float)
+    circles = page.locator("#figure circle")
+    places = np.array(
+        circles.evaluate_all("c => c.map(e => [e.cx, e.cy].map(n => n.baseVal.value))")
+    )
+    assert len(places) == len(table)
+    assert np.abs(places[:, None] - markers).max(axis=2).min(axis=1).max() < 0.1
+
+    cell = table.query("phase == 'forgetting' and similarity_group == 0.1").iloc[0]
+    go(page, page.locator("#figure a", has_text="forgetting, from 0.1 to 0.2").click)
+    pairs = shown(page, "#pairs")
+    assert len(pairs) == cell["n"]
+    assert pairs["Value"].astype(float).mean() == pytest.approx(cell["mean"], abs=5.01e-4)
+    assert pairs["Cue (x)"][0] == TOKEN
+
+    follow(page, "0")
+    page.get_by_label("Condition").select_option(DESIGN)
+    go(page, page.get_by_role("button", name="Show").click)
+    assert page.locator(".prompt .token").all_text_contents() == prompt
+    assert TOKEN in prompt
+    assert page.locator("#layer_map image, #search image").count() == 2
+
+
+def test_controls_by_keyboard_and_a_comparison(url, ui, page):
+    with nmph_db.connect(url) as db:
+        runs = stores.fill(db).select([NAME, "falling"])
+        table = analysis.change(runs[0], layer=2, baseline="novel", identical=False)
+        table = table[table.phase == "consolidation"]
+        test = analysis.compare(runs)
+    page.goto(ui(url, "--token"))
+    assert "token" not in page.url
+    follow(page, NAME)
+    follow(page, "Explore")
+    page.get_by_label("Layer").focus()
+    for typed in ("2", "", "nov", "", "cons", ""):
+        page.keyboard.type(typed)
+        page.keyboard.press("Tab")
+    go(page, page.keyboard.press, "Enter")
+    link = page.url
+    follow(page, "Details")
+    go(page, page.goto, link)
+    expect(page.get_by_label("Baseline")).to_have_value("novel")
+    assert_shows(shown(page, "#table")["Mean"], table["mean"])
+    page.locator("#table summary").press("Enter")
+    with page.expect_download() as download:
+        page.locator("#download-table").press("Enter")
+    assert pd.read_csv(download.value.path()).q.tolist() == pytest.approx(table.q.tolist())
+    check_page(page)
+
+    follow(page, "Compare")
+    follow(page, "Add runs from the list")
+    page.get_by_label("Compare falling").press("Space")
+    go(page, page.get_by_role("button", name="Compare the ticked runs").press, "Enter")
+    assert_shows(shown(page, "#paired_test")["Mean"], test["mean"])
+    differences = shown(page, "#differences_1")
+    assert differences.columns.tolist() == ["option", NAME, "falling"]
+    assert differences.values.tolist() == [["patience", str(runs[0].config.patience), "7"]]
+    assert page.locator("#figure circle").count() == 2 * 3 * 8
+
+
+def test_the_lab_follows_a_live_worker(url, ui, page, model, start, tmp_path):  # noqa: F811
+    link = ui(url)
+    page.goto(link)
+    expect(page.locator("h1")).to_have_text("This store has no runs yet")
+    for name in (NAME, "doomed"):
+        assert nmph("submit", model, f"--name={name}", *flags(SMALL_RUN), "--db", url).code == 0
+    expect(page.locator("#runs")).to_contain_text("doomed")
+    follow(page, NAME)
+    expect(page.locator(".headline")).to_have_text("No answer yet")
+    answer = page.url
+
+    page.goto(f"{link}lab")
+    expect(page.locator("main")).to_contain_text("nmph worker --db")
+    page.evaluate("window.neverReloaded = true")
+    page.locator("#python-summary").press("Enter")
+    faults = [
+        Pause("trials", 2, until=tmp_path / "go"),
+        Failing("trials", "doomed", message=MARKUP),
+    ]
+    worker = start("worker", "--until-idle", "--db", url, faults=faults)
+    worker.wait_to_say("paused")
+    with nmph_db.connect(url) as db:
+        state = db.status()["runs"][0]
+        row = page.locator("#queue tr", has_text="onerror")
+        expect(row).to_contain_text(f"trials, {state['done']} of {state['total']}")
+        expect(row).to_contain_text(re.compile(r"running.*\d:\d\d:\d\d", re.S))
+        assert 0 < state["done"] < state["total"]
+        workers = shown(page, "#workers")[["Process", "State", "Run"]]
+        assert workers.values.tolist() == [[str(worker.pid), "working", NAME]]
+        check_page(page)
+
+        (tmp_path / "go").touch()
+        worker.finish()
+        expect(page.locator("#complete")).to_have_text("1 complete")
+        expect(page.locator(".failure").first).to_contain_text(f"RuntimeError: {MARKUP}")
+        expect(page.locator("#python-summary")).to_be_focused()
+        expect(page.locator("#python pre")).to_be_visible()
+        assert page.evaluate("window.neverReloaded")
+        check_page(page)
+
+        page.goto(answer)
+        table = analysis.change(db[NAME], identical=False).dropna(subset="mean")
+        assert_shows(shown(page, "#table").query("Mean != '–'")["Mean"], table["mean"])
+        db[NAME].delete()
+    assert page.reload().status == 404
+    expect(page.locator("main")).to_contain_text("may have been deleted")
+    check_page(page)
+
+
+def test_a_lost_server_comes_back_by_itself(postgres, lab, ui, page):  # noqa: F811
+    page.goto(f"{ui(lab.reader)}lab")
+    expect(page.locator("#python")).to_contain_text(f"postgresql://{lab.roles['reader']}@")
+    assert_no_password(page.content())
+    postgres.crash()
+    try:
+        expect(page.locator("h1")).to_have_text("The database cannot be read")
+        assert_no_password(page.content())
+        check_page(page)
+    finally:
+        postgres.start()
+    expect(page.locator("h1")).to_have_text("The lab")
+
+
+def test_the_report_leads_with_its_answer(filled, page, tmp_path):
+    page.goto(analysis.report(filled["falling"], tmp_path).as_uri())
+    for part in (".question", ".verdict", ".data img", ".sketch", ".caveats"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    assert page.locator("img:visible").count() == 1
+    assert page.locator("table:visible").count() == 0
+    page.locator("details").evaluate_all("folds => folds.forEach(fold => fold.open = true)")
+    too_wide = "boxes => boxes.filter(b => b.scrollWidth > b.clientWidth).map(b => b.ariaLabel)"
+    assert page.locator(".scroll").count() > 20
+    assert page.locator(".scroll").evaluate_all(too_wide) == []
+    check_page(page)
