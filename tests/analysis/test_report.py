@@ -52,7 +52,7 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     page = (out / "index.html").read_text(encoding="utf-8")
-    assert re.findall(r"<li>([^<]*nmph extend [^<]*)", page)[-1].endswith("other --control")
+    assert "<code>nmph extend other --control</code>" in page
     drawn = {name for name in analysis.__all__ if f"analysis.{name}(" in page}
     elsewhere = {
         "plot_change_by_band",
@@ -76,10 +76,11 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
 def test_a_full_report_holds_what_its_calls_give(run, tmp_path):
     page = page_of(run, tmp_path)
     assert re.findall(r"<h2[^>]*>([^<]*)", page) == [
-        *("Findings", "Warnings and shortfalls", "Learning", "Change in similarity", "Designs"),
-        *("Controls", "Interference", "Layers", "Models and pairs", "Methods", "Provenance"),
+        *("What the words mean", "Findings", "Warnings and shortfalls", "Learning"),
+        *("Change in similarity", "Designs", "Controls", "Interference", "Layers"),
+        *("Models and pairs", "Methods", "Provenance", "Next steps"),
     ]
-    assert "Not shown" not in page
+    assert "nmph extend" not in page
     assert section(page, "Findings") == " ".join(analysis.findings(run))
     for sentence in (
         "We sought 6 pairs a group in 17 groups of initial similarity from 0.1 to 0.95",

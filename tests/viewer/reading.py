@@ -4,7 +4,7 @@ import html
 import re
 
 
-def get(client, path, status=200, **query):
+def get(client, path, status=200, /, **query):
     response = client.get(path, query_string=query)
     assert response.status_code == status, words(response.text)
     return response.text
