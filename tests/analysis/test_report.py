@@ -81,6 +81,9 @@ def test_a_full_report_holds_what_its_calls_give(run, tmp_path):
         *("Models and pairs", "Methods", "Provenance", "Next steps"),
     ]
     assert "nmph extend" not in page
+    assert "Change by group, with any x = y pairs" in section(page, "Change in similarity")
+    assert "control, over all groups" not in page
+    assert not re.search(r"<(figcaption|b)>[^<]*\((Fig|Table)|<th[^>]*>[^<]*_", page)
     assert section(page, "Findings") == " ".join(analysis.findings(run))
     for sentence in (
         "We sought 6 pairs a group in 17 groups of initial similarity from 0.1 to 0.95",

@@ -15,7 +15,7 @@ from nmph_db.analysis.reporting.run_results import RunResults
 from nmph_db.analysis.reporting.verdict import main_figure, verdict_of
 from nmph_db.errors import MissingDataError
 from tests.analysis import direct
-from tests.analysis.pages import page_of, section
+from tests.analysis.pages import page_of
 from tests.analysis.synthetic import Synthetic, falling, planted_u
 
 SUPPORT = "predicted U, with a dip below zero, appears"
@@ -42,11 +42,6 @@ MADE = {
         {"accuracy": [0] * 10},
         ["(but no pair was learned)", "peaks at 0%", "is about the consolidation phase"],
         ["In consolidation"],
-    ),
-    "a U only with x = y": (
-        {"curve": lambda start: 0.2 - 0.8 * start, "identical_from": 0.6},
-        ["was not found", "only if pairs of a token with itself are counted", "not tested"],
-        [SUPPORT],
     ),
     "a U that a control has too": (
         {**CONTROLLED, "curves": {"novel": planted_u}},
@@ -85,10 +80,16 @@ def assert_says(run, true, false):
 @pytest.mark.parametrize("kind", MADE)
 def test_the_verdict_follows_what_was_planted(store, kind):
     options, true, false = MADE[kind]
-    made = Synthetic(store, "run", interference_sample=0, **options)
-    top = options.get("identical_from", 1)
-    made.pairs = [p._replace(y_id=p.x_id) if p.similarity_group >= top else p for p in made.pairs]
-    assert_says(made.fill(), true, false)
+    assert_says(Synthetic(store, "run", interference_sample=0, **options).fill(), true, false)
+
+
+def test_a_u_whose_rise_is_all_x_equals_y_does_not_count(store):
+    made = Synthetic(store, "run", interference_sample=0)
+    trials = made.trials(made.pairs)
+    made.trials = lambda pairs: trials
+    made.pairs = [p._replace(y_id=p.x_id) if p.similarity_group > 0.5 else p for p in made.pairs]
+    true = ["was not found", "only if pairs of a token with itself are counted", "not tested"]
+    assert_says(made.fill(), true, [SUPPORT])
 
 
 @pytest.mark.parametrize("kind", ODD)
@@ -143,15 +144,9 @@ def test_a_warning_is_given_once_and_commands_come_last(odd, tmp_path):
     assert {"nmph resume unfinished", "nmph ui"} <= set(commands)
 
 
-def test_repeats_are_saved_but_not_shown(bare, run, tmp_path):
-    title = "Change by group, with any x = y pairs"
-    assert title not in page_of(bare, tmp_path)
+def test_a_repeat_is_saved_but_not_shown(bare, tmp_path):
+    assert "Change by group, with any x = y pairs" not in page_of(bare, tmp_path)
     assert (tmp_path / "tables" / "change_with_identical.csv").is_file()
-    page = page_of(run, tmp_path)
-    assert title in section(page, "Change in similarity")
-    assert "over all groups</b>" not in page
-    assert not re.search(r"<(figcaption|b)>[^<]*\((Fig|Table)", page)
-    assert not re.search(r"<th[^>]*>[^<]*_", page)
 
 
 def test_a_name_cannot_pass_for_a_command(store):
