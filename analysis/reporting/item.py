@@ -30,7 +30,8 @@ class Item:
     @property
     def is_among_contrasts(self) -> bool:
         """A difference from a control over all groups is a row of the table of contrasts."""
-        return "baseline" in self.options and self.options.get("by_group") is False
+        overall = self.options.get("by_group") is False and not self.options.get("pool")
+        return overall and "baseline" in self.options
 
     def sort(self, snapshots: Sequence[Snapshot]) -> tuple[list[Snapshot], list[str]]:
         """The runs to make it from, if there are enough; and what the others lack."""

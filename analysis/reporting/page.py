@@ -117,7 +117,13 @@ class _Builder:
 
     def _entry(self, item: Item, able: Sequence[Snapshot]) -> dict[str, Any]:
         result = item.function(able, **item.options)
-        self.warnings += result.attrs.get("warnings", [])
+        # With the run's own groups, its own warning has told of the pairs outside them.
+        own_groups = self._grouping.groups is None
+        self.warnings += [
+            warning
+            for warning in result.attrs.get("warnings", [])
+            if not (own_groups and warning.endswith("outside every group."))
+        ]
         if isinstance(result, pd.DataFrame):
             saved = outputs.save_table(result, self._folder, item.name)
             saved["repeats"] = item.is_among_contrasts or any(

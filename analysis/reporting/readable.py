@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -17,13 +18,13 @@ MOST_ROWS = 1000
 
 _HEADERS = {
     "n": "Pairs",
-    "q": "q (corrected p)",
+    "q": "q",
     "sem": "Standard error",
     "se": "Standard error",
     "similarity_group": "Group, from",
     "initial_similarity": "Initial similarity",
     "identical_share": "Share with x = y",
-    "is_u": "A U?",
+    "is_u": "U shape?",
     "is_u_with_identical": "A U with x = y pairs?",
     "differentiates": "Dips below zero?",
     "trough_below_zero": "Dips below zero?",
@@ -46,6 +47,14 @@ _HEADERS = {
     "target_rank": "Target's rank",
     "predicted_id": "Predicted id",
     "vocab_size": "Vocabulary",
+    "present": "Share of resamples that have it",
+    "trial_unit": "With trials as units",
+    "distinct": "Without x = y",
+    "with_identical": "With x = y",
+    "correct_only": "Correct trials only",
+    "threshold_2": "Phases by 2%",
+    "threshold_5": "Phases by 5%",
+    "default": "Our default?",
     "sem_runs": "Standard error across runs",
 }
 _INTERVALS = (("ci_low", "ci_high"), ("trough_low", "trough_high"))
@@ -93,9 +102,13 @@ class ReadableTable:
         return len(self.columns[0].cells) if self.columns else 0
 
     @property
+    def is_wide(self) -> bool:
+        return len(self.columns) > _MOST_COLUMNS
+
+    @property
     def is_sideways(self) -> bool:
         """A table of many columns and few rows fits the page when turned."""
-        return len(self.columns) > _MOST_COLUMNS and 0 < self.shown <= 4
+        return self.is_wide and 0 < self.shown <= 4
 
     def repeats(self, other: ReadableTable) -> bool:
         whole = self.shown == self.length == other.length
@@ -106,7 +119,9 @@ class ReadableTable:
 
 def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
     hidden = set(_WORKINGS) if "q" in table else set()
-    hidden.add("partial")
+    hidden |= {"partial", "position"}
+    if "holds" in table:  # the table of change has these, and this one no room for them
+        hidden |= {"n", "repetitions"}
     if "identical_share" in table and not table["identical_share"].any():
         hidden |= {"identical_share", "is_u_with_identical"}
     if "identical" in table and not table["identical"].any():
@@ -126,6 +141,8 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
             ends = zip(columns[low].cells, columns.pop(high).cells, strict=True)
             cells = [a if a == b == "–" else f"{a} to {b}" for a, b in ends]
             header = f"{1 - table.attrs.get('alpha', 0.05):.0%} interval"
+            if low == "trough_low":  # it is wider, since the trough was picked as the lowest
+                header = "Trough's interval"
             columns[low] = Column(low, header, "number", cells)
     return ReadableTable(list(columns.values()), shared, len(table))
 
@@ -179,6 +196,8 @@ def _cell(column: str, value: Any) -> str:
         return f"{value:%Y-%m-%d %H:%M} UTC"
     if not isinstance(value, float):
         return str(value)
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
     if column in _PROBABILITIES:
         return f"{value:.3g}"
     return f"{value:g}" if column in _EDGES or value.is_integer() else f"{value:z.3f}"

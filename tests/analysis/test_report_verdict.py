@@ -144,8 +144,10 @@ def test_a_warning_is_given_once_and_commands_come_last(odd, tmp_path):
     assert {"nmph resume unfinished", "nmph ui"} <= set(commands)
 
 
-def test_a_repeat_is_saved_but_not_shown(bare, tmp_path):
-    assert "Change by group, with any x = y pairs" not in page_of(bare, tmp_path)
+def test_a_repeat_is_saved_but_not_shown(odd, tmp_path):
+    page = page_of(odd["supplied"], tmp_path)
+    assert page.count("outside every group") == 1
+    assert "Change by group, with any x = y pairs" not in page
     assert (tmp_path / "tables" / "change_with_identical.csv").is_file()
 
 
@@ -169,6 +171,6 @@ def test_a_table_keeps_its_numbers_under_readable_headers():
         "Pairs": ["3", "1"],
         "Mean": ["0.000", "0.250"],
         "90% interval": ["-0.500 to 0.400", "–"],
-        "q (corrected p)": ["1.23e-07", "–"],
+        "q": ["1.23e-07", "–"],
     }
     assert title_and_aside("Change (Figs. 11b, 13b)") == ("Change", "the paper's Figs. 11b, 13b")

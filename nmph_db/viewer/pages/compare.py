@@ -47,6 +47,10 @@ def _comparison() -> View:
             "The paired test, on the pairs that the runs share",
             test.where(phase=options.get("phase")),
         ),
+        "paired_figure": Panel(
+            "The paired differences, with their intervals",
+            analysed(analysis.plot_compare, snapshots, **without(options, "groups")),
+        ),
         "accuracy": Panel(
             "Accuracy", analysed(analysis.plot_accuracy, snapshots, **condition, overlay=True)
         ),
