@@ -11,7 +11,6 @@ import json
 import sys
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 from psutil import Process
@@ -20,7 +19,6 @@ from transformers import AutoConfig
 
 import nmph_db
 from benchmarks.harness import extra_memory, figure, timed
-from nmph_db.lm import weights
 from nmph_db.lm.identity import outline
 from tests.tiny import make_tokenizer
 
@@ -69,12 +67,12 @@ def one_shape(name, device, work, blocks=None):
     architecture, options, _ = SHAPES[name]
     depth = {"num_hidden_layers": blocks} if blocks else {}
     config = AutoConfig.for_model(architecture, **options | depth)
-    no_room = patch.object(weights, "free_memory", return_value=0)  # so that `auto` is compact
-    with tempfile.TemporaryDirectory() as folder, no_room:
+    with tempfile.TemporaryDirectory() as folder:
         model = write_checkpoint(config, Path(folder, name))
         with nmph_db.connect(Path(folder, "store.db")) as db:
             for index, (label, options) in enumerate(work.items()):
                 options = options | {"device": device, "progress": False, "interference_sample": 0}
+                options["weights"] = "compact"
                 yield one_run(db, model, f"run {index}", options, f"{name}'s shape: {label}")
         nmph_db.free_model()
 

@@ -15,7 +15,7 @@ SHORT_RUN = {"per_group": 2, "interference_sample": 100}
 
 @contextmanager
 def transaction_times():
-    """The length of each transaction that the computing thread waits for."""
+    """The length of each transaction but the heartbeats, whether or not the model waits for it."""
     seconds = []
 
     def timing(transaction):
@@ -24,7 +24,7 @@ def transaction_times():
             start = time.perf_counter()
             with transaction(*arguments, **options) as connection:
                 yield connection
-            if threading.current_thread() is threading.main_thread():
+            if threading.current_thread().name != "nmph heartbeat":
                 seconds.append(time.perf_counter() - start)
 
         return wrapped

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date
 from html import escape
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
@@ -18,6 +17,7 @@ from nmph_db.display import html_table, text_table
 from nmph_db.errors import InputError
 from nmph_db.inputs.study import read_study
 from nmph_db.runner import submission
+from nmph_db.runner.models import Placement
 from nmph_db.runner.preparation import Request
 from nmph_db.runner.progress import Progress
 from nmph_db.runner.worker import Assignment, Worker, check_filters
@@ -35,7 +35,8 @@ RECENT_RUNS = 10
 def connect(url: str | os.PathLike[str] | None = None, *, read_only: bool = False) -> Database:
     """Open a store: a URL or path; else `$NMPH_DB_URL`; else `./nmph.db`.
 
-    A missing store is created, unless `read_only`.
+    A missing store is created, and an older SQLite file is backed up and upgraded. With `read_only`
+    nothing is changed, and an older file is read through a temporary copy.
 
     >>> with nmph_db.connect("another.db") as other:
     ...     len(other.runs())
@@ -68,10 +69,14 @@ class Database:
         name: str | None = None,
         *,
         device: str | None = None,
+        weights: str = "auto",
         progress: bool = True,
         **options: Any,
     ) -> Run:
         """Run an experiment here, or resume it if it exists. `options` are those of `RunConfig`.
+
+        `device` is cpu, mps, cuda or cuda:N. `weights` is `compact` to keep a half-precision
+        checkpoint as it is stored, `full`, or `auto`. Neither is part of the run.
 
         >>> small = db.run(
         ...     run.config.model, name="small", groups="0:0.4:0.2", per_group=1, progress=False
@@ -80,8 +85,8 @@ class Database:
         'complete'
         """
         request = self._read({"model": model, "name": name, **options})
-        (run,) = self._submit([request], load_on=device or "auto")
-        return run.resume(device=device, progress=progress)
+        (run,) = self._submit([request], load_on=Placement(device, weights))
+        return run.resume(device=device, weights=weights, progress=progress)
 
     def submit(self, model: str | os.PathLike[str], name: str | None = None, **options: Any) -> Run:
         """Queue an experiment for workers, without loading the model's weights.
@@ -103,7 +108,7 @@ class Database:
     def _read(self, options: Mapping[str, Any]) -> Request:
         return Request.read(options, find_run=self.__getitem__)
 
-    def _submit(self, requests: list[Request], load_on: str | None = None) -> list[Run]:
+    def _submit(self, requests: list[Request], load_on: Placement | None = None) -> list[Run]:
         run_ids = submission.submit(self._store, requests, load_on=load_on)
         return [Run(self._store, run_id) for run_id in run_ids]
 
@@ -111,6 +116,7 @@ class Database:
         self,
         *,
         device: str | None = None,
+        weights: str = "auto",
         run: Texts = None,
         model: Texts = None,
         until_idle: bool = True,
@@ -122,7 +128,7 @@ class Database:
         >>> db.work(run=run.name)
         """
         names, models = catalog.texts(run or ()), catalog.texts(model or ())
-        assignment = Assignment(device, None, names, models, until_idle, lease)
+        assignment = Assignment(device, None, names, models, until_idle, lease, weights)
         if until_idle:  # a worker that stays may wait for a run that is yet to be submitted
             check_filters(self._store, assignment)
         Worker(self._store, assignment, Progress(progress)).work()
@@ -134,8 +140,8 @@ class Database:
         tag: Texts = None,
         owner: Texts = None,
         status: Texts = None,
-        since: str | date | None = None,
-        until: str | date | None = None,
+        since: catalog.Dates = None,
+        until: catalog.Dates = None,
         **options: object,
     ) -> pd.DataFrame:
         """One row a run, oldest first. Any option of `RunConfig` is a filter too.

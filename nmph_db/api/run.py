@@ -15,6 +15,7 @@ from nmph_db.config.grid import format_grid
 from nmph_db.display import html_table
 from nmph_db.errors import ComputeError
 from nmph_db.runner import recomputing, submission, verification
+from nmph_db.runner.models import Placement
 from nmph_db.runner.progress import Progress, running_ipython
 from nmph_db.runner.worker import Assignment, Worker
 from nmph_db.store.access.connection import Store
@@ -38,7 +39,12 @@ class Run(RunView):
     """
 
     def resume(
-        self, *, queue: bool = False, device: str | None = None, progress: bool = True
+        self,
+        *,
+        queue: bool = False,
+        device: str | None = None,
+        weights: str = "auto",
+        progress: bool = True,
     ) -> Self:
         """Compute what is missing, retrying failed work. With `queue`, leave that to workers.
 
@@ -51,7 +57,9 @@ class Run(RunView):
         if queue:
             return self
         try:
-            Worker(self._store, Assignment(device, self._id), Progress(progress)).work()
+            Worker(
+                self._store, Assignment(device, self._id, weights=weights), Progress(progress)
+            ).work()
         except KeyboardInterrupt:
             if running_ipython():
                 print(f"Interrupted. Continue with db[{self.name!r}].resume()", file=sys.stderr)
@@ -70,6 +78,7 @@ class Run(RunView):
         *,
         queue: bool = False,
         device: str | None = None,
+        weights: str = "auto",
         progress: bool = True,
         **options: Any,
     ) -> Self:
@@ -83,9 +92,9 @@ class Run(RunView):
         True
         """
         submission.extend(
-            self._store, self._id, options, load_on=None if queue else device or "auto"
+            self._store, self._id, options, load_on=None if queue else Placement(device, weights)
         )
-        return self.resume(queue=queue, device=device, progress=progress)
+        return self.resume(queue=queue, device=device, weights=weights, progress=progress)
 
     def skipped(self) -> pd.DataFrame:
         """One row for each pair or word that `as_words` or `shared_words` left out, and why.
@@ -211,6 +220,7 @@ class Run(RunView):
         standardized: bool = False,
         *,
         device: str | None = None,
+        weights: str = "auto",
     ) -> pd.DataFrame:
         """Recompute hidden vectors: one row each, and a column for each dimension.
 
@@ -223,7 +233,7 @@ class Run(RunView):
         >>> dissimilarity = 1 - cues.T.corr()
         """
         return recomputing.vectors(
-            self, pair_id, repetition, layer, condition, standardized, device
+            self, pair_id, repetition, layer, condition, standardized, Placement(device, weights)
         )
 
     def activations(
@@ -233,6 +243,7 @@ class Run(RunView):
         layer: int | None = None,
         *,
         device: str | None = None,
+        weights: str = "auto",
     ) -> recomputing.Activations:
         """Recompute a pair's two hidden vectors, at the run's layer unless another is named.
 
@@ -243,11 +254,17 @@ class Run(RunView):
         True
         """
         layers = [self.config.layer if layer is None else layer]
-        vectors = self.vectors([pair_id], [repetition], layers, device=device)
+        vectors = self.vectors([pair_id], [repetition], layers, device=device, weights=weights)
         return recomputing.Activations(*vectors.to_numpy(copy=True))
 
     def verify(
-        self, samples: int = 20, *, interference: int = 1, seed: int = 0, device: str | None = None
+        self,
+        samples: int = 20,
+        *,
+        interference: int = 1,
+        seed: int = 0,
+        device: str | None = None,
+        weights: str = "auto",
     ) -> verification.Verification:
         """Recompute `samples` values of each kind with plain passes, and compare.
 
@@ -256,7 +273,9 @@ class Run(RunView):
         >>> run.verify(samples=2).passed
         True
         """
-        return verification.verify(self._store, self._id, samples, interference, seed, device)
+        return verification.verify(
+            self._store, self._id, samples, interference, seed, Placement(device, weights)
+        )
 
     def export(
         self, out: str | os.PathLike[str], format: Literal["csv", "parquet"] = "csv"

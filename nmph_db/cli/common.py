@@ -27,6 +27,9 @@ Name = Annotated[str, typer.Argument(help="The run's name.")]
 Device = Annotated[
     str | None, typer.Option(help="cpu, mps, cuda or cuda:N; the best there is if left out.")
 ]
+Weights = Annotated[
+    str, typer.Option(help="compact (exact, in half the memory), full, or auto to go by what fits.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nmph_db.cli.common import Db, Device, Name, given, open_database, with_run_options
+from nmph_db.cli.common import Db, Device, Name, Weights, given, open_database, with_run_options
 from nmph_db.config import RunConfig
 from nmph_db.config.extension import EXTENDABLE
 from nmph_db.errors import ComputeError, InputError, ModelError
+from nmph_db.runner.models import Placement
 
 if TYPE_CHECKING:
     from nmph_db.api.run import Run
@@ -32,14 +33,17 @@ def run(
     config: Config = None,
     db: Db = None,
     device: Device = None,
+    weights: Weights = "auto",
     **options: Any,
 ) -> None:
     """Run an experiment or a study here. Repeating the command resumes it."""
-    runs = _submit(db, config, given({"model": model, "name": name, **options}), device or "auto")
+    runs = _submit(
+        db, config, given({"model": model, "name": name, **options}), Placement(device, weights)
+    )
     unfinished = []
     for each in runs:
         try:
-            _report(each.resume(device=device))
+            _report(each.resume(device=device, weights=weights))
         except (ComputeError, ModelError) as error:  # one bad run must not stop a study
             if len(runs) == 1:
                 raise
@@ -60,9 +64,15 @@ def submit(
 
 
 @app.command()
-def resume(name: Name, db: Db = None, device: Device = None, queue: Queue = False) -> None:
+def resume(
+    name: Name,
+    db: Db = None,
+    device: Device = None,
+    weights: Weights = "auto",
+    queue: Queue = False,
+) -> None:
     """Continue an interrupted, failed or cancelled run."""
-    _report(open_database(db)[name].resume(queue=queue, device=device))
+    _report(open_database(db)[name].resume(queue=queue, device=device, weights=weights))
 
 
 @app.command()
@@ -72,6 +82,7 @@ def extend(
     config: Config = None,
     db: Db = None,
     device: Device = None,
+    weights: Weights = "auto",
     queue: Queue = False,
     **options: Any,
 ) -> None:
@@ -80,7 +91,7 @@ def extend(
     wanted.pop("name", None)
     if others or not wanted:
         raise InputError("Say what to add to this one run, such as --per-group 100 or --control.")
-    _report(open_database(db)[name].extend(queue=queue, device=device, **wanted))
+    _report(open_database(db)[name].extend(queue=queue, device=device, weights=weights, **wanted))
 
 
 def _from_file(config: Path | None, flags: dict[str, Any]) -> list[dict[str, Any]]:
@@ -100,7 +111,7 @@ def read_requests(db: str | None, config: Path | None, flags: dict[str, Any]) ->
 
 
 def _submit(
-    db: str | None, config: Path | None, flags: dict[str, Any], load_on: str | None
+    db: str | None, config: Path | None, flags: dict[str, Any], load_on: Placement | None
 ) -> "list[Run]":
     requests = read_requests(db, config, flags)
     return open_database(db, create=True)._submit(requests, load_on)

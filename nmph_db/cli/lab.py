@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nmph_db.cli.common import AsJson, Db, Device, Name, given, open_database
+from nmph_db.cli.common import AsJson, Db, Device, Name, Weights, given, open_database
 from nmph_db.config.labels import check_label
 from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.display import duration, text_table
@@ -36,6 +36,7 @@ Lease = Annotated[float, typer.Option(help="Seconds of silence before others tak
 def worker(
     db: Db = None,
     device: Device = None,
+    weights: Weights = "auto",
     runs: OnlyRuns = None,
     models: OnlyModels = None,
     until_idle: Annotated[
@@ -46,7 +47,10 @@ def worker(
     """Take queued work. Start one for each GPU."""
     from nmph_db.runner.worker import Assignment, serve
 
-    serve(open_store(db), Assignment(device, None, runs or (), models or (), until_idle, lease))
+    serve(
+        open_store(db),
+        Assignment(device, None, runs or (), models or (), until_idle, lease, weights),
+    )
 
 
 @app.command()
@@ -59,6 +63,7 @@ def launch(
     runs: OnlyRuns = None,
     models: OnlyModels = None,
     device: Device = None,
+    weights: Weights = "auto",
     lease: Lease = LEASE_SECONDS,
     until_idle: Annotated[
         bool, typer.Option("--until-idle/--stay", help="Exit when no work is left, or wait.")
@@ -89,7 +94,7 @@ def launch(
     from nmph_db.runner import launch as local
     from nmph_db.runner.worker import Assignment
 
-    assignment = Assignment(device, None, runs or (), models or (), until_idle, lease)
+    assignment = Assignment(device, None, runs or (), models or (), until_idle, lease, weights)
     asked = given(
         {"partition": partition, "gpus": gpus, "cpus": cpus, "mem": mem, "time": limit}
         | {"sbatch": sbatch or None, "logs": logs}

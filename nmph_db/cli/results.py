@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from nmph_db.cli.common import AsJson, Db, Device, Name, open_database
+from nmph_db.cli.common import AsJson, Db, Device, Name, Weights, open_database
 from nmph_db.display import fitted_to_terminal, text_table
 from nmph_db.errors import MissingDataError
 from nmph_db.store.access.schema import open_store
@@ -126,6 +126,7 @@ def verify(
     name: Name,
     db: Db = None,
     device: Device = None,
+    weights: Weights = "auto",
     samples: Annotated[int, typer.Option(help="Values of each kind to recompute.")] = 20,
     interference: Annotated[
         int, typer.Option(help="Interference values to recompute, at a pass per sampled token.")
@@ -134,7 +135,9 @@ def verify(
 ) -> None:
     """Recompute stored values with plain passes. Exits 1 if they differ."""
     run = open_database(db, read_only=True)[name]
-    result = run.verify(samples, interference=interference, seed=seed, device=device)
+    result = run.verify(
+        samples, interference=interference, seed=seed, device=device, weights=weights
+    )
     print(result)
     raise typer.Exit(0 if result.passed else 1)
 

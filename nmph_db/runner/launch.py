@@ -51,6 +51,7 @@ def worker_command(location: Location, assignment: Assignment, device: str) -> l
         *(sys.executable, "-P", "-m", "nmph_db", "worker"),
         f"--db={location}",
         f"--device={device}",
+        f"--weights={assignment.weights}",
         f"--lease={assignment.lease_seconds:g}",
         *(f"--run={name}" for name in assignment.run_names),
         *(f"--model={name}" for name in assignment.model_names),

@@ -7,8 +7,10 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from nmph_db.errors import InputError
 from nmph_db.records import ModelInfo
 
 if TYPE_CHECKING:
@@ -16,31 +18,53 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_loaded: dict[tuple[ModelInfo, str, str], LanguageModel] = {}
+WEIGHTS = ("auto", "compact", "full")
+
+
+def check_weights(weights: str) -> None:
+    if weights not in WEIGHTS:
+        raise InputError(f"Unknown weights {weights!r}: use auto, compact or full.")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how a runner holds a model, which changes no result."""
+
+    device: str | None = None
+    weights: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_weights(self.weights)
+
+
+# By model, dtype, device and weights.
+_loaded: dict[tuple[ModelInfo, str, str, str], LanguageModel] = {}
 # A pass puts hooks on the model and changes torch's precision for the whole process.
 _turn = threading.RLock()
 
 
 @contextmanager
-def using_model(info: ModelInfo, dtype: str, device: str | None) -> Iterator[LanguageModel]:
+def using_model(info: ModelInfo, dtype: str, placement: Placement) -> Iterator[LanguageModel]:
     """The model, at full precision and for this thread alone. It replaces any other one."""
     from nmph_db.lm.loading import choose_device, load
     from nmph_db.lm.precision import full_precision
 
-    target = choose_device(device)
-    key = (info, dtype, str(target))
+    target = choose_device(placement.device)
+    key = (info, dtype, str(target), placement.weights)
     with _turn:
+        if placement.weights == "auto":  # the model will do however it is held
+            key = next((loaded for loaded in _loaded if loaded[:3] == key[:3]), key)
         if key not in _loaded:
             free_model()
             logger.info("Loading %s in %s on %s.", info.name, dtype, target)
-            _loaded[key] = load(info, dtype, target)
+            _loaded[key] = load(info, dtype, target, placement.weights)
         with full_precision(target):
             yield _loaded[key]
 
 
-def preload(info: ModelInfo, dtype: str, device: str | None) -> None:
+def preload(info: ModelInfo, dtype: str, placement: Placement) -> None:
     """Load a model now, so that a failure comes before anything is stored or claimed."""
-    with using_model(info, dtype, device):
+    with using_model(info, dtype, placement):
         pass
 
 

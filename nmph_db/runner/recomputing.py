@@ -18,7 +18,7 @@ from nmph_db.experiment.passes import Pass, passes
 from nmph_db.experiment.prompts import Cast
 from nmph_db.records import Floats
 from nmph_db.runner.casts import read_casts
-from nmph_db.runner.models import using_model
+from nmph_db.runner.models import Placement, using_model
 from nmph_db.store.queries.filters import Names, Numbers, listed
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
@@ -59,7 +59,7 @@ def vectors(
     layer: Numbers,
     condition: Names,
     standardized: bool,
-    device: str | None,
+    placement: Placement,
 ) -> pd.DataFrame:
     if standardized not in (True, False):
         raise InputError(f"standardized must be True or False, not {standardized!r}.")
@@ -72,7 +72,7 @@ def vectors(
         raise InputError("No vector was asked for: a list of pairs, layers or the like is empty.")
     _require_room(sum(counts), run.model.hidden_size)
     values = np.empty((sum(counts), run.model.hidden_size), np.float32)
-    with using_model(run.model, run.config.dtype, device) as model:
+    with using_model(run.model, run.config.dtype, placement) as model:
         reduce = _standardizer(run, model) if standardized else _as_they_are
         for request, part in zip(requests, np.split(values, np.cumsum(counts)[:-1]), strict=True):
             shape = len(request.casts), len(request.grid), len(layers), 2, -1

@@ -18,7 +18,7 @@ from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
 from nmph_db.records import Row
 from nmph_db.runner import fitting
 from nmph_db.runner.context import require_registered
-from nmph_db.runner.models import preload
+from nmph_db.runner.models import Placement, preload
 from nmph_db.runner.preparation import Request, resolve, token_table
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
@@ -30,10 +30,12 @@ from nmph_db.store.writing.runs import NewRun
 logger = logging.getLogger(__name__)
 
 
-def submit(store: Store, requests: Sequence[Request], *, load_on: str | None = None) -> list[int]:
+def submit(
+    store: Store, requests: Sequence[Request], *, load_on: Placement | None = None
+) -> list[int]:
     """Store all of the runs or none, and return their keys. A repeated request finds its run.
 
-    With `load_on`, the first new run's model is loaded on that device before anything is stored.
+    With `load_on`, the first new run's model is loaded there before anything is stored.
     """
     store.require_writable()
     run_ids: dict[str, int] = {}
@@ -108,7 +110,9 @@ def _require_same(store: Store, run: RunView, new: NewRun) -> None:
     locate_pinned(run.model.name, run.model.commit_hash)
 
 
-def extend(store: Store, run_id: int, options: Mapping[str, Any], *, load_on: str | None) -> None:
+def extend(
+    store: Store, run_id: int, options: Mapping[str, Any], *, load_on: Placement | None
+) -> None:
     """Append a config revision, unless the run already has all that `options` ask for."""
     run = RunView(store, run_id)
     history = run.config_history

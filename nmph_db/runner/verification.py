@@ -9,7 +9,7 @@ import pandas as pd
 
 from nmph_db.errors import InputError, MissingDataError
 from nmph_db.runner.context import require_registered
-from nmph_db.runner.models import without_model
+from nmph_db.runner.models import Placement, without_model
 from nmph_db.store.access.connection import Store
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
@@ -34,7 +34,7 @@ class Verification:
 
 
 def verify(
-    store: Store, run_id: int, samples: int, interference: int, seed: int, device: str | None
+    store: Store, run_id: int, samples: int, interference: int, seed: int, placement: Placement
 ) -> Verification:
     if samples < 1 or interference < 0 or seed < 0:
         raise InputError("verify needs at least one sample, and no negative count or seed.")
@@ -48,9 +48,11 @@ def verify(
     from nmph_db.lm.loading import choose_device, load_network
     from nmph_db.runner.comparisons import Checker
 
-    target = choose_device(device)
+    target = choose_device(placement.device)
     with without_model():  # the model is loaded afresh, with no fast path in it
-        passes = PlainPasses(load_network(run.model, config.dtype, target), run.model)
+        passes = PlainPasses(
+            load_network(run.model, config.dtype, target, placement.weights), run.model
+        )
         plain = PlainTrials(passes, config.metric, planning.layer_scales(store, run_id))
         found = list(Checker(run, plain, samples, interference, seed).findings())
     findings = pd.DataFrame(

@@ -55,10 +55,16 @@ class Assignment:
     model_names: Collection[str] = ()
     until_idle: bool = True
     lease_seconds: float = LEASE_SECONDS
+    weights: str = "auto"
 
     def __post_init__(self) -> None:
         if not 1 <= self.lease_seconds <= 86_400:
             raise InputError(f"A lease lasts from 1 to 86,400 seconds, not {self.lease_seconds}.")
+        models.check_weights(self.weights)
+
+    @property
+    def placement(self) -> models.Placement:
+        return models.Placement(self.device, self.weights)
 
 
 def check_filters(store: Store, assignment: Assignment) -> None:
@@ -196,7 +202,7 @@ class Worker:
                 f"{run.name} was started with method version {run.method_version}, and this "
                 f"nmph-db computes version {METHOD_VERSION}. Use a release that matches."
             )
-        models.preload(run.model, run.config.dtype, self.assignment.device)
+        models.preload(run.model, run.config.dtype, self.assignment.placement)
         self.context = RunContext(self.store, front.run_id, revision)
         return self.context
 
@@ -205,7 +211,7 @@ class Worker:
         from nmph_db.runner.stages import compute
 
         info, dtype = context.run.model, context.config.dtype
-        with models.using_model(info, dtype, self.assignment.device) as context.model:
+        with models.using_model(info, dtype, self.assignment.placement) as context.model:
             for commit in compute(context, claim):
                 if commit.done:
                     return commit

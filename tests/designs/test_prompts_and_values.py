@@ -14,7 +14,7 @@ from nmph_db.config import built_in_design
 from nmph_db.experiment.passes import tokens_read
 from nmph_db.experiment.prompts import Cast
 from nmph_db.runner import casts
-from nmph_db.runner.models import using_model
+from nmph_db.runner.models import Placement, using_model
 from tests import tiny
 from tests.compute.plain import Plain
 from tests.compute.test_fast_paths import LONGROPE
@@ -179,7 +179,7 @@ def test_adding_designs_or_pairs_changes_no_prompt(db, model, drawn, monkeypatch
 
 def tokens_fed(run, work):
     fed = []
-    with using_model(run.model, "float32", None) as model:
+    with using_model(run.model, "float32", Placement()) as model:
         embedding = model.network.get_input_embeddings()
         with embedding.register_forward_pre_hook(lambda _, given: fed.append(given[0].numel())):
             work()

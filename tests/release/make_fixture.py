@@ -21,6 +21,8 @@ from tests.postgres import Postgres
 HERE = Path(__file__).parent
 OPTIONS = EVERYTHING | {"groups": "-0.2:0.2:0.1", "per_group": 2, "interference_sample": 5}
 OPTIONS |= {"metric": "standardized", "strategy": "backtracking", "candidates": 2}
+OPTIONS |= {"measures": "drift", "lesion": "induction:1", "design_repetitions": 2}
+OPTIONS |= {"designs": ["list", {"name": "mine", "study": [{"items": ["x y '▁earth'"]}]}]}
 
 
 def fill(url, model):
