@@ -8,6 +8,7 @@ import scipy
 
 from nmph_db.analysis.data.snapshot import Array
 from nmph_db.analysis.statistics.estimates import NO_VARIANCE
+from nmph_db.records import Ints
 
 
 class PilotNoise:
@@ -27,7 +28,7 @@ class PilotNoise:
         self._centred = (values - means.mean()).to_numpy()
         self._scales = np.column_stack(
             [
-                _scales(variances.to_numpy(), self._sizes - 1.0)
+                _scales(variances.to_numpy(), self._sizes - 1)
                 for _, variances in grouped.var().items()
             ]
         )
@@ -48,7 +49,7 @@ class PilotNoise:
         return np.asarray(self._centred[sizes.cumsum()[:, None] - sizes + drawn])
 
 
-def _scales(variances: Array, df: Array) -> Array:
+def _scales(variances: Array, df: Ints) -> Array:
     """Each group's relative spread, shrunk by as much as sampling explains their differences."""
     varies = variances > NO_VARIANCE**2
     scales = np.full(len(variances), NO_VARIANCE**2)

@@ -194,8 +194,8 @@ class _Study:
     def _shifted(self, values: Array) -> Mask:
         """Which cells are significant in the effect's direction. The axes are run, cells, pair."""
         *shape, pairs = values.shape
-        cell, cue = np.divmod(np.arange(values.size), pairs)
-        cells = cell_means(pd.Series(cell, dtype=int), pd.Series(values.ravel()), pd.Series(cue))
+        place = pd.Series(range(values.size))
+        cells = cell_means(place // pairs, pd.Series(values.ravel()), place % pairs)
         run = pd.Series(np.arange(len(cells)) // (len(cells) // shape[0]))
         cells = self.criteria.tested(cells, run)
         found = (cells["q"] < self.criteria.alpha) & (cells["mean"] * self.effect >= 0)

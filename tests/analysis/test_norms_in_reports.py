@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 from nmph_db import analysis
@@ -6,9 +8,10 @@ from nmph_db.analysis.reporting.comparisons import comparison_items
 from nmph_db.analysis.reporting.contents import sections
 from nmph_db.analysis.reporting.methods import methods_paragraph
 from nmph_db.analysis.reporting.run_results import RunResults
+from nmph_db.errors import MissingDataError
 from nmph_db.store.queries.view import RunView
 from tests.analysis.norms import Rated
-from tests.analysis.synthetic import Synthetic
+from tests.analysis.synthetic import ODD_RUNS, Synthetic
 
 
 def made(runs, section):
@@ -65,3 +68,20 @@ def test_the_methods_count_what_was_skipped(rated, monkeypatch, skipped, said):
     assert "skipped" not in methods_paragraph(RunResults(*read(rated)))
     monkeypatch.setattr(RunView, "provenance", {"skipped": skipped})
     assert f"We skipped {said}" in methods_paragraph(RunResults(*read(rated)))
+
+
+@pytest.mark.parametrize("kind", ODD_RUNS)
+def test_an_odd_run_gives_a_result_or_names_what_it_lacks(odd, rated, kind):
+    run, made = odd[kind], 0
+    for call in (
+        lambda: analysis.tidy(run),
+        lambda: analysis.learning_speed(run),
+        lambda: analysis.regress(run, "initial_similarity"),
+        lambda: analysis.regress(run, "initial_similarity", "to_criterion"),
+        lambda: analysis.compare([rated, run]),
+        lambda: analysis.as_published(run),
+        lambda: analysis.power(run, 0.1, draws=2),
+    ):
+        with suppress(MissingDataError):
+            made += len(call()) > 0
+    assert made or kind == "queued"
