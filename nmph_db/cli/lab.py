@@ -76,7 +76,10 @@ def launch(
         str | None, typer.Option(help="A job's GPU: 1 (default), 0, or a type such as a100:1.")
     ] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="A job's cores; 4 by default.")] = None,
-    mem: Annotated[str | None, typer.Option(help="A job's memory, such as 32G.")] = None,
+    mem: Annotated[
+        str | None,
+        typer.Option(help="A job's memory, such as 32G; by default, enough for the queued runs."),
+    ] = None,
     limit: Annotated[
         str | None, typer.Option("--time", help="Time until a job is requeued; 4:00:00 by default.")
     ] = None,
@@ -104,16 +107,20 @@ def launch(
     location = Location.parse(db)
     if on_slurm or (on_slurm is None and (asked or shutil.which("sbatch"))):
         from nmph_db.runner import slurm
+        from nmph_db.runner.slurm_memory import with_enough_memory
         from nmph_db.runner.slurm_options import SlurmOptions
 
         options = SlurmOptions(workers or 1, **asked)
-        script = slurm.job_script(options)
+        options.parameters()  # refuses faulty ones before the store is opened
         slurm.check(location, assignment)
+        if not dry_run:
+            local.check_store(db, assignment)
+        options = with_enough_memory(options, db, assignment, dry_run=dry_run)
         if dry_run:
+            script = slurm.job_script(options)
             each = shlex.join(local.worker_command(location, assignment, device or options.device))
             print(script, textwrap.indent(f"Each job works as this does:\n{each}", "# "), sep="\n")
             return
-        local.check_store(db, assignment)
         job = slurm.submit(location, assignment, options)
         print(f"Submitted {options.workers} worker(s) as job {job}, with logs in {options.folder}")
         print(f"Follow them with `nmph status`, and stop them with `scancel {job}`.")

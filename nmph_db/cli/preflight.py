@@ -6,13 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from nmph_db.cli.common import AsJson, Db, Device, given, with_run_options
+from nmph_db.cli.common import AsJson, Db, Device, Weights, given, with_run_options
 from nmph_db.cli.compute import RUN_OPTIONS, Config, Model, NewName
 from nmph_db.errors import ComputeError, InputError
 
 app = typer.Typer()
 
-Weights = Annotated[str, typer.Option(help="How to hold the weights: auto, compact or full.")]
 Measure = Annotated[
     bool, typer.Option("--measure", help="Load each model and time a sample, to give hours.")
 ]

@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 
@@ -14,7 +15,10 @@ import nmph_db
 from tests.helpers import nmph
 from tests.lab.conftest import PASSWORD, QUICK, assert_no_password
 
-NOWHERE = "postgresql://member@127.0.0.1:1/lab"
+# A dry run looks for the store, so its port is held here with nothing listening.
+_UNUSED = socket.socket()
+_UNUSED.bind(("127.0.0.1", 0))
+NOWHERE = f"postgresql://member@127.0.0.1:{_UNUSED.getsockname()[1]}/lab"
 
 
 def directives(*arguments):

@@ -29,7 +29,7 @@ from nmph_db.runner.costs.memory import batch_tokens, peak_memory
 from nmph_db.runner.costs.plans import RunPlan, StudyPlan, Unplanned
 from nmph_db.runner.costs.rehearsal import Rehearsal, should_share_prefixes
 from nmph_db.runner.costs.span import Span
-from nmph_db.runner.models import without_model
+from nmph_db.runner.models import check_weights, without_model
 from nmph_db.runner.preparation import Request, resolve
 from nmph_db.store.writing.runs import NewRun
 
@@ -47,8 +47,7 @@ class Machine:
 
     @classmethod
     def of(cls, device: str | None, weights: str, on_sqlite: bool, measure: bool) -> Machine:
-        if weights not in ("auto", "compact", "full"):
-            raise InputError(f"Unknown weights {weights!r}: use auto, compact or full.")
+        check_weights(weights)
         if device == "cuda" and not measure and not torch.cuda.device_count():
             return cls(torch.device("cuda"), False, weights, on_sqlite)
         return cls(choose_device(device), True, weights, on_sqlite)

@@ -73,8 +73,9 @@ def _calibration(run: NewRun, counts: Counts) -> Iterator[Job]:
 
     def score_heads(model: LanguageModel, _: int) -> object:
         prompts = model.ids(lesions.scoring_prompts(run.words, model.info.bos_id, config.seed))
+        count, length = prompts.shape
         return model.in_batches(
-            *prompts.shape, lambda rows: model.read_positions(prompts[rows], [0], [0])
+            count, length, lambda rows: model.read_positions(prompts[rows], [0], [0])
         )
 
     uses_scales = METRICS[config.metric].traits.uses_scales

@@ -78,7 +78,7 @@ class Unplanned:
     error: str
 
     def as_json(self) -> dict[str, Any]:
-        unknown = {"tokens": {}, "memory_bytes": None, "store_bytes": None}
+        unknown: dict[str, Any] = {"tokens": {}, "memory_bytes": None, "store_bytes": None}
         return {"name": self.name, "model": self.model, **unknown, "error": self.error}
 
 

@@ -1,0 +1,60 @@
+"""The host memory that a worker needs for the queued runs, from what the store knows of them."""
+
+from __future__ import annotations
+
+import math
+
+import sqlalchemy as sa
+
+from nmph_db.experiment.passes import TOKENS_PER_PREDICTION
+from nmph_db.lm.kernels import MOST_PACKED_BYTES
+from nmph_db.lm.weights import Footprint
+from nmph_db.runner.costs.memory import PassShape, batch_tokens, peak_memory
+from nmph_db.runner.worker import Assignment
+from nmph_db.store.access.connection import Store
+from nmph_db.store.models import Run, SuppliedPair
+from nmph_db.store.queries import catalog
+from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue.models import UNFINISHED, Task
+
+# Slurm kills a job that takes more than it asked for, and estimates can be this far off.
+MARGIN = 1.25
+
+
+def job_gibibytes(store: Store, assignment: Assignment, device_type: str) -> int | None:
+    """Enough for any one of the runs that these workers would take. None if there are none."""
+    has_work = sa.select(Task.wave).where(Task.run_id == Run.id, UNFINISHED).exists()
+    supplied = sa.select(sa.func.count()).where(SuppliedPair.run_id == Run.id).scalar_subquery()
+    query = sa.select(Run.id, supplied).where(has_work, Run.cancelled_at.is_(None))
+    if assignment.run_names:
+        query = query.where(Run.name.in_(assignment.run_names))
+    if assignment.model_names:
+        query = query.where(Run.model_id.in_(catalog.model_ids(store, assignment.model_names)))
+    with store.read() as connection:
+        waiting = connection.execute(query).all()
+    held = "compact" if assignment.weights == "compact" else "full"
+    needs = [
+        _host_bytes(RunView(store, run_id), pairs, device_type, held) for run_id, pairs in waiting
+    ]
+    return math.ceil(MARGIN * max(needs) / 2**30) if needs else None
+
+
+def _host_bytes(run: RunView, supplied: int, device_type: str, held: str) -> int:
+    """A login node may not have the model's files, so the worse way of storing it is assumed."""
+    info, config, batch = run.model, run.config, batch_tokens(device_type)
+    conditions = config.conditions(info.max_positions).values()
+    longest = max(design.length(max(grid, default=1)) for design, grid, _ in conditions)
+    passes = [
+        PassShape(1, max(batch, longest), len(config.grid)),
+        PassShape(batch // TOKENS_PER_PREDICTION, TOKENS_PER_PREDICTION, 1),
+    ]
+    pairs = supplied or config.per_group * len(config.similarity_groups)
+    full = 4 * info.parameters
+    packed = min(full, MOST_PACKED_BYTES)
+    checkpoints = [Footprint(half, full, full // 2, packed) for half in ("bfloat16", "float16")]
+    if held == "full" or config.dtype != "float32":  # compact weights need one of those
+        checkpoints.append(Footprint("float32", full, None, packed))
+    return max(
+        peak_memory(info, config, size, held, device_type, passes, pairs).host
+        for size in checkpoints
+    )
