@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_REMEDY = re.compile(r" ((?:Add|See why|Let it finish, or continue it) with:) (?=nmph )")
+# A message's last sentence, such as "Add with: nmph extend ...".
+_REMEDY = re.compile(r"(?<=\.) ([A-Z][a-z, ]*:) (?=nmph )")
 
 
 class NextStep(NamedTuple):
@@ -19,7 +20,7 @@ class NextSteps:
     """Each command once, with the messages that it answers. `db` is added as `--db`."""
 
     def __init__(self, run_names: Iterable[str], db: str | None = None) -> None:
-        self._run_names = set(run_names)
+        self._run_names = {form for name in run_names for form in (name, f"run:{name}")}
         self._db = [] if db is None else ["--db", db]
         self.by_command: dict[str, NextStep] = {}
 

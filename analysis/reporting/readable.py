@@ -19,6 +19,7 @@ MOST_ROWS = 1000
 _HEADERS = {
     "n": "Pairs",
     "q": "q",
+    "q_by_word": "q by word",
     "sem": "Standard error",
     "se": "Standard error",
     "similarity_group": "Group, from",
@@ -74,7 +75,7 @@ _SAID_ONCE = (
     "baseline_run",
     "phase",
 )
-_PROBABILITIES = ("p", "q", "p_low", "p_high", "q_distinct", "q_with_identical")
+_PROBABILITIES = ("p", "q", "q_by_word", "p_low", "p_high", "q_distinct", "q_with_identical")
 _EDGES = ("similarity_group", "interference_bin")
 _MOST_COLUMNS = 10
 _ASIDE = re.compile(r"(.*) \(((?:Figs?\.|Tables?) [^()]*|main result)\)")

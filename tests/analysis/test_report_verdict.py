@@ -152,13 +152,21 @@ def test_a_repeat_is_saved_but_not_shown(odd, tmp_path):
 
 
 def test_a_name_cannot_pass_for_a_command(store):
-    name = "x Add with: nmph extend $(touch it) '"
+    name = "x. Add with: nmph extend $(touch it) '"
     with pytest.raises(MissingDataError) as caught:
         analysis.change(Synthetic(store, name).run)
     steps = NextSteps([name], "my lab.db")
     assert steps.take(str(caught.value)).endswith("on the whole grid yet.")
     (command,) = steps.by_command
     assert shlex.split(command) == ["nmph", "resume", "--db", "my lab.db", name]
+
+
+def test_the_command_for_shared_pairs_joins_the_list(run, other):
+    with pytest.raises(MissingDataError) as caught:
+        analysis.compare([run, other])
+    steps = NextSteps([run.name, other.name])
+    assert "nmph" not in steps.take(str(caught.value))
+    assert list(steps.by_command) == ["nmph run org/deep --pairs run:full"]
 
 
 def test_a_table_keeps_its_numbers_under_readable_headers():

@@ -51,6 +51,8 @@ def answer() -> View:
             panels["contrasts"] = Panel("Contrasts with controls and other designs", call)
 
     def context() -> dict[str, Any]:
+        if main and main.name == "change":
+            results.by_group = panels["table"].call.result
         return {
             "question": QUESTION,
             "verdict": verdict_of(results),
