@@ -162,7 +162,7 @@ def _not_yet_given(
     """Each warning once, and none that the first screen gives as a caveat."""
     verdicts = [(snapshot, run["verdict"]) for snapshot, run in zip(snapshots, about, strict=True)]
     return [
-        as_caveat(warning, snapshots[0]) if len(snapshots) == 1 else warning
+        warning
         for warning in dict.fromkeys(warnings)
         if not any(as_caveat(warning, s) in [*v.caveats, *v.sentences] for s, v in verdicts)
     ]

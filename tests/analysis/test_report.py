@@ -76,7 +76,7 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
 def test_a_full_report_holds_what_its_calls_give(run, tmp_path):
     page = page_of(run, tmp_path)
     assert re.findall(r"<h2[^>]*>([^<]*)", page) == [
-        *("What the words mean", "Findings", "Warnings and shortfalls", "Learning"),
+        *("What the words mean", "Findings", "Learning"),
         *("Change in similarity", "Designs", "Controls", "Interference", "Layers"),
         *("Models and pairs", "Methods", "Provenance", "Next steps"),
     ]
