@@ -10,6 +10,7 @@ from benchmarks.harness import Bench
 
 PARTS = (
     "passes",
+    "designs",
     "search",
     "screen",
     "whole_run",

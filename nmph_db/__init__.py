@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from nmph_db import analysis
     from nmph_db.api.database import Database, connect
     from nmph_db.api.designs import designs
+    from nmph_db.api.planning import plan
     from nmph_db.api.run import Run
     from nmph_db.config import Design, RunConfig
     from nmph_db.repl import load_ipython_extension as load_ipython_extension
@@ -50,6 +51,7 @@ __all__ = [
     "connect",
     "designs",
     "free_model",
+    "plan",
 ]
 
 # Imported on first use, so that the command line starts quickly.
@@ -60,6 +62,7 @@ _LAZY = {
     "RunConfig": "config",
     "Design": "config",
     "designs": "api.designs",
+    "plan": "api.planning",
     "free_model": "runner.models",
     "load_ipython_extension": "repl",
 }

@@ -133,7 +133,7 @@ def _describe(run: RunView, status: str, history: Sequence[RunConfig]) -> dict[s
         "status": status,
         "config": run.config.model_dump(mode="json"),
         "config_history": [config.model_dump(mode="json", exclude={"tags"}) for config in history],
-        "provenance": lists.provenance(run.provenance),
+        "provenance": run.provenance,
         "warnings": run.warnings(),
         # A run that was extended during the export has only some of its new rows here.
         "partial": status != "complete" or run.config_history != history,

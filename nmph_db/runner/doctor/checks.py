@@ -79,7 +79,7 @@ def _store(db: str | None) -> str:
     """A store is neither made nor upgraded."""
     location = Location.parse(db)
     with closing(Store(location)) as store:
-        schema._check_place(store, create=True)
+        schema.check_place(store, create=True)
     with closing(Store(location, read_only=True)) as store:
         version = schema.stored_version(store)
     kind = f"SQLite {sqlite3.sqlite_version}" if location.path else "PostgreSQL"

@@ -65,7 +65,7 @@ class _CurrentStore(Store):
         """Create, upgrade or copy the store as needed, or say why it cannot be used."""
         path = self.location.path
         with closing(Store(self.location, read_only=self.read_only)) as plain:
-            _check_place(plain, create)
+            check_place(plain, create)
             needs_copy = bool(self.read_only and path and sqlite_file.has_stranded_log(path))
             if not needs_copy:
                 version = stored_version(plain)
@@ -106,7 +106,7 @@ def _unpickle(location: Location, read_only: bool) -> Store:
 def upgrade(target: Target) -> str:
     """Create a store or bring it to the current format, and say what was done."""
     with closing(Store(Location.parse(target))) as store:
-        _check_place(store, create=True)
+        check_place(store, create=True)
         outcome = None if stored_version(store) == REVISIONS[-1] else _migrate(store)
         return outcome or f"{store.location} already has the current format, {REVISIONS[-1]}."
 
@@ -206,7 +206,7 @@ def _run_migrations(connection: sa.Connection) -> None:
         command.upgrade(config, "head")
 
 
-def _check_place(store: Store, create: bool) -> None:
+def check_place(store: Store, create: bool) -> None:
     if store.location.path:
         _check_file(store, store.location.path, create)
     elif not store.read_only:
