@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import scipy
+from numpy.typing import NDArray
 
 from nmph_db.analysis.data.snapshot import Array
 from nmph_db.analysis.statistics.estimates import NO_VARIANCE
-from nmph_db.records import Ints
 
 
 class PilotNoise:
@@ -49,7 +51,7 @@ class PilotNoise:
         return np.asarray(self._centred[sizes.cumsum()[:, None] - sizes + drawn])
 
 
-def _scales(variances: Array, df: Ints) -> Array:
+def _scales(variances: Array, df: NDArray[np.integer[Any]]) -> Array:
     """Each group's relative spread, shrunk by as much as sampling explains their differences."""
     varies = variances > NO_VARIANCE**2
     scales = np.full(len(variances), NO_VARIANCE**2)
