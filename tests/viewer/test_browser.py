@@ -179,6 +179,9 @@ def test_the_lab_follows_a_live_worker(url, ui, page, model, start, tmp_path):  
         expect(page.locator("#python-summary")).to_be_focused()
         expect(page.locator("#python pre")).to_be_visible()
         assert page.evaluate("window.neverReloaded")
+        exec(page.locator("#python code").text_content(), results := {})
+        results["db"].close()
+        assert page.locator(".failure pre").first.text_content() in results["failures"]["doomed"]
         check_page(page)
 
         page.goto(answer)

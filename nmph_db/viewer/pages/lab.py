@@ -17,6 +17,10 @@ _ORDER = ("running", "failed", "interrupted", "queued", "cancelled")
 
 def lab() -> Response:
     status = g.db.status()
+    failures = browsing.all_failures(g.store)
+    setup = ["status = db.status()"]
+    if failed := list(dict.fromkeys(failure.run for failure in failures)):
+        setup.append(f"failures = {{name: db[name].failures() for name in {failed!r}}}")
     unfinished = [run for run in status["runs"] if run["status"] != "complete"]
 
     def panel(part: str) -> Panel:
@@ -28,8 +32,8 @@ def lab() -> Response:
             "queue": sorted(unfinished, key=lambda run: _ORDER.index(run["status"])),
             "complete": len(status["runs"]) - len(unfinished),
             "workers": status["workers"],
-            "failures": browsing.all_failures(g.store),
+            "failures": failures,
         }
 
     panels = {part: panel(part) for part in ("runs", "workers")}
-    return respond(View("lab.html", panels, ["status = db.status()"], context))
+    return respond(View("lab.html", panels, setup, context))
