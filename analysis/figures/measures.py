@@ -54,6 +54,8 @@ def plot_measures(
     >>> run = run.extend(measures=["drift"], progress=False)
     >>> figure = analysis.plot_measures(run, "drift", by="layer", at=3)
     """
+    from matplotlib.lines import Line2D
+
     check_choice("by", by, ("repetition", "layer"))
     if by == "layer" and layer is not None:
         raise InputError('by="layer" shows every layer, so leave layer out.')
@@ -63,6 +65,10 @@ def plot_measures(
     conditions, basis = names_in("condition", condition), basis_of(snapshots)
     shown = [(s, *item) for s in snapshots for item in _asked(s, measure).items()]
     axes, left_out = canvas.panels([name for _, name, _ in shown]), False
+    colours: dict[str, layout.Style] = {
+        name: {"color": layout.series_style(i)["color"]} for i, name in enumerate(conditions)
+    }
+    colours = {} if conditions == [PAIRED] else colours
     for panel, (snapshot, name, values) in zip(axes, shown, strict=True):
         layers = usual_layer(snapshot, values[0]) if layer is None else layer
         options = {"value": values, "condition": conditions, "identical": identical, **shared}
@@ -77,16 +83,23 @@ def plot_measures(
         lines = (
             table["value"] if conditions == [PAIRED] else table["value"] + ", " + table["condition"]
         )
-        styles = {line: layout.marked_style(index) for index, line in enumerate(lines.unique())}
+        # A condition keeps its colour in every panel, and dashes tell a measure's values apart.
+        dashes = {value: layout.marked_style(index) for index, value in enumerate(values)}
+        styles = {
+            line: dashes[value] | colours.get(own, {})
+            for line, value, own in zip(lines, table["value"], table["condition"], strict=True)
+        }
         draw_courses(panel, table.assign(line=lines), by, styles)
-        panel.legend()
+        if len(values) > 1:
+            neutral: layout.Style = {"color": layout.GREY} if colours else {}
+            panel.legend([Line2D([], [], **style | neutral) for style in dashes.values()], values)
         layout.title(panel, title, f"{name}, n = {table['n'].iloc[0]:,}")
         label = VALUE_LABELS.get(values[0], values[0]) if len(values) == 1 else name
         layout.label(panel, "Layer" if by == "layer" else "Repetitions", label)
     names = dict.fromkeys(name for _, name, _ in shown)
     notes = ["Means ± standard error across pairs.", identical_note(False) if left_out else ""]
     notes += [f"{name}: {MEASURES[name].description}." for name in names if name in MEASURES]
-    return canvas.finish(vars(basis), {}, *notes)
+    return canvas.finish(vars(basis), colours, *notes)
 
 
 def _asked(snapshot: Snapshot, measure: str | Iterable[str] | None) -> dict[str, Sequence[str]]:

@@ -26,13 +26,14 @@ from nmph_db.analysis.statistics.as_published import as_published
 from nmph_db.analysis.statistics.group_change import change
 from nmph_db.analysis.statistics.u_shape import u_shape
 from nmph_db.config.grid import LONG_GRID
+from nmph_db.store.queries.lists import same_list
 
 # Pooled runs may differ in these options, which give another model, another sample of pairs, or
 # trials that are not pooled. Any other option keeps runs apart, including one that is added later.
 _MAY_DIFFER = (
     *("model", "seed", "per_group", "patience", "tags", "interference_repetitions"),
     *("control", "control_repetitions", "designs", "design_repetitions", "measures"),
-    *("lesion", "ablation", "head_scores"),
+    *("lesion", "ablation", "head_scores", "columns", "encoding"),
 )
 _OF_SURVEY = ("survey", "balanced_per_cell", "interference_bin")
 _OF_INTERFERENCE = ("interference_sample", *_OF_SURVEY)
@@ -95,6 +96,9 @@ def _how_made(snapshot: Snapshot, snapshots: Sequence[Snapshot]) -> dict[str, st
     """All that must agree, in terms that mean the same for any model."""
     config, edges = snapshot.config, snapshot.edges
     made = {name: text for name, text in config.as_text().items() if name not in _MAY_DIFFER}
+    for option in ("pairs", "vocabulary"):  # each tokenizer gives one list another fingerprint
+        same = (other for other in snapshots if same_list(option, snapshot.run, other.run))
+        made[option] = next(same, snapshot).config.as_text()[option]
     made["revision"] = _revision(snapshot, snapshots)
     made["layer"] = _band(snapshot)
     made["method version"] = str(snapshot.run.method_version)

@@ -33,7 +33,9 @@ def contrast_findings(results: RunResults) -> Iterator[str]:
     yield from _disagreements(controls, "The controls disagree in sign")
     for _, own in table.groupby("question", sort=False):
         if own["condition"].nunique() > 1 and own["baseline"].nunique() > 1:
-            yield from _disagreements(own, "Contrasts on one question disagree in sign")
+            yield from _disagreements(
+                own[own["effect"] != "none"], "Contrasts on one question disagree in sign"
+            )
     lesioned = [name for name, c in snapshot.conditions.items() if c.design.lesion]
     if table["condition"].isin(lesioned).any():
         accuracy = contrasts(snapshot, value="correct").query("n > 0")

@@ -72,7 +72,7 @@ class _Trial:
             if allowed >= np.max(errors):
                 break
             shift = np.max(self.errors(name, self._with_jitter(jitter)[name]))
-            self._noise[name] = allowed = max(allowed, NOISE_FACTOR * shift)
+            self._noise[name] = allowed = max(allowed, NOISE_FACTOR * float(shift))
         return float(min(allowed, ceiling))
 
 
