@@ -29,7 +29,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_PAGES = {
+PAGES = {
     "/": runs.run_list,
     "/lab": lab.lab,
     "/compare": compare.compare,
@@ -53,7 +53,7 @@ def create_app(source: Source, access: Access) -> Flask:
         "lstrip_blocks": True,
     }
     app.jinja_env.globals.update(address=address, here=here, duration=duration)
-    for path, page in _PAGES.items():
+    for path, page in PAGES.items():
         app.add_url_rule(path, path, page)
     app.add_url_rule("/static/report.css", "shared_style", _shared_style)
 

@@ -9,9 +9,10 @@ import pandas as pd
 import typer
 
 import nmph_db
-from nmph_db import analysis, cli
+from nmph_db import analysis, cli, extending
 from nmph_db.store import models
 from nmph_db.store.access.roles import VIEWS
+from nmph_db.viewer.app import PAGES
 from tests import tiny
 from tests.helpers import EVERYTHING, results
 
@@ -27,7 +28,7 @@ def arguments(name, function):
 
 def public_objects():
     """Each public name with its object, and the members that our own classes define."""
-    for module in (nmph_db, analysis):
+    for module in (nmph_db, analysis, extending):
         for name in module.__all__:
             value = getattr(module, name)
             yield f"{module.__name__}.{name}", value
@@ -45,16 +46,30 @@ def flags(name, command):
         yield from flags(f"{name} {child}", subcommand)
 
 
-def frames(run):
-    db = nmph_db.connect(run._store.location.path)
+def frames(original):
+    with tempfile.TemporaryDirectory() as folder, nmph_db.connect(Path(folder, "copy.db")) as db:
+        original.copy_to(db)
+        yield from frames_in(db, db[original.name])
+
+
+def frames_in(db, run):
+    pairs = run.pairs(source="searched")[["x_id", "y_id"]]
+    again = db.run(run.config.model, pairs=pairs, repetitions="1-4,9", progress=False)
+    needed = {
+        "regress": (run, "initial_similarity"),
+        "power": (run, 0.1),
+        "compare": ([run, again],),
+    }
     yield from results(run).items()
+    yield "skipped", run.skipped()
+    yield "vectors", run.vectors(run.pairs().pair_id[0], 1).index.to_frame()
     yield from {"groups": run.groups(), "notes": run.notes(), "runs": db.runs()}.items()
     yield from ((view, db.sql(f"select * from {view} limit 1")) for view in VIEWS)
     for name in analysis.__all__:
         function = getattr(analysis, name)
         if inspect.isfunction(function) and "DataFrame" in str(function.__annotations__["return"]):
             with warnings.catch_warnings(action="ignore"):
-                yield f"analysis.{name}", pd.DataFrame(function(run))
+                yield f"analysis.{name}", pd.DataFrame(function(*needed.get(name, [run])))
 
 
 def facts(run):
@@ -65,6 +80,9 @@ def facts(run):
     for name, field in nmph_db.RunConfig.model_fields.items():
         yield f"option {name}" + ("" if field.is_required() else f"={field.default!r}")
     yield from flags("nmph", typer.main.get_command(cli.app))
+    yield from (f"design key {name}" for name in nmph_db.Design.model_fields)
+    yield from (f"design {name}" for name in nmph_db.designs().condition)
+    yield from (f"route {path}" for path in PAGES)
     for name, model in vars(models).items():
         if getattr(model, "__module__", "") == models.__name__:
             yield from (f"column models.{name}: {column}" for column in model.__table__.c)
