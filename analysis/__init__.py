@@ -54,6 +54,7 @@ from nmph_db.analysis.statistics.robustness import robustness
 from nmph_db.analysis.statistics.similarity_categories import categories, category_change
 from nmph_db.analysis.statistics.u_shape import u_shape
 from nmph_db.analysis.tables.interference_counts import level_counts, survey_counts
+from nmph_db.analysis.tables.pair_values import pair_values
 from nmph_db.analysis.tables.stimuli import count_table, design_table, example_pairs, model_table
 from nmph_db.analysis.tables.tidy import tidy
 
@@ -77,6 +78,7 @@ __all__ = [
     "level_counts",
     "means",
     "model_table",
+    "pair_values",
     "phase_intervals",
     "phase_table",
     "phases",

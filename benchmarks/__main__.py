@@ -19,6 +19,8 @@ PARTS = (
     "memory",
     "planning",
     "many_workers",
+    "upgrade",
+    "viewer",
     "large_models",
 )
 

@@ -33,7 +33,7 @@ def pair_values(
     named. `initial` is its similarity at the first repetition, in the layer and condition analysed.
     `identical` marks a token paired with itself. `layer` is as in `change`.
 
-    >>> table = pair_values(run)
+    >>> table = analysis.pair_values(run)
     >>> moved_furthest_apart = table.nsmallest(5, "value")[["x", "y", "phase", "value"]]
     """
     snapshots = read(runs)

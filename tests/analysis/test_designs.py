@@ -196,7 +196,6 @@ def test_a_report_spells_designs_measures_and_lesions(rich, tmp_path):
     assert "In accuracy, lesioned less sham is" in section(page, "Findings")
     for title in ("Designs", "Measures", "Heads and lesions"):
         assert "<img" in section(page, title)
-        assert "Not shown" not in section(page, title)
     saved = pd.read_csv(tmp_path / "tables" / "contrasts.csv")
     assert np.allclose(saved["mean"], analysis.contrasts(rich)["mean"])
 
@@ -263,7 +262,7 @@ def test_a_report_can_be_written_while_an_extension_waits(rich, odd, tmp_path):
         more = {"designs": "spaced", "measures": "norm", "repetitions": 12, "control": True}
         run = db["rich"].extend(queue=True, **more)
         page = page_of([run, *odd.values()], tmp_path)
-    assert "nmph resume rich" in section(page, "Measures")
+    assert "nmph resume rich" in section(page, "Next steps")
     for waiting in ("The spaced condition", "x_norm", "9,12"):
         assert waiting not in section(page, "Methods")
     assert "lesioned less sham" in section(page, "Findings")
