@@ -19,7 +19,6 @@ PARTS = (
     "memory",
     "planning",
     "many_workers",
-    "upgrade",
     "viewer",
     "large_models",
 )
