@@ -1,7 +1,7 @@
 """Conditions, values, contrasts, measures and lesions, on a tiny model's real rows."""
 
-import inspect
 import shlex
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -248,11 +248,19 @@ def test_one_name_for_two_designs_is_not_pooled(store):
 
 
 @pytest.mark.parametrize("name", [name for name in analysis.__all__ if name.startswith("plot_")])
-def test_every_figure_takes_its_size(run, rich, name):
+def test_every_figure_takes_its_size(run, rich, rated, bigger, name):
     function = getattr(analysis, name)
-    identifiers = [0] if "run" in inspect.signature(function).parameters else []
-    source = rich if name in ("plot_heads", "plot_measures") else run
-    assert function(source, *identifiers, figsize=(9, 5)).get_size_inches().tolist() == [9, 5]
+    special = {
+        "plot_heads": partial(function, rich),
+        "plot_measures": partial(function, rich),
+        "plot_compare": partial(function, [rated, bigger]),
+        "plot_regress": partial(function, rated, "rating"),
+        "plot_power": partial(function, run, 0.1, 6, test="group", draws=10),
+        "plot_pair": partial(function, run, 0),
+        "plot_trajectory": partial(function, run, 0),
+    }
+    figure = special.get(name, partial(function, run))(figsize=(9, 5))
+    assert figure.get_size_inches().tolist() == [9, 5]
 
 
 @pytest.mark.slow

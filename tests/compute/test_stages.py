@@ -101,7 +101,7 @@ def test_the_sample_comes_from_words_whatever_the_vocabulary(db, model):
 
 
 def test_extending_equals_asking_at_first(url, model, monkeypatch):
-    monkeypatch.setattr("nmph_db.runner.plan.ROWS_PER_PAGE", 11)
+    monkeypatch.setattr("nmph_db.runner.missing_work.ROWS_PER_PAGE", 11)
     db = nmph_db.connect(url)
     small = EVERYTHING | {"per_group": 1, "repetitions": "1,3", "survey": False, "control": False}
     run = db.run(
@@ -176,7 +176,8 @@ def test_controls_say_what_they_cannot_cover(db, model):
     assert run.trials("unpaired").repetition.max() == 100
     assert set(run.trials("novel").pair_id) == {0, 2}
     warnings = " ".join(run.warnings())
-    assert "repetitions 150,200" in warnings and "1 of 3 pairs have no control" in warnings
+    assert "repetitions 150,200" in warnings
+    assert all(f"1 of 3 pairs have no {name} trials" in warnings for name in ("novel", "unpaired"))
 
 
 def test_activations_are_the_plain_hidden_states(db, model):

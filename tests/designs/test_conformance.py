@@ -73,11 +73,14 @@ def test_a_strategy_fills_groups_and_resumes_after_any_commit(db, model, strateg
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
-        patched.setattr(stages, "CHECKPOINT_SECONDS", 0)
         patched.setattr(Queue, "commit", commit_and_stop)
+        stops = 0
         while stopping.status != "complete":
+            # After each of the first steps, and then after each task: a walk has hundreds of steps.
+            patched.setattr(stages, "CHECKPOINT_SECONDS", 0 if stops < 25 else 60)
             with pytest.raises(KeyboardInterrupt):
                 stopping.resume(progress=False)
+            stops += 1
     assert_same_results(stopping, whole)
     whole.extend(per_group=3, progress=False)
     assert set(pairs.pair_id) < set(whole.pairs().pair_id)

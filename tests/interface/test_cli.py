@@ -232,5 +232,5 @@ def test_a_supplied_column_is_not_mistaken_for_interference_levels(model, tmp_pa
     with pytest.warns(nmph_db.analysis.AnalysisWarning) as caught:
         nmph_db.analysis.change(run, by="level")
         own = nmph_db.analysis.change(run, by="supplied_level")
-    assert any("use 'supplied_level'" in str(warning.message) for warning in caught)
+    assert any("by='supplied_level'" in str(warning.message) for warning in caught)
     assert own[["supplied_level", "n"]].values.tolist() == [["a", 2], ["b", 2]]

@@ -52,6 +52,8 @@ def test_docstring_examples(module, names):
 
 def test_every_public_call_has_an_example():
     def needs_one(name, value):
+        if name.startswith("nmph_db.extending"):  # development.md shows these working together
+            return False
         calls = inspect.isfunction(value) or isinstance(value, property)
         return calls or (inspect.isclass(value) and not issubclass(value, Exception))
 
