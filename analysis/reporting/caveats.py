@@ -86,7 +86,7 @@ def _control_contrasts(results: RunResults) -> pd.DataFrame:
 def _mean_differences(tested: pd.DataFrame, phase: str, has_u: bool) -> Iterator[str]:
     closer, further, same = (
         [
-            f"“{row['baseline']}” ({row['mean']:+.3f})"
+            f"“{row['baseline']}” ({row['mean']:+.3f} at r = {row['repetitions']})"
             for _, row in tested[tested["effect"] == effect].iterrows()
         ]
         for effect in ("integration", "differentiation", "none")

@@ -115,14 +115,15 @@ def test_a_u_in_another_phase_is_not_called_the_result(store):
 def test_controls_that_disagree_in_sign(store):
     curves = {"novel": lambda s: falling(s) - 0.1, "unpaired": lambda s: falling(s) + 0.1}
     options = {"curve": falling, "curves": curves, "control": True, "interference_sample": 0}
-    run = Synthetic(store, "run", **options).fill()
+    run = Synthetic(store, "run", control_repetitions="10,20", **options).fill()
     novel, unpaired = (
         direct.trials(run, baseline=name).query("phase == 'consolidation'").delta.mean()
         for name in curves
     )
     assert (
         f"The controls disagree in sign. In consolidation, pairing leaves tokens closer than in "
-        f"“novel” ({novel:+.3f}), but further apart than in “unpaired” ({unpaired:+.3f})."
+        f"“novel” ({novel:+.3f} at r = 10,20), but further apart than in "
+        f"“unpaired” ({unpaired:+.3f} at r = 10,20)."
     ) in said(run)
 
 

@@ -58,7 +58,7 @@ def test_a_study_is_stored_whole_or_not_at_all(model, tmp_path):
     study.write_text(f'model = "{model}"\nname = "at{{layer}}"\n[matrix]\nlayer = [1, 9]')
     refused(nmph("run", "--config", study, *SMALL), "Layer 9")
     assert nmph_db.connect().runs().empty
-    study.write_text(study.read_text().replace("9", "2"))
+    study.write_text(study.read_text().replace("[1, 9]", "[1, 2]"))
     assert nmph("run", "--config", study, *SMALL).code == 0
     assert nmph_db.connect().runs(status="complete").name.tolist() == ["at1", "at2"]
 
