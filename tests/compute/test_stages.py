@@ -108,6 +108,7 @@ def test_extending_equals_asking_at_first(url, model, monkeypatch):
         model, "grown", **small | {"interference_sample": 0, "interference_repetitions": 1}
     )
     before = results(run)
+    assert before["designs"].pop("repetitions").tolist() == ["1,3"]  # the one value that grows
     run.extend(per_group=3, repetitions="2,4,9")
     run.extend(interference_sample=12, interference_repetitions="3")
     run.extend(survey=True, control=True)
