@@ -2,6 +2,8 @@
 
 import json
 import os
+import sqlite3
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,21 @@ to_json = partial(json.dumps, separators=(",", ":"), allow_nan=False)
 
 def sqlite_engine(path: Path, *, writable: bool) -> sa.Engine:
     guest = not writable and sqlite_file.is_guest(path)
-    return sa.create_engine(
+    engine = sa.create_engine(
         "sqlite://",
         creator=partial(sqlite_file.connect, path, writable=writable, guest=guest),
         # A connection that takes the file for immutable must not outlive its owner's next write.
         poolclass=sa.NullPool if guest else sa.QueuePool,
         json_serializer=to_json,
     )
+
+    @sa.event.listens_for(engine, "invalidate")
+    def release_lock(connection: sqlite3.Connection, record: object, cause: object) -> None:
+        """An interrupt closes the connection, which keeps its lock while rows are unread."""
+        with suppress(sqlite3.Error):
+            connection.rollback()
+
+    return engine
 
 
 def postgresql_engine(url: sa.URL, secrets: dict[str, str]) -> sa.Engine:
