@@ -10,13 +10,10 @@ import pandas as pd
 from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.phases.timeline import timelines
 from nmph_db.analysis.reporting import requirements
-from nmph_db.analysis.reporting.phrases import capital, main_phase
+from nmph_db.analysis.reporting.phrases import FORGOTTEN_BELOW, capital, main_phase
 from nmph_db.analysis.reporting.run_results import RunResults
 from nmph_db.analysis.results import counted, listing
 from nmph_db.analysis.statistics.u_shape import u_shape
-
-# Below this correlation, where a pair started explains under a tenth of where it ends up.
-_FORGOTTEN = 0.3
 
 
 def caveats_of(results: RunResults, fit: pd.Series[Any] | None) -> Iterator[str]:
@@ -36,7 +33,7 @@ def caveats_of(results: RunResults, fit: pd.Series[Any] | None) -> Iterator[str]
         has_one = "consolidation" in set(shapes["phase"])
         why = "could not be tested" if has_one else "this run's accuracy does not show"
         yield f"The hypothesis is about the consolidation phase, which {why}."
-    if abs(fit["start_correlation"]) < _FORGOTTEN:
+    if abs(fit["start_correlation"]) < FORGOTTEN_BELOW:
         yield (
             f"Similarity in {fit['phase']} is barely related to where pairs started (correlation "
             f"{fit['start_correlation']:+.2f}). That alone makes change slope downward."

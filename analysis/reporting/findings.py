@@ -18,6 +18,7 @@ from nmph_db.analysis.reporting.comparisons import comparison_findings
 from nmph_db.analysis.reporting.contrast_findings import contrast_findings
 from nmph_db.analysis.reporting.own_columns import column_findings
 from nmph_db.analysis.reporting.phrases import (
+    FORGOTTEN_BELOW,
     capital,
     group_effects,
     main_phase,
@@ -28,9 +29,6 @@ from nmph_db.analysis.reporting.requirements import lacking
 from nmph_db.analysis.reporting.run_results import RunResults, tested
 from nmph_db.analysis.results import counted, entry_point, listing
 from nmph_db.analysis.statistics.u_shape import u_shape
-
-# Below this correlation, where a pair started explains under a tenth of where it ends up.
-_FORGOTTEN = 0.3
 
 
 @entry_point
@@ -164,7 +162,7 @@ def _start(row: pd.Series[Any]) -> str:
     if np.isnan(correlation):
         return ""
     text = f" Similarity in {row['phase']} correlates {correlation:+.2f} with initial similarity"
-    if abs(correlation) < _FORGOTTEN:
+    if abs(correlation) < FORGOTTEN_BELOW:
         return f"{text}, so a slope near -1 says only that the start is forgotten."
     return f"{text}."
 

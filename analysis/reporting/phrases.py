@@ -8,6 +8,9 @@ import pandas as pd
 from nmph_db.analysis.data.groups import spans
 from nmph_db.analysis.results import counted, listing
 
+# Below this correlation, where a pair started explains under a tenth of where it ends up.
+FORGOTTEN_BELOW = 0.3
+
 
 def main_phase(table: pd.DataFrame) -> str:
     """The hypothesis is about consolidation; without it, the first phase there is."""

@@ -50,6 +50,18 @@ def draw_symbols(
     return symbols
 
 
+def pairs_at_hand(pair: PairTokens, others: Sequence[PairTokens], needed: int, seed: int) -> int:
+    """How many of `x y`, `x2 y2`, ... the draws will give a pair. It may stop at `needed`."""
+    context = draw_context(pair, {}, others, seed) if needed > 1 else None
+    if context is None:
+        return 1
+    symbols = {"x2": context.x_id, "y2": context.y_id}
+    if needed > 2:
+        no_words = np.zeros(0, np.int64)
+        symbols = draw_symbols(pair, symbols, others, no_words, seed)
+    return 1 + len(symbols) // 2
+
+
 def _tries(
     others: Sequence[PairTokens], quick: int, seed: int, purpose: str, pair_id: int
 ) -> Iterator[PairTokens]:

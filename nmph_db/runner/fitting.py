@@ -13,9 +13,9 @@ from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS
 from nmph_db.config.registry import METRICS
 from nmph_db.config.symbols import FILLER, WORDS
 from nmph_db.errors import InputError
-from nmph_db.experiment.casting import draw_context, draw_symbols
+from nmph_db.experiment.casting import pairs_at_hand
 from nmph_db.experiment.lesions import SCORING_WORDS
-from nmph_db.records import Ints, ModelInfo, PairTokens
+from nmph_db.records import ModelInfo, PairTokens
 
 if TYPE_CHECKING:
     from nmph_db.lm.identity import Identity
@@ -76,7 +76,7 @@ def _check_prompts(condition: Condition, info: ModelInfo, word_count: int) -> No
         raise InputError(f"{info.name} has too few word tokens for the design {design.name!r}.")
 
 
-def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens], words: Ints) -> None:
+def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens]) -> None:
     """Refuse a design that needs more pairs than the run can have."""
     design = max(config.designs, key=lambda design: design.pairs_needed, default=PAIRED)
     needed = design.pairs_needed
@@ -86,7 +86,7 @@ def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens], word
         most = config.per_group * len(config.similarity_groups)
         have = f"seeks only {most}. Raise per_group"
     else:
-        most = max(_pairs_at_hand(pair, supplied, words, config.seed) for pair in _spread(supplied))
+        most = max(pairs_at_hand(pair, supplied, needed, config.seed) for pair in _spread(supplied))
         have = f"has only {most} such pairs. Supply more"
     if most < needed:
         raise InputError(
@@ -97,14 +97,6 @@ def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens], word
 
 def _spread(pairs: list[PairTokens]) -> list[PairTokens]:
     return pairs[:: max(1, len(pairs) // _PAIRS_TRIED)]
-
-
-def _pairs_at_hand(pair: PairTokens, others: list[PairTokens], words: Ints, seed: int) -> int:
-    context = draw_context(pair, {}, others, seed)
-    if context is None:
-        return 1
-    symbols = draw_symbols(pair, {"x2": context.x_id, "y2": context.y_id}, others, words, seed)
-    return 1 + sum(symbol.startswith("x") for symbol in symbols)
 
 
 def check_heads(config: ResolvedConfig, identity: Identity, word_count: int) -> None:

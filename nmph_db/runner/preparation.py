@@ -143,7 +143,7 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     fitted = fit_to_model(config.replace(**changes), info, len(words))
     if fitted.interference_sample < config.interference_sample:
         notices.append(f"The interference sample is all of the model's {len(words):,} words.")
-    check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs], words)
+    check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs])
     if fitted.scores_heads:
         check_heads(fitted, identity, len(words))
     symbols, of_designs = spelt_symbols(fitted.designs, supplied, spelling)

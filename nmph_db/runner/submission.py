@@ -129,7 +129,7 @@ def extend(
     require_growth(old, new)
     if old.differences(new):
         store.require_writable()
-        fitting.check_pairs_suffice(new, planning.supplied_pairs(store, run_id), words)
+        fitting.check_pairs_suffice(new, planning.supplied_pairs(store, run_id))
         symbols = _check_against_model(run, old, new, len(history))
         if load_on is not None:
             preload(run.model, new.dtype, load_on)

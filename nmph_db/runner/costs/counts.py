@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from nmph_db.config import STRATEGIES, Condition, Design, ResolvedConfig
-from nmph_db.experiment.casting import draw_context, draw_symbols
+from nmph_db.experiment.casting import pairs_at_hand
 from nmph_db.records import PairTokens
 from nmph_db.runner.costs.span import Span
 from nmph_db.store.writing.runs import NewRun
@@ -68,19 +66,8 @@ def _with_enough(pairs: list[PairTokens], at_hand: list[int], needed: int) -> li
 
 
 def _pairs_at_hand(pairs: list[PairTokens], designs: Iterable[Design], seed: int) -> list[int]:
-    """For each pair, how many of `x y`, `x2 y2`, ... the run's own draws will give it."""
-    needed, no_words = max(design.pairs_needed for design in designs), np.zeros(0, np.int64)
-
-    def count(pair: PairTokens) -> int:
-        context = draw_context(pair, {}, pairs, seed) if needed > 1 else None
-        if context is None:
-            return 1
-        symbols = {"x2": context.x_id, "y2": context.y_id}
-        if needed > 2:
-            symbols = draw_symbols(pair, symbols, pairs, no_words, seed)
-        return 1 + len(symbols) // 2
-
-    return list(map(count, pairs))
+    needed = max(design.pairs_needed for design in designs)
+    return [pairs_at_hand(pair, pairs, needed, seed) for pair in pairs]
 
 
 def _balanced(config: ResolvedConfig) -> Span:

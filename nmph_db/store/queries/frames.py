@@ -14,8 +14,6 @@ from nmph_db.store import models
 from nmph_db.store.models import Pair, SearchAttempt, SearchStep
 from nmph_db.store.queries.filters import Clauses, Numbers, PairFilter, among
 
-_LAYER_SLOTS = 2**16
-
 
 def frame(
     connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], **dtypes: str
