@@ -35,9 +35,11 @@ def layer_scales(model: LanguageModel, words: Ints, seed: int) -> list[LayerScal
         3,
         lambda part: model.read_positions(prompts[part], (1, 2), model.all_layers, sums).layers,
     )
+    totals = [torch.stack(parts).sum(0) for parts in zip(*batches, strict=True)]
+    moments = finite_array(torch.cat(totals, 1)) / (2 * len(prompts))
+    ends = np.cumsum([total.shape[1] for total in totals])  # layers may differ in width
     scales = []
-    for layer, parts in enumerate(zip(*batches, strict=True)):  # layers may differ in width
-        mean, mean_square = finite_array(torch.stack(parts).sum(0)) / (2 * len(prompts))
+    for layer, (mean, mean_square) in enumerate(np.split(moments, ends[:-1], axis=1)):
         deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
         deviation[deviation <= NOISE_FLOOR * np.sqrt(mean_square.mean())] = np.inf
         scales.append(LayerScale(layer, *(v.astype("<f4").tobytes() for v in (mean, deviation))))
