@@ -88,11 +88,14 @@ def test_convolutions_and_recurrent_layers_keep_every_digit_too(general):
 def test_a_setting_that_was_inherited_is_still_inherited_afterwards():
     torch.backends.cuda.matmul.fp32_precision = torch.backends.mkldnn.matmul.fp32_precision = "none"
     untouched = switches()
+    with torch.backends.flags(fp32_precision="ieee"):
+        inherited = switches()  # in some versions, cuDNN's have values of their own
+    assert inherited[0] == inherited[3] == "ieee"
     with torch.backends.flags(fp32_precision="tf32"), full_precision(torch.device("cpu")):
         pass
     assert switches() == untouched
     with torch.backends.flags(fp32_precision="ieee"):
-        assert switches() == ["ieee"] * 6
+        assert switches() == inherited
 
 
 @has_switches
