@@ -1,109 +1,104 @@
-"""The shapes of the paper's models, with random bfloat16 weights that are kept compact.
+"""Float32 runs on the shapes of the paper's largest models.
 
 python -m benchmarks.large_models Llama-2-7B [--blocks 2] [--device cuda]
 
-That takes a few search steps and short trials in float32. On a GPU, `make bench` also times a full
-grid and a long prompt. The checkpoint, of up to 19 GB, is written to a temporary folder.
+A CPU does a few search steps and short trials, with compact weights. A GPU does longer work, with
+full weights too. The checkpoint, of up to 19 GB, is written to a temporary folder.
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
 from psutil import Process
-from safetensors.torch import save_file
-from transformers import AutoConfig
 
 import nmph_db
-from benchmarks.harness import extra_memory, figure, timed
-from nmph_db.lm.identity import outline
-from tests.tiny import make_tokenizer
+from benchmarks.harness import extra_memory, figure, race, timed
+from benchmarks.shapes import SHAPES, write_checkpoint
+from nmph_db.experiment.metrics import Metric
+from nmph_db.experiment.scoring import Scorer
+from nmph_db.lm.identity import identify
+from nmph_db.lm.source import locate
+from nmph_db.runner.models import Placement, preload, using_model
 
-LLAMA_8B = {
-    "intermediate_size": 14336,
-    "num_key_value_heads": 8,
-    "vocab_size": 128256,
-    "max_position_embeddings": 131072,
-}
-GEMMA_9B = {
-    "hidden_size": 3584,
-    "intermediate_size": 14336,
-    "num_hidden_layers": 42,
-    "num_attention_heads": 16,
-    "num_key_value_heads": 8,
-}
-# The architecture, what differs from Transformers' default for it, and the largest `r` to try.
-SHAPES = {
-    "Llama-2-7B": ("llama", {"max_position_embeddings": 4096}, 2_000),
-    "Llama-3.1-8B": ("llama", LLAMA_8B, 20_000),
-    "Mistral-7B": ("mistral", {}, 15_000),
-    "Gemma-2-9B": ("gemma2", GEMMA_9B, 4_000),
-}
-PAIRS = [(300 + n, 400 + n) for n in range(20)]
+PAIRS = [(300 + n, 400 + n) for n in range(42)]
 SEARCH = {"groups": "0.3:0.35:0.05", "per_group": 1, "max_steps": 3, "patience": 1}
-SHORT_WORK = {
-    "a few `gcg` steps": SEARCH | {"candidates": 32, "repetitions": 1},
-    "two pairs up to `r` = 10": {"pairs": PAIRS[:2], "repetitions": "1,2,5,10"},
-}
 
 
 def measure(bench):
     if not bench.device.startswith("cuda"):
         print("large_models is left out, as it needs --device cuda.", file=sys.stderr)
         return
-    for name, (_, _, largest) in SHAPES.items():
-        long_work = {
-            f"{len(PAIRS)} pairs, default grid": {"pairs": PAIRS},
-            f"one pair at `r` = {largest:,}": {"pairs": PAIRS[:1], "repetitions": [1, largest]},
-        }
-        yield from one_shape(name, bench.device, SHORT_WORK | long_work)
+    for name in SHAPES:
+        yield from one_shape(name, bench.device)
 
 
-def one_shape(name, device, work, blocks=None):
-    """A row for each run. Its time may include loading, and its memory includes `verify`."""
-    architecture, options, _ = SHAPES[name]
-    depth = {"num_hidden_layers": blocks} if blocks else {}
-    config = AutoConfig.for_model(architecture, **options | depth)
-    with tempfile.TemporaryDirectory() as folder:
-        model = write_checkpoint(config, Path(folder, name))
-        with nmph_db.connect(Path(folder, "store.db")) as db:
+def work_for(name, on_gpu):
+    search = {"a few `gcg` steps": SEARCH | {"candidates": 32, "repetitions": 1}}
+    if not on_gpu:
+        return search | {"2 pairs up to `r` = 10": {"pairs": PAIRS[:2], "repetitions": "1,2,5,10"}}
+    most = SHAPES[name].most_repetitions
+    interference = {"pairs": PAIRS[:8], "repetitions": 1, "interference_sample": 1000}
+    return search | {
+        f"{len(PAIRS)} pairs, default grid": {"pairs": PAIRS},
+        "interference of 8 pairs": interference,
+        f"one pair at `r` = {most:,}": {"pairs": PAIRS[:1], "repetitions": [1, most]},
+    }
+
+
+def one_shape(name, device, blocks=None):
+    on_gpu = device.startswith("cuda")
+    with tempfile.TemporaryDirectory() as folder, nmph_db.connect(Path(folder, "store.db")) as db:
+        model = write_checkpoint(name, Path(folder), device, blocks)
+        info, work = identify(locate(model)).info, work_for(name, on_gpu)
+        for weights in ("full", "compact") if on_gpu else ("compact",):
+            placement = Placement(device, weights)
+            preload(info, "float32", placement)
+            yield search_step(info, placement, f"{name}, {weights}: a `gcg` step")
             for index, (label, options) in enumerate(work.items()):
-                options = options | {"device": device, "progress": False, "interference_sample": 0}
-                options["weights"] = "compact"
-                yield one_run(db, model, f"run {index}", options, f"{name}'s shape: {label}")
-        nmph_db.free_model()
+                options = {"interference_sample": 0, "device": device, "weights": weights} | options
+                yield one_run(
+                    db, model, f"{weights} {index}", options, f"{name}, {weights}: {label}"
+                )
+        for index, label in enumerate(work):
+            compact = db[f"compact {index}"]
+            checked = compact.verify(samples=1, interference=0, device=device)
+            assert checked.passed, checked
+            if on_gpu and len(compact.pairs()):
+                yield against_full(compact, db[f"full {index}"], f"{name}: {label}")
+
+
+def search_step(info, placement, label):
+    with using_model(info, "float32", placement) as model:
+        scorer, candidates = Scorer(model, Metric(), info.layers), np.arange(400, 656)[None]
+        (gradient, _), (scoring, _) = race(
+            lambda: scorer.gradient(*PAIRS[0]), lambda: scorer.candidates([300], candidates)
+        )
+    whole = gradient + scoring
+    return figure(label, f"{whole:.3g} s", result=f"{gradient / whole:.0%} in the gradient")
 
 
 def one_run(db, model, name, options, label):
+    """The model is already loaded, so the time leaves that out."""
     device = options["device"]
+    (planned,) = nmph_db.plan(model, **options).planned
     on_gpu = device.startswith("cuda")
     with extra_memory(device) as extra:
         before = torch.cuda.memory_allocated(device) if on_gpu else Process().memory_info().rss
-        seconds, run = timed(lambda: db.run(model, name, **options))
-        if len(run.pairs()):
-            assert run.verify(samples=1, device=device).passed
+        seconds, run = timed(lambda: db.run(model, name, progress=False, **options))
     peak = before / 1e9 + extra[0] / 1e3
     done = f"{len(run.trajectory())} steps, {len(run.trials())} trials"
-    return figure(label, f"{seconds:.3g} s", result=f"{done}; peak {peak:.1f} GB")
+    memory = f"peak {peak:.1f} GB, planned {planned.memory_bytes / 1e9:.1f}"
+    return figure(label, f"{seconds:.3g} s", result=f"{done}; {memory}")
 
 
-def write_checkpoint(config, folder):
-    """A file for each weight, so that the whole is never in memory."""
-    config.save_pretrained(folder)
-    make_tokenizer().save_pretrained(folder)
-    generator, files = torch.Generator().manual_seed(0), {}
-    for name, placeholder in outline(config).named_parameters():
-        values = torch.ones(placeholder.shape, dtype=torch.bfloat16)
-        if values.ndim > 1:
-            values.normal_(std=0.02, generator=generator)
-        files[name] = f"{name}.safetensors"
-        save_file({name: values}, folder / files[name], metadata={"format": "pt"})
-    index = {"metadata": {}, "weight_map": files}
-    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
-    return str(folder)
+def against_full(compact, full, label):
+    largest = (compact.similarities().similarity - full.similarities().similarity).abs().max()
+    assert largest < 1e-4
+    return figure(label, "verified", result=f"compact and full differ by {largest:.1e}")
 
 
 def main():
@@ -112,7 +107,7 @@ def main():
     parser.add_argument("--blocks", type=int, help="fewer than the model has, for a trial")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    for row in one_shape(arguments.shape, arguments.device, SHORT_WORK, arguments.blocks):
+    for row in one_shape(arguments.shape, arguments.device, arguments.blocks):
         print(" | ".join(filter(None, row)), flush=True)
 
 
