@@ -46,7 +46,7 @@ class RunConfig(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
-    checks_names: ClassVar[bool] = True
+    _checks_names: ClassVar[bool] = True
 
     model: str = Field(min_length=1, description="Hugging Face model name or local folder.")
     revision: str | None = Field(default=None, description="Branch, tag or commit of the model.")
@@ -180,13 +180,13 @@ class RunConfig(BaseModel):
     @classmethod
     def _registered(cls, name: str, info: ValidationInfo) -> str:
         registry = STRATEGIES if info.field_name == "strategy" else METRICS
-        return registry.require(name) if cls.checks_names else name
+        return registry.require(name) if cls._checks_names else name
 
     @field_validator("measures", mode="before")
     @classmethod
     def _measures(cls, value: object) -> tuple[str, ...]:
         names = sorted(set(map(str, listed_names(value))))
-        return tuple(map(MEASURES.require, names) if cls.checks_names else names)
+        return tuple(map(MEASURES.require, names) if cls._checks_names else names)
 
     @field_validator("lesion", mode="before")
     @classmethod

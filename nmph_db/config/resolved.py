@@ -23,7 +23,7 @@ class Condition(NamedTuple):
 class ResolvedConfig(RunConfig):
     """It may name a strategy, metric or measure that only the process which ran it knows."""
 
-    checks_names: ClassVar[bool] = False
+    _checks_names: ClassVar[bool] = False
 
     layer: int = Field(ge=0)
     repetitions: Grid
