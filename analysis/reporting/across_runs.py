@@ -35,6 +35,15 @@ _MAY_DIFFER = (
     *("control", "control_repetitions", "designs", "design_repetitions", "measures"),
     *("lesion", "ablation", "head_scores", "columns", "encoding"),
 )
+_OF_SEARCH = (
+    "strategy",
+    "candidates",
+    "max_steps",
+    "screen_batch",
+    "armijo",
+    "shrink",
+    "min_bound",
+)
 _OF_SURVEY = ("survey", "balanced_per_cell", "interference_bin")
 _OF_INTERFERENCE = ("interference_sample", *_OF_SURVEY)
 _COMMIT = re.compile("[0-9a-f]{40}")
@@ -85,7 +94,8 @@ def kept_apart(snapshots: Sequence[Snapshot]) -> Iterator[str]:
     for option in made[snapshots[0].name]:
         runs: dict[str, list[str]] = {}
         for name, options in made.items():
-            runs.setdefault(options[option] or "none", []).append(name)
+            if options[option] or option not in _OF_SEARCH:
+                runs.setdefault(options[option] or "none", []).append(name)
         if len(runs) > 1:
             scope = " by interference" if option in _OF_INTERFERENCE else ""
             sides = "; ".join(f"{text} in {', '.join(names)}" for text, names in runs.items())
@@ -99,6 +109,10 @@ def _how_made(snapshot: Snapshot, snapshots: Sequence[Snapshot]) -> dict[str, st
     for option in ("pairs", "vocabulary"):  # each tokenizer gives one list another fingerprint
         same = (other for other in snapshots if same_list(option, snapshot.run, other.run))
         made[option] = next(same, snapshot).config.as_text()[option]
+    if config.pairs:
+        made |= dict.fromkeys(_OF_SEARCH, "")
+    else:
+        made["pairs"] = "searched pairs"
     made["revision"] = _revision(snapshot, snapshots)
     made["layer"] = _band(snapshot)
     made["method version"] = str(snapshot.run.method_version)

@@ -131,7 +131,9 @@ def survey(snapshot: Snapshot) -> None:
 
 
 def balanced(snapshot: Snapshot) -> None:
-    if not snapshot.config.survey or (snapshot.partial and snapshot.own.all()):
+    if not snapshot.config.survey:
+        raise missing_data.no_survey(snapshot)
+    if snapshot.partial and snapshot.own.all():
         raise missing_data.no_survey(snapshot, "balanced set")
     interference(snapshot)
 

@@ -1,5 +1,6 @@
 import pytest
 
+import nmph_db
 from tests.analysis.pages import page_of
 from tests.analysis.synthetic import Synthetic
 
@@ -36,3 +37,17 @@ def test_another_model_seed_and_size_are_pooled(store, tmp_path):
     page = report_beside_a_plain_run(store, tmp_path, **options)
     assert "analysis.plot_change(runs, pool=True)" in page
     assert "not pooled" not in page
+
+
+def test_supplied_pairs_are_not_said_to_come_from_a_search(model, tmp_path):
+    db = nmph_db.connect(tmp_path / "store.db")
+    quick = {"repetitions": "1-3", "interference_sample": 0, "progress": False}
+    search = {"strategy": "screen", "screen_batch": 16, "per_group": 1, "patience": 1}
+    runs = [
+        db.run(model, "found", **quick, **search),
+        db.run(model, "given", pairs=[(300, 301), (302, 303)], **quick),
+    ]
+    page = page_of(runs, tmp_path / "report")
+    assert "differ in pairs are not pooled: searched pairs in found; 2 supplied pairs" in page
+    assert page.count("are not pooled") == 1
+    assert "gcg in" not in page and "has no balanced set" not in page
