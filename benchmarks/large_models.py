@@ -65,9 +65,11 @@ def one_shape(name, device, blocks=None):
                 )
         for index, label in enumerate(work):
             compact = db[f"compact {index}"]
+            if compact.pairs().empty:  # so short a search may find none
+                continue
             checked = compact.verify(samples=1, interference=0, device=device)
             assert checked.passed, checked
-            if on_gpu and len(compact.pairs()):
+            if on_gpu:
                 yield against_full(compact, db[f"full {index}"], f"{name}: {label}")
 
 
