@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nmph_db.errors import ComputeError
 from nmph_db.lm import compact, kernels
@@ -160,6 +161,9 @@ class LanguageModel:
             for embedding in tables:
                 hooks.enter_context(embedding.register_forward_hook(make_leaf))
             hooks.enter_context(kernels.last_position_only())
+            if self.device.type != "cpu":
+                # CUDA's fused attention gives a wrong gradient for scores as large as Pythia's.
+                hooks.enter_context(sdpa_kernel(SDPBackend.MATH))
             states = self.forward(self.ids([prompt]), slice(None), [layer]).layers[0]
             value = measure(states[0])
             gradients = torch.autograd.grad(value, list(leaves.values()), materialize_grads=True)

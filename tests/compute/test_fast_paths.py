@@ -1,10 +1,11 @@
-"""Every fast path against plain forward passes, on tiny random models."""
+"""Every fast path against plain forward passes, on tiny models."""
 
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModel
 
 from nmph_db import ComputeError
 from nmph_db.experiment.interference import measure_interference, survey_cue
@@ -148,6 +149,23 @@ def test_search_gradient(both, layer):
     expected = plain.loss_gradient(300, 410, layer, midpoint=0.9)
     assert np.abs(expected).max() > 1e-3
     np.testing.assert_allclose(2 * (similarity - 0.9) * gradient, expected, **CLOSE)
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", *(pytest.param(name, marks=pytest.mark.gpu) for name in filter(HAS.get, HAS))]
+)
+def test_search_gradient_where_attention_scores_are_huge(device):
+    name = "EleutherAI/pythia-14m"
+    fast = load_fast(name, device)
+    exact = AutoModel.from_pretrained(name, dtype=torch.float64, attn_implementation="eager")
+    table = exact.get_input_embeddings().weight.detach()
+    for x, y in [(12881, 12881), (30683, 7233)]:
+        embedded = table[[fast.info.bos_id, x, y]].requires_grad_()
+        _, cue, target = exact(inputs_embeds=embedded[None]).last_hidden_state[0]
+        (by_embedding,) = torch.autograd.grad(cosine(cue, target), embedded)
+        expected = ((table - table[y]) @ by_embedding[2]).numpy()
+        _, gradient = Scorer(fast, Metric(), fast.info.layers).gradient(x, y)
+        np.testing.assert_allclose(gradient, expected, atol=5e-3 * np.abs(expected).max(), rtol=0)
 
 
 @pytest.mark.parametrize("repetition", [1, 7])
