@@ -163,6 +163,7 @@ class LanguageModel:
             hooks.enter_context(kernels.last_position_only())
             if self.device.type != "cpu":
                 # CUDA's fused attention gives a wrong gradient for scores as large as Pythia's.
+                # The CPU's is accurate, and stays: other rounding could change a seed's pairs.
                 hooks.enter_context(sdpa_kernel(SDPBackend.MATH))
             states = self.forward(self.ids([prompt]), slice(None), [layer]).layers[0]
             value = measure(states[0])
