@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
-from itertools import islice
+from itertools import accumulate, islice
 from numbers import Integral, Real
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +15,7 @@ from nmph_db.inputs.messages import fault_list
 
 Cell: TypeAlias = str | bool | int | float | None
 HEADER_WITHIN_ROWS = 100
+MAX_ROW_LENGTH = 1_000_000  # characters
 
 
 class Row(NamedTuple):
@@ -114,6 +115,20 @@ def check_width(table: Table, source: object) -> None:
             faults,
             f"Name every column, and put cells that hold {table.separator!r} in quotes.",
         )
+
+
+def check_row_length(length: int, number: int, source: object) -> None:
+    if length > MAX_ROW_LENGTH:
+        raise InputError(
+            f"{source}, row {number}: it has {length:,} characters, over the limit of "
+            f"{MAX_ROW_LENGTH:,} in a row. Check that it is the right list, or shorten its cells."
+        )
+
+
+def check_row_counts(counts: Iterable[int], source: object, headers: int) -> None:
+    """Add up rows that are not kept, and stop reading as soon as they pass the limit."""
+    for total in accumulate(counts):
+        check_row_count(total - headers, source)
 
 
 def check_row_count(count: int, source: object) -> None:

@@ -59,7 +59,10 @@ def decode(
             raise InputError(f"{path} is not in {encoding} ({error}). Check --encoding.") from None
     # Lists of tokens look nothing like prose, so no reading is ruled out for looking odd.
     allowed = _WIDE if b"\0" in content else _NARROW
-    readings = from_bytes(content, cp_isolation=allowed, threshold=math.inf)
+    # A charset that the text declares is ignored: it stays behind when the file is saved again.
+    readings = from_bytes(
+        content, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+    )
     best = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if best is None:
         raise InputError(f"{path} is not text in Unicode or Windows-1252: {remedy}.")

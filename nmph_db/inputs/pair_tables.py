@@ -19,7 +19,7 @@ from nmph_db.inputs.columns import (
     token_columns,
     with_header,
 )
-from nmph_db.inputs.delimited import WITH_SPACES, read_delimited, read_headless, split_lines
+from nmph_db.inputs.delimited import WITH_SPACES, Lines, read_delimited, read_headless
 from nmph_db.inputs.files import ZIP_SIGNATURE, decode, read_bytes
 from nmph_db.inputs.messages import fault_list, quoted, rows_named
 from nmph_db.inputs.workbook import read_workbook
@@ -41,12 +41,10 @@ def from_file(path: Path, columns: Columns = (), encoding: str | None = None) ->
             table = read_workbook(content, path, names_the_pairs)
     else:
         text, notices = decode(content, path, encoding)
-        lines = split_lines(text)
-        table = read_delimited(lines, path, names_the_pairs) or read_headless(
-            lines, path, WITH_SPACES
-        )
+        lines = Lines(text, path)
+        table = read_delimited(lines, names_the_pairs) or read_headless(lines, WITH_SPACES)
         if table.separator == " ":  # tried last, since a title has spaces too
-            table = read_delimited(lines, path, names_the_pairs, " ") or table
+            table = read_delimited(lines, names_the_pairs, " ") or table
     if table.header is None and table.rows and by_place:
         table = with_header(table, path.name)
     if table.header is None and not table.rows:

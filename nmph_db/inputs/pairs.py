@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nmph_db.errors import InputError
 from nmph_db.inputs import pair_tables
-from nmph_db.inputs.cells import Cell, Row, booleans_as_words, is_blank, text_of
+from nmph_db.inputs.cells import Cell, Row, booleans_as_words, check_row_length, is_blank, text_of
 from nmph_db.inputs.columns import SIDES, Columns, token_columns
 from nmph_db.inputs.extras import clean_text, free_names, typed_column
 from nmph_db.inputs.messages import boolean_remarks, fault_list, quoted, rows_named, some
@@ -186,6 +186,7 @@ def _given_tokens(
         if is_file:
             text = "" if is_blank(cell) else trim(text_of(cell))
         else:
+            check_row_length(len(text_of(cell)), row.number, label)
             text = trim(mark_spaces(text_of(cell)))
         if not is_blank(id_cell):
             # A column of ids with a blank in it is written as 17.0 by pandas.

@@ -13,18 +13,16 @@ from nmph_db.inputs.cells import (
     booleans_as_words,
     check_width,
     column_key,
-    filled_rows,
     is_blank,
     text_of,
 )
 from nmph_db.inputs.columns import columns_found, first_full_row
-from nmph_db.inputs.delimited import read_delimited, read_headless, split_lines
+from nmph_db.inputs.delimited import Lines, read_delimited, read_headless, read_plain
 from nmph_db.inputs.files import ZIP_SIGNATURE, decode, read_bytes
 from nmph_db.inputs.messages import boolean_remarks, rows_named, some
 from nmph_db.inputs.spelling import Skipped, Spelling, skipped_remarks
 from nmph_db.inputs.tokens import trim
 from nmph_db.inputs.workbook import read_workbook
-from nmph_db.spreadsheet import unprotect
 
 HEADERS = ("word", "words", "token", "tokens")
 
@@ -105,23 +103,16 @@ def _read_table(path: Path, encoding: str | None) -> Table:
     if content.startswith(ZIP_SIGNATURE):
         return read_workbook(content, path, _is_header)
     text, notices = decode(content, path, encoding)
-    table = _text_table(split_lines(text), path)
+    table = _text_table(Lines(text, path))
     return replace(table, notices=notices + table.notices)
 
 
-def _text_table(lines: list[str], path: Path) -> Table:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return read_delimited(lines, path, _is_header) or read_headless(lines, path)
+def _text_table(lines: Lines) -> Table:
+    if lines.path.suffix.lower() in (".csv", ".tsv"):
+        return read_delimited(lines, _is_header) or read_headless(lines)
     # In plain text a lone "word" is a word; only a header of several columns makes a table.
-    table = read_delimited(
-        lines, path, lambda row, up: len(row.filled()) > 1 and _is_header(row, up)
-    )
-    rows = (
-        Row(number, [unprotect(line.strip())])
-        for number, line in enumerate(lines, 1)
-        if not line.strip().startswith("# ")
-    )
-    return table or Table(filled_rows(rows, path))
+    table = read_delimited(lines, lambda row, up: len(row.filled()) > 1 and _is_header(row, up))
+    return table or read_plain(lines)
 
 
 def _is_header(row: Row, above: Sequence[Row]) -> bool:
