@@ -2,6 +2,7 @@
 PYTHON ?= python3
 TORCH ?= torch
 VENV ?= .venv
+OLDEST_VENV ?= .venv-oldest
 BIN := $(VENV)/bin
 # Python compiles the few modules that it imports; compiling all of them takes minutes.
 INSTALL := $(BIN)/pip install --quiet --no-compile
@@ -9,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-cluster lint bench
+.PHONY: demo test test-slow test-cluster test-oldest lint bench
 
 demo: $(VENV)/.core
 	$(BIN)/nmph demo
@@ -22,6 +23,9 @@ test-slow: $(VENV)/.dev
 
 test-cluster: $(VENV)/.dev
 	$(BIN)/pytest -m cluster
+
+test-oldest: $(OLDEST_VENV)/.oldest
+	$(OLDEST_VENV)/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -40,4 +44,12 @@ $(VENV)/.core: pyproject.toml
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
 	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+# Each dependency at its floor in pyproject.toml, with the newest test tools that suit them.
+$(OLDEST_VENV)/.oldest: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet uv
+	$(@D)/bin/python -m uv pip compile --quiet --resolution lowest-direct $< > $(@D)/floors.txt
+	$(@D)/bin/python -m uv pip install --quiet --constraint $(@D)/floors.txt --editable '.[dev]'
 	touch $@
