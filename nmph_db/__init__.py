@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from nmph_db.api.designs import designs
     from nmph_db.api.planning import plan
     from nmph_db.api.run import Run
-    from nmph_db.config import Design, RunConfig
+    from nmph_db.config import Design, Question, RunConfig
     from nmph_db.repl import load_ipython_extension as load_ipython_extension
     from nmph_db.runner.models import free_model
 
@@ -39,6 +39,7 @@ __all__ = [
     "ModelError",
     "NmphError",
     "PermissionDeniedError",
+    "Question",
     "Run",
     "RunConfig",
     "RunNotFoundError",
@@ -61,6 +62,7 @@ _LAZY = {
     "Run": "api.run",
     "RunConfig": "config",
     "Design": "config",
+    "Question": "config",
     "designs": "api.designs",
     "plan": "api.planning",
     "free_model": "runner.models",

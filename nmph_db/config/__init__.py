@@ -4,6 +4,7 @@ from nmph_db.config.built_in import PAIRED, built_in_design
 from nmph_db.config.design import Design
 from nmph_db.config.groups import Groups
 from nmph_db.config.options import RunConfig
+from nmph_db.config.question import Question
 from nmph_db.config.registry import MEASURES, METRICS, STRATEGIES
 from nmph_db.config.resolved import Condition, ResolvedConfig
 
@@ -15,6 +16,7 @@ __all__ = [
     "Condition",
     "Design",
     "Groups",
+    "Question",
     "ResolvedConfig",
     "RunConfig",
     "built_in_design",

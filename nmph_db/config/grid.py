@@ -18,11 +18,16 @@ _SPAN = re.compile(r"([0-9]{1,30})(?:\s*[-–]\s*([0-9]{1,30}))?")
 
 def parse_grid(value: object) -> tuple[int, ...]:
     """Sorted repetitions from `"1-10,20"`, a number or a list. Every grid includes 1."""
+    return parse_repetitions(value, always=[1])
+
+
+def parse_repetitions(value: object, always: Iterable[int] = ()) -> tuple[int, ...]:
+    """The repetitions that `value` names, with those in `always`, sorted."""
     if isinstance(value, str):
         items: Iterable[object] = [item for item in value.split(",") if item.strip()] or [value]
     else:
         items = value if isinstance(value, Iterable) else [value]
-    points = {1}
+    points = set(always)
     for item in items:
         first, last = _span(item)
         points.update(range(first, min(last, first + MAX_GRID_POINTS) + 1))

@@ -81,6 +81,7 @@ def facts(run):
         yield f"option {name}" + ("" if field.is_required() else f"={field.default!r}")
     yield from flags("nmph", typer.main.get_command(cli.app))
     yield from (f"design key {name}" for name in nmph_db.Design.model_fields)
+    yield from (f"question key {name}" for name in nmph_db.Question.model_fields)
     yield from (f"design {name}" for name in nmph_db.designs().condition)
     yield from (f"route {path}" for path in PAGES)
     for name, model in vars(models).items():

@@ -1,0 +1,163 @@
+"""`Question`: what a user wants to know of a run, and the one test that answers it, as data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from nmph_db.config.faults import cause_of, not_boolean, sentence
+from nmph_db.config.grid import parse_repetitions
+from nmph_db.config.labels import check_label, check_note
+from nmph_db.config.layers import BANDS
+from nmph_db.errors import InputError, did_you_mean
+
+Test = Literal["contrast", "change", "regress", "u_shape"]
+Phase = Literal["encoding", "consolidation", "forgetting"]
+Direction = Literal["lower", "higher"]
+_CHOICES = {"test": get_args(Test), "phase": get_args(Phase), "expect": get_args(Direction)}
+_DEPTH = re.compile(r"([0-9]{1,2}(\.[0-9]{1,6})?|100)%")
+
+
+class Question(BaseModel):
+    """One thing to find out. It gives one estimate, and is never edited once it is stored.
+
+    - `name` tells it from the run's other questions, and `ask` puts it in your own words.
+    - `test` is `contrast` (`condition` minus `baseline`, pair by pair), `change` (the mean against
+      0), `regress` (the slope on `predictor`) or `u_shape`.
+    - `baseline` is a design, or `shams` for all shams of the run's lesion.
+    - `predictor` is a column of the supplied pairs, or `initial_similarity`. With `adjust`, the
+      slope on a column allows for initial similarity.
+    - `value` is `delta`, `similarity`, `correct` (or `accuracy`), `target_logprob`, `target_rank`,
+      `to_criterion`, or a value of one of the run's measures.
+    - `layer` is a number, `mid`, `mid+1`, the band `early` or `late`, or a depth such as `50%`.
+    - `repetitions` or `phase` says which trials of a pair are averaged.
+    - `expect` is `lower` or `higher`, and `smallest` is the smallest effect that would matter.
+
+    >>> nmph_db.Question(name="order", baseline="random", repetitions="2-4").repetitions
+    (2, 3, 4)
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    ask: str | None = None
+    test: Test = "contrast"
+    condition: str = "paired"
+    baseline: str | None = None
+    predictor: str | None = None
+    adjust: bool = True
+    value: str = "delta"
+    layer: int | str | None = None
+    repetitions: tuple[int, ...] | None = None
+    phase: Phase | None = None
+    expect: Direction | None = None
+    smallest: (
+        Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(not_boolean)] | None
+    ) = None
+
+    def __init__(self, /, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            # A misspelt key also leaves the right one missing, and is the fault to name.
+            first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            cause = cause_of(first, "key", Question.model_fields)
+            if first["loc"] and first["type"] not in ("extra_forbidden", "missing"):
+                cause = f"{first['loc'][0]}: {cause}"
+            named = f"Question {keys['name']!r}" if "name" in keys else "A question"
+            raise InputError(sentence(f"{named}: {cause}")) from None
+
+    @field_validator("name")
+    @classmethod
+    def _name(cls, name: str) -> str:
+        return check_label(name, "question's name").strip()
+
+    @field_validator("ask")
+    @classmethod
+    def _ask(cls, text: str | None) -> str | None:
+        """On one line, however a file wrapped it."""
+        return None if text is None else " ".join(check_note(text, "question").split())
+
+    @field_validator(*_CHOICES, mode="before")
+    @classmethod
+    def _choice(cls, value: object, info: ValidationInfo) -> object:
+        choices = _CHOICES[str(info.field_name)]
+        if value is not None and value not in choices:
+            hint = did_you_mean(str(value), choices)
+            raise ValueError(f"{value!r} is not one of {', '.join(choices)}.{hint}")
+        return value
+
+    @field_validator("layer", mode="before")
+    @classmethod
+    def _layer(cls, layer: object) -> int | str | None:
+        text = str(layer).strip()
+        if re.fullmatch(r"[-+]?[0-9]{1,9}", text):
+            return int(text)
+        if text in (*BANDS, "mid+1") or _DEPTH.fullmatch(text):
+            return text
+        if layer is not None:
+            raise ValueError(
+                f"{layer!r} is not one whole number, mid, mid+1, early, late, or a depth such as "
+                f"50%.{did_you_mean(text, BANDS)}"
+            )
+        return None
+
+    @field_validator("repetitions", mode="before")
+    @classmethod
+    def _repetitions(cls, value: object) -> tuple[int, ...] | None:
+        points = None if value is None else parse_repetitions(value)
+        if points == ():
+            raise ValueError("the list is empty")
+        return points
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        for key, test in (("baseline", "contrast"), ("predictor", "regress")):
+            if getattr(self, key) is not None and self.test != test:
+                raise ValueError(f'{key} needs test = "{test}", but the test is {self.test}')
+        if self.test == "contrast" and self.baseline is None:
+            raise ValueError("a contrast needs a baseline. Name one, or choose another test")
+        if self.test == "regress" and self.predictor is None:
+            raise ValueError("regress needs a predictor: a column, or initial_similarity")
+        if not self.adjust and self.test != "regress":
+            raise ValueError(f'adjust needs test = "regress", but the test is {self.test}')
+        if self.condition == self.baseline:
+            raise ValueError(f"{self.condition!r} is both its condition and its baseline")
+        if self.repetitions and self.phase:
+            raise ValueError("give repetitions or a phase, not both")
+        if self.expect and self.test == "u_shape":
+            raise ValueError("u_shape expects a U, so leave expect out")
+        if self.value == "delta" and self.repetitions == (1,):
+            raise ValueError(
+                "delta is the change since repetition 1, so there it is always 0. Ask about "
+                "similarity or correct, or about later repetitions"
+            )
+        return self
+
+
+def parse_questions(value: object) -> tuple[Question, ...]:
+    """Questions from one or several mappings or `Question`s, each once."""
+    if value is None:
+        return ()
+    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping | Question)
+    questions: dict[str, Question] = {}
+    for item in value if several and isinstance(value, Iterable) else [value]:
+        if isinstance(item, Mapping):
+            item = Question(**{str(key): part for key, part in item.items()})
+        if not isinstance(item, Question):
+            raise InputError(f"A question is a mapping or a Question, not {item!r}.")
+        if questions.setdefault(item.name, item) != item:
+            raise InputError(f"Two questions are named {item.name!r}. Give each its own name.")
+    return tuple(questions.values())

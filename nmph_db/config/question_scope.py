@@ -1,0 +1,125 @@
+"""What a question reads of a run, and whether the run has it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from nmph_db.config.built_in import PAIRED
+from nmph_db.config.grid import format_grid
+from nmph_db.config.layers import band_layers, resolve_layer
+from nmph_db.config.question import Question
+from nmph_db.config.registry import MEASURES
+from nmph_db.config.resolved import ResolvedConfig
+from nmph_db.errors import InputError, did_you_mean
+from nmph_db.records import ModelInfo
+from nmph_db.reserved_names import IN_RESULTS, SUPPLIED
+
+SHAMS = "shams"
+INITIAL_SIMILARITY = "initial_similarity"
+VALUES = (
+    *("delta", "similarity", "correct", "accuracy"),
+    *("target_logprob", "target_rank", "to_criterion"),
+)
+
+
+def baselines(question: Question, config: ResolvedConfig) -> tuple[str, ...]:
+    """The conditions that its `baseline` stands for: none, one, or all of the run's shams."""
+    own = {design.name for design in config.designs}
+    if question.baseline == SHAMS and config.lesion and SHAMS not in own:
+        lesions = [name for name, c in config.conditions(None).items() if c.design.lesion]
+        return tuple(name for name in lesions if name not in own and name != "lesioned")
+    return () if question.baseline is None else (question.baseline,)
+
+
+def conditions_read(question: Question, config: ResolvedConfig) -> set[str]:
+    """Those that it compares, and `paired` if it goes by a phase, since that gives the phases."""
+    by_phase = question.phase or (question.test == "u_shape" and not question.repetitions)
+    return {question.condition, *baselines(question, config), *[PAIRED.name] * bool(by_phase)}
+
+
+def layers_read(question: Question, last: int) -> tuple[int, ...] | None:
+    """The layers that its `layer` names, in a model with layers 0 to `last`."""
+    layer = question.layer
+    if layer is None:
+        return None
+    if layer in ("early", "late"):
+        return band_layers(str(layer), last)
+    if isinstance(layer, str) and layer.endswith("%"):
+        return (int(float(layer[:-1]) * last / 100 + 0.5),)
+    return (resolve_layer(layer, last),)
+
+
+def check_question(
+    question: Question,
+    config: ResolvedConfig,
+    model: ModelInfo,
+    columns: Sequence[str],
+    stored_values: Sequence[str] = (),
+) -> None:
+    """Refuse a question that names anything the run lacks. No result is needed.
+
+    `columns` came with the supplied pairs. `stored_values` adds the values of measures that only
+    the process which ran them knows.
+    """
+    try:
+        _check_conditions(question, config, model)
+        _check_value(question, config, model, stored_values)
+        if question.predictor is not None:
+            _check_predictor(question.predictor, columns)
+    except InputError as error:
+        raise InputError(f"Question {question.name!r}: {error}") from None
+
+
+def _check_conditions(question: Question, config: ResolvedConfig, model: ModelInfo) -> None:
+    conditions, against = config.conditions(model.max_positions), baselines(question, config)
+    _require(question.condition, conditions, "condition")
+    if against == (SHAMS,) and SHAMS not in conditions:
+        raise InputError(f"The baseline {SHAMS!r} needs a run with the option lesion.")
+    for name in against:
+        _require(name, [*conditions, *[SHAMS] * bool(config.lesion)], "condition")
+    if question.condition in against:
+        raise InputError(f"{question.condition!r} is one of the shams that are its baseline.")
+    names = [question.condition, *against]
+    shared = set.intersection(*(set(conditions[name].grid) for name in names))
+    has = f"For {' and '.join(names)} it has {format_grid(shared) or 'none'}."
+    if lacking := set(question.repetitions or ()) - shared:
+        raise InputError(f"The run lacks the repetitions {format_grid(lacking)}. {has}")
+    if not question.repetitions and not shared - {1}:
+        raise InputError(
+            f"The run has no repetition after the first. {has} Add some, or ask about "
+            "repetitions = 1."
+        )
+
+
+def _check_value(
+    question: Question, config: ResolvedConfig, model: ModelInfo, stored_values: Sequence[str]
+) -> None:
+    layers = layers_read(question, model.layers)
+    if question.value in VALUES:
+        return
+    known = [
+        value for name in config.measures if name in MEASURES for value in MEASURES[name].values
+    ]
+    own = dict.fromkeys([*VALUES, *known, *stored_values])
+    for name, measure in MEASURES.items():
+        if question.value not in measure.values:
+            continue
+        if question.value not in own:
+            raise InputError(f"The value {question.value!r} needs a run with the measure {name}.")
+        if measure.reads == "logits" and layers not in (None, (model.layers,)):
+            raise InputError(f"{question.value!r} exists only at the last layer. Leave layer out.")
+    _require(question.value, own, "value")
+
+
+def _check_predictor(name: str, columns: Sequence[str]) -> None:
+    # A file's headers are stored in lower case, and a reserved one with a prefix.
+    spellings = {name.lower(), SUPPLIED + name.lower(), name.removeprefix(IN_RESULTS)}
+    if spellings.isdisjoint(columns):
+        _require(name, [*columns, INITIAL_SIMILARITY], "column")
+
+
+def _require(name: str, known: Collection[str], kind: str) -> None:
+    if name not in known:
+        raise InputError(
+            f"The run has no {kind} {name!r}: use {', '.join(known)}.{did_you_mean(name, known)}"
+        )
