@@ -29,7 +29,7 @@ FORMATS = ("csv", "parquet")
 TABLES = (
     *("pairs", "searches", "trajectory", "trials", "similarities", "interference", "survey"),
     *("interference_sample", "range_sample", "notes"),
-    *("designs", "measures", "head_scores", "lesions", "skipped"),
+    *("designs", "measures", "head_scores", "lesions", "skipped", "questions"),
 )
 # Written only if a run has trials.
 TIDY = "tidy"
@@ -199,6 +199,7 @@ def _chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "head_scores", run.head_scores()
     yield "lesions", lesions
     yield "designs", run.designs()
+    yield "questions", run.questions()
     yield "skipped", lists.skipped(run)
     yield "range_sample", run.range_sample()
     yield "notes", run.notes().astype({"created_at": "datetime64[us, UTC]"})

@@ -13,7 +13,8 @@ import pandas as pd
 
 from nmph_db.config.grid import format_grid
 from nmph_db.display import html_table
-from nmph_db.errors import ComputeError
+from nmph_db.errors import ComputeError, InputError
+from nmph_db.inputs.questions import read_questions
 from nmph_db.runner import recomputing, submission, verification
 from nmph_db.runner.models import Placement
 from nmph_db.runner.progress import Progress, running_ipython
@@ -25,6 +26,7 @@ from nmph_db.store.queries.filters import Names, Numbers
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import status
 from nmph_db.store.writing import copying, runs
+from nmph_db.store.writing.questions import add_questions
 
 if TYPE_CHECKING:
     from nmph_db.analysis import RunPlots
@@ -95,6 +97,21 @@ class Run(RunView):
             self._store, self._id, options, load_on=None if queue else Placement(device, weights)
         )
         return self.resume(queue=queue, device=device, weights=weights, progress=progress)
+
+    def ask(self, *questions: object, **keys: Any) -> Self:
+        """Store a question, given by the keys of `Question`. No model is needed.
+
+        `questions` may be mappings, `Question`s or TOML files. Asking again changes nothing.
+
+        >>> run.ask(name="moves", test="change").questions().declared.tolist()[-1]
+        'after'
+        """
+        asked = read_questions([*questions, keys] if keys else questions)
+        if not asked:
+            raise InputError('Give a question, as in run.ask(name="moves", test="change").')
+        with self._store.write() as connection:
+            add_questions(connection, self._id, asked)
+        return self
 
     def skipped(self) -> pd.DataFrame:
         """One row for each pair or word that `as_words` or `shared_words` left out, and why.

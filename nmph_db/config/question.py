@@ -147,15 +147,12 @@ class Question(BaseModel):
         return self
 
 
-def parse_questions(value: object) -> tuple[Question, ...]:
-    """Questions from one or several mappings or `Question`s, each once."""
-    if value is None:
-        return ()
-    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping | Question)
+def parse_questions(items: Iterable[object]) -> tuple[Question, ...]:
+    """Questions from mappings and `Question`s, each once."""
     questions: dict[str, Question] = {}
-    for item in value if several and isinstance(value, Iterable) else [value]:
+    for item in items:
         if isinstance(item, Mapping):
-            item = Question(**{str(key): part for key, part in item.items()})
+            item = Question(**{str(key): value for key, value in item.items()})
         if not isinstance(item, Question):
             raise InputError(f"A question is a mapping or a Question, not {item!r}.")
         if questions.setdefault(item.name, item) != item:

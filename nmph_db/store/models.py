@@ -120,6 +120,21 @@ class Note(Base):
     text: Mapped[str]
 
 
+class Question(Base):
+    """A question of a run, which is never edited. `definition` has its keys besides the name."""
+
+    __tablename__ = "questions"
+    __table_args__ = (sa.CheckConstraint("declared IN ('before', 'after')", name="declared"),)
+
+    run_id: Mapped[RunKey]
+    name: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int]  # orders those that were asked at one time
+    definition: Mapped[dict[str, Any]]
+    declared: Mapped[str]
+    asked_by: Mapped[str]
+    asked_at: Mapped[datetime]
+
+
 class Vocabulary(Base):
     """A set of token ids as a bitmap, lowest id in the highest bit of the first byte."""
 

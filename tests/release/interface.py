@@ -62,6 +62,7 @@ def frames_in(db, run):
     }
     yield from results(run).items()
     yield "skipped", run.skipped()
+    yield "questions", run.questions()
     yield "vectors", run.vectors(run.pairs().pair_id[0], 1).index.to_frame()
     yield from {"groups": run.groups(), "notes": run.notes(), "runs": db.runs()}.items()
     yield from ((view, db.sql(f"select * from {view} limit 1")) for view in VIEWS)

@@ -39,6 +39,7 @@ def fill(url, model):
             model, "supplied", pairs=[("cat", "dog"), ("moon", " earth")], **SEARCH_ONLY
         )
         supplied.extend(repetitions=2)
+        db["complete"].ask(name="heads", condition="lesioned", baseline="shams", value="correct")
         with (
             patch.object(stages, "CHECKPOINT_SECONDS", 0),
             patch.object(Queue, "commit", stop_within_a_trajectory),

@@ -43,6 +43,8 @@ def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch)
     db = nmph_db.connect(url)
     assert db.runs().status.tolist() == ["complete", "complete", "interrupted"]
     assert db["complete"].tags == ("kept",) and "試行" in db["complete"].notes().text[0]
+    assert db["complete"].questions().name.tolist() == ["heads"] * (revision >= "0003")
+    assert db["interrupted"].ask(name="moves", test="change").questions().declared[0] == "before"
     assert db["supplied"].pairs().y.tolist() == ["dog", "▁earth"]
     with pytest.raises(nmph_db.ModelError, match="NMPH_MODEL_PATH"):
         db["interrupted"].resume()

@@ -72,7 +72,7 @@ def test_a_faulty_question_names_its_fault(keys, named):
 
 def test_a_name_means_one_question():
     one = {"name": "q", **CHANGE}
-    assert parse_questions([one, Question(**one)]) == parse_questions(one) == (Question(**one),)
+    assert parse_questions([one, Question(**one)]) == (Question(**one),)
     with pytest.raises(InputError, match="'q'"):
         parse_questions([one, one | {"value": "correct"}])
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from nmph_db.store.access.connection import Store
-from nmph_db.store.models import Model, Note, Run, Tag
+from nmph_db.store.models import Model, Note, Question, Run, Tag
 from nmph_db.store.queue.models import UNFINISHED, Task, WorkEntry
 from nmph_db.store.queue.status import failures, status_column
 
@@ -30,11 +30,13 @@ def fingerprint(store: Store, names: Iterable[str]) -> Hashable:
 
     Rows are only added, each time with an entry in the work log. A replaced run gets a new id.
     """
-    commits = sa.select(sa.func.count()).where(WorkEntry.run_id == Run.id).scalar_subquery()
-    notes = sa.select(sa.func.count()).where(Note.run_id == Run.id).scalar_subquery()
+    counts = [
+        sa.select(sa.func.count()).where(table.run_id == Run.id).scalar_subquery()
+        for table in (WorkEntry, Note, Question)
+    ]
     with store.read() as connection:
         status = status_column(connection)
-        query = sa.select(Run.id, Run.uuid, Run.config_revision, status, commits, notes)
+        query = sa.select(Run.id, Run.uuid, Run.config_revision, status, *counts)
         return tuple(
             (
                 *run,

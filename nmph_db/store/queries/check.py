@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from nmph_db.config import MEASURES, ResolvedConfig
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_PAIRS
+from nmph_db.errors import InputError
 from nmph_db.store import models
 from nmph_db.store.access.connection import Store, now
 from nmph_db.store.access.schema import read_version
@@ -20,6 +21,7 @@ from nmph_db.store.models import Pair, Run, SearchOutcome, SearchStep, Trial
 from nmph_db.store.models import SearchAttempt as Attempt
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
+from nmph_db.store.queries.questions import checker, stored_questions
 from nmph_db.store.queries.traits import metric_traits, search_traits
 from nmph_db.store.queue import presence
 from nmph_db.store.queue.models import UNFINISHED, Task, WorkEntry, Worker
@@ -68,6 +70,7 @@ def check_store(store: Store) -> CheckResult:
                 for what, found, expected in _tallies(connection, run)
                 if found != expected
             ]
+            problems += _faulty_questions(connection, run)
         version = str(read_version(connection, store.location))
         return CheckResult(version, len(runs), problems, list(_stale_leases(connection)))
 
@@ -80,6 +83,16 @@ def _orphans(connection: sa.Connection) -> Iterator[str]:
             count = sa.select(sa.func.count()).select_from(table).where(*known, ~parent)
             if orphans := connection.scalar(count):
                 yield f"{orphans:,} orphaned rows in {table.name}, not in {key.referred_table}."
+
+
+def _faulty_questions(connection: sa.Connection, run: Any) -> Iterator[str]:
+    try:
+        if run.config is not None and (questions := stored_questions(connection, run.id)):
+            check = checker(connection, run.id)
+            for each in questions:
+                check(each.question)
+    except InputError as error:
+        yield f"{run.name}: {error}"
 
 
 def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, int]]:
@@ -95,6 +108,8 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     config, layers = ResolvedConfig.create(**run.config), run.layers + 1
     search = search_traits(config, run.origin)
     yield "vocabularies", total(models.Vocabulary), 2
+    numbered = total(models.Question, of=sa.func.max(models.Question.number) + 1)
+    yield "questions", total(models.Question), numbered
     yield "similarities", total(models.Similarity), total(Trial) * layers
     found = total(SearchOutcome, SearchOutcome.outcome == "found")
     yield "searched pairs", total(Pair, Pair.source == "searched"), found

@@ -39,6 +39,7 @@ from nmph_db.store.queries.filters import (
     listed,
 )
 from nmph_db.store.queries.provenance import work_summary
+from nmph_db.store.queries.questions import StoredQuestion, as_frame, stored_questions
 from nmph_db.store.queue import planning
 from nmph_db.store.queue.status import failures, status_column
 
@@ -474,6 +475,21 @@ class RunView:
         query = sa.select(note.created_at, note.author, note.text).filter_by(run_id=self._id)
         with self._reading() as connection:
             return frames.frame(connection, query.order_by(note.created_at))
+
+    def questions(self) -> pd.DataFrame:
+        """One row for each stored question, in the order asked, with who asked it and when.
+
+        It is `declared` `before` if no trial of a condition that it reads was stored yet, and
+        `after` otherwise.
+
+        >>> run.questions().columns[:6].tolist()
+        ['name', 'ask', 'test', 'declared', 'asked_by', 'asked_at']
+        """
+        return as_frame(self._stored_questions())
+
+    def _stored_questions(self) -> list[StoredQuestion]:
+        with self._reading() as connection:
+            return stored_questions(connection, self._id)
 
     def _range_warnings(self, groups: pd.DataFrame) -> list[str]:
         advice = planning.stage_result(self._store, self._id, "calibrate").get(

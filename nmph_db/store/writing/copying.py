@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -9,19 +10,27 @@ from uuid import UUID, uuid5
 
 import sqlalchemy as sa
 
-from nmph_db.config import ResolvedConfig
 from nmph_db.config.labels import check_label
 from nmph_db.errors import InputError, RunNotFoundError
 from nmph_db.records import ModelInfo
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.access.engines import to_json
 from nmph_db.store.columns import Base, table_of
-from nmph_db.store.models import Condition, ConfigRevision, Model, Note, Run, Tag, Token
+from nmph_db.store.models import Condition, ConfigRevision, Model, Note, Question, Run, Tag, Token
+from nmph_db.store.queries.questions import (
+    StoredQuestion,
+    checker,
+    current_config,
+    stored_questions,
+)
 from nmph_db.store.queue.models import Task, WorkEntry, Worker
 from nmph_db.store.writing import runs
 from nmph_db.store.writing.bulk import insert_columns
 from nmph_db.store.writing.inserts import insert_new, insert_numbered
+from nmph_db.store.writing.questions import insert_questions
 from nmph_db.store.writing.shared_rows import ensure_conditions, ensure_model
+
+logger = logging.getLogger(__name__)
 
 _ROWS_AT_A_TIME = 50_000
 _ANNOTATIONS = (Tag, Note)
@@ -42,20 +51,32 @@ def copy_run(
         there = writing.execute(sa.select(Run).filter_by(name=name)).first()
         outcome, owner = "copied", current_user(writing)
         annotations = _annotations(reading, run_id)
-        renumbered = _renumbered_conditions(reading, run, writing)
+        questions = stored_questions(reading, run_id)
+        renumbered = _renumbered_conditions(reading, run_id, writing)
         if there is not None:
             runs.lock_tasks(writing, there.id)
+            # So that no question is added between reading the run's questions and deleting it.
+            writing.execute(sa.select(Run.id).filter_by(id=there.id).with_for_update())
             outcome = "replaced"
             if there.uuid == uuid:
                 ours, theirs = _history(reading, run_id), _history(writing, there.id)
                 annotations += _annotations(writing, there.id)
                 owner = there.owner
+                kept, new, clashing = _merged(questions, stored_questions(writing, there.id))
+                if clashing and not replace:
+                    raise InputError(
+                        f"{name!r} in {target.location} has another question named "
+                        f"{clashing[0]!r}. {_WAYS_OUT}"
+                    )
                 if ours <= theirs and not (
-                    replace and _differs(reading, run_id, writing, there.id, renumbered)
+                    replace
+                    and (clashing or _differs(reading, run_id, writing, there.id, renumbered))
                 ):
                     _annotate(writing, there.id, annotations)
-                    return "unchanged"
-                outcome = "updated" if theirs < ours else "replaced"
+                    insert_questions(writing, there.id, new)
+                    return "updated" if new else "unchanged"
+                questions = kept + new
+                outcome = "updated" if theirs < ours and not clashing else "replaced"
             if outcome == "replaced" and not replace:
                 cause = "has diverged from this one" if there.uuid == uuid else "is another run"
                 raise InputError(f"{name!r} in {target.location} {cause}. {_WAYS_OUT}")
@@ -74,24 +95,49 @@ def copy_run(
             .values(state="pending", lease_token=None, lease_expires_at=None)
         )
         _annotate(writing, new_id, annotations)
+        if outcome == "replaced":
+            questions = _still_answerable(writing, new_id, questions)
+        insert_questions(writing, new_id, questions)
     target.settle()
     return outcome
 
 
+def _merged(
+    ours: list[StoredQuestion], theirs: list[StoredQuestion]
+) -> tuple[list[StoredQuestion], list[StoredQuestion], list[str]]:
+    """The target's questions to keep, ours to add, and the names whose meanings differ."""
+    meant = {each.question.name: each.question for each in ours}
+    kept = [t for t in theirs if meant.get(t.question.name, t.question) == t.question]
+    known = {each.question.name for each in kept}
+    new = [each for each in ours if each.question.name not in known]
+    return kept, new, [each.question.name for each in theirs if each not in kept]
+
+
+def _still_answerable(
+    connection: sa.Connection, run_id: int, questions: list[StoredQuestion]
+) -> list[StoredQuestion]:
+    """A replaced run may have had designs that its replacement lacks."""
+    check, answerable = checker(connection, run_id), []
+    for each in questions:
+        try:
+            check(each.question)
+            answerable.append(each)
+        except InputError as error:
+            logger.warning("A question is removed with the run that is replaced. %s", error)
+    return answerable
+
+
 def _run_tables() -> list[sa.Table]:
     """The tables that hold a run's work and results, parents first."""
-    others = [table_of(model) for model in (Worker, *_ANNOTATIONS)]
+    others = [table_of(model) for model in (Worker, Question, *_ANNOTATIONS)]
     return [t for t in Base.metadata.sorted_tables if "run_id" in t.c and t not in others]
 
 
 def _renumbered_conditions(
-    reading: sa.Connection, run: sa.Row[*tuple[Any, ...]], writing: sa.Connection
+    reading: sa.Connection, run_id: int, writing: sa.Connection
 ) -> dict[int, int]:
     """The ids of the run's conditions that the target knows under other ids."""
-    current = sa.select(ConfigRevision.config).filter_by(
-        run_id=run.id, revision=run.config_revision
-    )
-    names = ResolvedConfig.create(**reading.execute(current).scalar_one()).conditions(None)
+    names = current_config(reading, run_id).conditions(None)
     here = {row.name: row.id for row in reading.execute(sa.select(Condition))}
     there = ensure_conditions(writing, names)
     return {here[name]: there[name] for name in names if here[name] != there[name]}

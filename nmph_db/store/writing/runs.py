@@ -107,7 +107,7 @@ def reopen_run(store: Store, run_id: int) -> None:
 def delete_run(connection: sa.Connection, run_id: int) -> None:
     lock_tasks(connection, run_id)
     if not connection.execute(sa.delete(Run).filter_by(id=run_id)).rowcount:
-        raise _refusal(connection, run_id, "delete")
+        raise refusal(connection, run_id, "delete")
 
 
 def lock_tasks(connection: sa.Connection, run_id: int) -> None:
@@ -131,7 +131,7 @@ def remove_tags(connection: sa.Connection, run_id: int, tags: Iterable[str]) -> 
     chosen = (Tag.run_id == run_id, Tag.tag.in_([check_label(tag, "tag") for tag in tags]))
     connection.execute(sa.delete(Tag).where(*chosen))
     if connection.scalar(sa.select(sa.exists().where(*chosen))):
-        raise _refusal(connection, run_id, "remove tags from")
+        raise refusal(connection, run_id, "remove tags from")
 
 
 def add_note(connection: sa.Connection, run_id: int, text: str) -> None:
@@ -165,10 +165,10 @@ def _add_revision(connection: sa.Connection, run_id: int, revision: int, config:
 
 def _update_own(connection: sa.Connection, run_id: int, action: str, **values: object) -> None:
     if not connection.execute(sa.update(Run).filter_by(id=run_id).values(**values)).rowcount:
-        raise _refusal(connection, run_id, action)
+        raise refusal(connection, run_id, action)
 
 
-def _refusal(connection: sa.Connection, run_id: int, action: str) -> Exception:
+def refusal(connection: sa.Connection, run_id: int, action: str) -> Exception:
     """Row security refuses by matching no row, so say why nothing matched."""
     run = connection.execute(sa.select(Run.name, Run.owner).filter_by(id=run_id)).first()
     if run is None:
