@@ -1,3 +1,4 @@
+import itertools
 import random
 from decimal import Decimal
 
@@ -86,3 +87,55 @@ def test_bad_options_name_their_cause(options, message):
 def test_every_fault_is_listed_at_once():
     with pytest.raises(InputError, match=r"(?s)strategy.*seed.*colour"):
         config(strategy="x", seed="x", colour=1)
+
+
+def nested(depth):
+    value = "x y"
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+def own(**parts):
+    return {"name": "mine", "study": "x y"} | parts
+
+
+PAST_A_LIMIT = {
+    "symbols": (lambda: {"designs": own(study="x2 " * 5_000_000)}, "4,000,000 symbols"),
+    "symbols of all items": (lambda: {"designs": own(study=["x " * 1000] * 5000)}, "4,000,000"),
+    "blocks": (lambda: {"designs": own(study=["x"] * 5_000_000)}, "100,000 items"),
+    "items": (lambda: {"designs": own(study={"items": ["x"] * 5_000_000})}, "100,000 items"),
+    "tests": (lambda: {"designs": own(test=["x"] * 5_000_000)}, "100,000 items"),
+    "open quotes": (lambda: {"designs": own(study="'a " * 500_000)}, "not a symbol"),
+    # The last of these has no study: it is never reached.
+    "designs": (lambda: {"designs": [*(own(name=f"d{n}") for n in range(999)), {}]}, "of 100"),
+    "heads": (lambda: {"lesion": "1.1," * 5_000_000}, "100,000 entries"),
+    **{
+        f"endless {name}": (lambda name=name: {name: itertools.repeat("1")}, "100,000 entries")
+        for name in ("designs", "tags", "measures", "columns", "lesion", "repetitions")
+    },
+    **{
+        f"nested {name}": (lambda name=name: {name: nested(50_000)}, name)
+        for name in ("designs", "tags", "measures", "lesion", "repetitions", "layer", "seed")
+    },
+    **{
+        f"nested {part}": (lambda part=part: {"designs": own(**{part: nested(50_000)})}, "Design")
+        for part in ("name", "study", "test")
+    },
+}
+
+
+@pytest.mark.parametrize("case", PAST_A_LIMIT)
+def test_input_past_a_limit_gets_a_short_refusal(case):
+    options, cause = PAST_A_LIMIT[case]
+    with pytest.raises(InputError, match=cause) as refusal:
+        config(**options())
+    assert len(str(refusal.value)) < 1100
+
+
+def test_the_limit_on_designs_counts_neither_repeats_nor_shams():
+    designs = [own(name=f"d{n}") for n in range(100)]
+    lesion = {"lesion": "0.0", "shams": 3}
+    assert len(config(designs=[*designs, *designs, "paired", "sham3"], **lesion).designs) == 100
+    with pytest.raises(InputError, match="limit of 100"):
+        config(designs=[*designs, "list"], **lesion)

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from nmph_db.config.design import APART, APART_TESTS, Design
+from nmph_db.config.entries import each_entry
+from nmph_db.config.faults import shown
+from nmph_db.config.lesion import sham_name
+from nmph_db.config.limits import MAX_DESIGNS
 from nmph_db.errors import InputError, did_you_mean
 
 
@@ -47,30 +52,50 @@ def built_in_design(name: str) -> Design:
     return _named(name, {})
 
 
-def lesion_designs(lesion: str | None, ablation: str) -> list[Design]:
-    """The two designs that a run's `lesion` option adds."""
+def lesion_designs(
+    lesion: str | None, ablation: str, shams: int, own: Iterable[Design]
+) -> list[Design]:
+    """The designs that a run's `lesion` option adds: `lesioned`, and then each sham.
+
+    After the first sham, one whose name is taken by a design of the user's `own` gains a `_`.
+    """
     if lesion is None:
         return []
-    return [
-        PAIRED.replace(name="lesioned", lesion=lesion, ablation=ablation),
-        PAIRED.replace(name="sham", lesion=f"sham:{lesion}", ablation=ablation),
-    ]
+    taken = {design.name: design for design in own}
+    designs = [_paired_with("lesioned", lesion, ablation)]
+    for draw in range(1, shams + 1):
+        sham = _paired_with(sham_name(draw), f"{sham_name(draw)}:{lesion}", ablation)
+        while draw > 1 and taken.get(sham.name, sham) != sham:
+            sham = sham.replace(name=f"{sham.name}_")
+        designs.append(sham)
+    return designs
+
+
+@lru_cache(maxsize=1024)  # every read of a run lists its conditions
+def _paired_with(name: str, lesion: str, ablation: str) -> Design:
+    return PAIRED.replace(name=name, lesion=lesion, ablation=ablation)
 
 
 def listed_designs(value: object) -> list[Any]:
     """The items of a `designs` option, which may be one item or names with commas between."""
-    if isinstance(value, str):
-        return [name.strip() for name in value.split(",") if name.strip()]
     if isinstance(value, Mapping | Design) or not isinstance(value, Iterable):
         return [] if value is None else [value]
-    return list(value)
+    return list(each_entry(value))
 
 
-def parse_designs(value: object, implied: Iterable[Design] = ()) -> tuple[Design, ...]:
-    """Designs from names, mappings and `Design`s, each once. Other options add `implied` ones."""
-    items = [item if isinstance(item, str) else _defined(item) for item in listed_designs(value)]
-    always = {design.name: design for design in (PAIRED, *implied)}
-    own = {item.name: item for item in items if isinstance(item, Design)} | always
+def parse_designs(
+    value: object, lesion: str | None = None, ablation: str = "mean", shams: int = 1
+) -> tuple[Design, ...]:
+    """Designs from names, mappings and `Design`s, each once, except those that the run adds."""
+    items: list[str | Design] = []
+    names = set()
+    for given in listed_designs(value):
+        items.append(item := given if isinstance(given, str) else _defined(given))
+        names.add(item if isinstance(item, str) else item.name)
+        _require_few(len(names) - 2 - shams)  # the run adds paired, lesioned and the shams itself
+    defined = [item for item in items if isinstance(item, Design)]
+    always = {d.name: d for d in (PAIRED, *lesion_designs(lesion, ablation, shams, defined))}
+    own = {design.name: design for design in defined} | always
     designs = dict(always)
     for item in items:
         design = _named(item, own) if isinstance(item, str) else item
@@ -82,14 +107,20 @@ def parse_designs(value: object, implied: Iterable[Design] = ()) -> tuple[Design
                 f"the name {design.name!r} already means {known}, so it cannot also mean "
                 f"{design}. Choose another name"
             )
+    _require_few(len(designs) - len(always))
     return tuple(design for name, design in designs.items() if name not in always)
+
+
+def _require_few(designs: int) -> None:
+    if designs > MAX_DESIGNS:
+        raise InputError(f"there are more than the limit of {MAX_DESIGNS}")
 
 
 def _defined(item: object) -> Design:
     if isinstance(item, Design):
         return item
     if not isinstance(item, Mapping):
-        raise InputError(f"a design is a name, a mapping or a Design, not {item!r}")
+        raise InputError(f"a design is a name, a mapping or a Design, not {shown(item)}")
     return Design(**{str(key): value for key, value in item.items()})
 
 

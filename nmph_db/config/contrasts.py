@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from nmph_db.config.built_in import PAIRED
 from nmph_db.config.design import APART, APART_TESTS, Design
+from nmph_db.config.lesion import Lesion
 
 
 class Contrast(NamedTuple):
@@ -52,9 +53,11 @@ def _questions(design: Design, baseline: Design) -> Iterator[str]:
     same_lesion = (design.lesion, design.ablation) == (baseline.lesion, baseline.ablation)
     if same_lesion and (design.test, baseline.test) == (PAIRED.test, APART_TESTS):
         yield "Does reading y straight after x matter?"
-    if design.test != baseline.test or not design.lesion or design.lesion.startswith("sham:"):
+    if design.test != baseline.test or not design.lesion:
         return
-    if (baseline.lesion, baseline.ablation) == (f"sham:{design.lesion}", design.ablation):
-        yield "Do these heads matter, more than others do?"
-    elif baseline.lesion is None:
+    if (lesion := Lesion.parse(design.lesion)).sham:
+        return
+    if baseline.lesion is None:
         yield "Does removing these heads change anything?"
+    elif baseline.ablation == design.ablation and Lesion.parse(baseline.lesion).is_sham_of(lesion):
+        yield "Do these heads matter, more than others do?"

@@ -16,11 +16,11 @@ from pydantic import (
     model_validator,
 )
 
-from nmph_db.config.faults import cause_of, not_boolean, sentence
+from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
 from nmph_db.config.labels import check_label
 from nmph_db.config.lesion import Lesion
-from nmph_db.config.limits import MAX_REPETITION
-from nmph_db.config.symbols import pair_number, parse_item
+from nmph_db.config.limits import MAX_ITEMS_IN_A_DESIGN, MAX_REPETITION
+from nmph_db.config.symbols import pair_number, parse_item, require_short
 from nmph_db.display import html_table
 from nmph_db.errors import InputError
 
@@ -32,8 +32,24 @@ _EXAMPLE_LENGTH = 80
 def _items(value: object) -> object:
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-        raise ValueError(f"{value!r} is not a list of items, such as ['x y', 'x2 y2']")
+        raise ValueError(f"{shown(value)} is not a list of items, such as ['x y', 'x2 y2']")
+    _require_small(texts)
     return tuple(" ".join(parse_item(text)) for text in texts)
+
+
+def _require_small(items: Iterable[object]) -> None:
+    """Stops at the first item that is past a limit. The other checks are slower."""
+    symbols = 0
+    for count, item in enumerate(items, 1):
+        if count > MAX_ITEMS_IN_A_DESIGN:
+            raise ValueError(f"it has more than the limit of {MAX_ITEMS_IN_A_DESIGN:,} items")
+        symbols += len(parse_item(item)) if isinstance(item, str) else 0
+        require_short(symbols)
+
+
+def _given_items(block: object) -> Sequence[object]:
+    items = block.get("items") if isinstance(block, Mapping) else getattr(block, "items", block)
+    return items if isinstance(items, list | tuple) and items else [items]
 
 
 Items = Annotated[tuple[str, ...], BeforeValidator(_items)]
@@ -97,12 +113,14 @@ class Design(BaseModel):
             cause = cause_of(first, "key", keys)
             if first["type"] not in ("extra_forbidden", "missing", "value_error"):
                 cause = f"{[part for part in first['loc'] if part in keys][-1]}: {cause}"
-            raise InputError(sentence(f"Design {definition.get('name', '')!r}: {cause}")) from None
+            name = shown(definition.get("name", ""))
+            raise InputError(sentence(f"Design {name}: {cause}")) from None
 
     @model_validator(mode="before")
     @classmethod
     def _apart_by_name(cls, definition: Any) -> Any:
-        if isinstance(definition, Mapping) and str(definition.get("name")).endswith(APART):
+        name = definition.get("name") if isinstance(definition, Mapping) else None
+        if isinstance(name, str) and name.endswith(APART):
             return {"test": APART_TESTS, **definition}
         return definition
 
@@ -118,6 +136,7 @@ class Design(BaseModel):
     def _study(cls, study: object) -> object:
         """A lone item stands for a block of it, and a lone block for a list of it."""
         blocks = study if isinstance(study, list | tuple) else [study]
+        _require_small(item for block in blocks for item in _given_items(block))
         return [{"items": [block]} if isinstance(block, str) else block for block in blocks]
 
     @field_validator("lesion", mode="before")
@@ -162,7 +181,7 @@ class Design(BaseModel):
         ['?', 'a', 'x', 'y']
         """
         items = [*self.tests, *(item for block in self.study for item in block.symbols)]
-        return frozenset(symbol for item in items for symbol in item)
+        return frozenset[str]().union(*items)
 
     @property
     def pairs_needed(self) -> int:

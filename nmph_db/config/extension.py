@@ -8,7 +8,7 @@ from nmph_db.config.grid import parse_grid
 from nmph_db.config.options import RunConfig, listed_names
 from nmph_db.errors import InputError
 
-_GROWING_COUNTS = ("per_group", "patience", "balanced_per_cell")
+_GROWING_COUNTS = ("per_group", "patience", "balanced_per_cell", "shams")
 _GROWING_LISTS = (
     *("repetitions", "interference_repetitions", "control_repetitions"),
     *("designs", "design_repetitions", "measures"),
@@ -60,3 +60,6 @@ def require_growth(old: RunConfig, new: RunConfig) -> None:
         else:
             continue
         raise InputError(f"extend cannot change {option} from {before} to {after}: {reason}.")
+    for before, after in zip(old._sham_conditions(), new._sham_conditions(), strict=False):
+        if before != after:
+            raise InputError(f"{before!r} is one of the run's shams. Give the design another name.")

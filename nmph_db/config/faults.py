@@ -1,9 +1,19 @@
 """Pydantic's validation errors as sentences."""
 
+import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nmph_db.errors import did_you_mean
+
+_LONGEST_SENTENCE = 1000
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 200
+
+
+def shown(value: object) -> str:
+    """Its `repr`, cut short if it is long or deeply nested."""
+    return _BRIEF.repr(value)
 
 
 def cause_of(error: Mapping[str, Any], kind: str, known: Iterable[str]) -> str:
@@ -15,10 +25,12 @@ def cause_of(error: Mapping[str, Any], kind: str, known: Iterable[str]) -> str:
         return f"The {kind} {name!r} is required"
     if error["type"] == "value_error":
         return str(error["ctx"]["error"]).rstrip(".")
-    return f"{error['msg']}, not {error['input']!r}"
+    return f"{error['msg']}, not {shown(error['input'])}"
 
 
 def sentence(text: str) -> str:
+    if len(text) > _LONGEST_SENTENCE:  # it quotes a value that is far too long
+        text = f"{text[: _LONGEST_SENTENCE // 2]} … {text[-_LONGEST_SENTENCE // 2 :]}"
     return text if text.endswith(("?", ".")) else f"{text}."
 
 

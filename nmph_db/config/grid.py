@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from numbers import Integral
 
+from nmph_db.config.entries import each_entry
+from nmph_db.config.faults import shown
 from nmph_db.config.limits import MAX_GRID_POINTS, MAX_REPETITION
 from nmph_db.errors import InputError
 
@@ -24,9 +26,9 @@ def parse_grid(value: object) -> tuple[int, ...]:
 def parse_repetitions(value: object, always: Iterable[int] = ()) -> tuple[int, ...]:
     """The repetitions that `value` names, with those in `always`, sorted."""
     if isinstance(value, str):
-        items: Iterable[object] = [item for item in value.split(",") if item.strip()] or [value]
+        items: Iterable[object] = list(each_entry(value)) or [value]
     else:
-        items = value if isinstance(value, Iterable) else [value]
+        items = each_entry(value) if isinstance(value, Iterable) else [value]
     points = set(always)
     for item in items:
         first, last = _span(item)
@@ -42,7 +44,7 @@ def _span(item: object) -> tuple[int, int]:
     elif isinstance(item, str) and (match := _SPAN.fullmatch(item.strip())):
         first, last = int(match[1]), int(match[2] or match[1])
     else:
-        raise InputError(f"{item!r} is not a whole number or a range, as in 1-10,20,50")
+        raise InputError(f"{shown(item)} is not a whole number or a range, as in 1-10,20,50")
     if first > last:
         raise InputError(f"the range {item!r} runs backwards")
     if first < 1 or last > MAX_REPETITION:

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+from nmph_db.config.faults import shown
 from nmph_db.config.limits import MAX_LABEL_LENGTH
 from nmph_db.errors import InputError
 
@@ -9,7 +10,7 @@ from nmph_db.errors import InputError
 def check_label(label: object, kind: str) -> str:
     """A run name or tag: any text on one line."""
     if not isinstance(label, str) or not label.strip():
-        raise InputError(f"A {kind} must be text that is not blank, not {label!r}.")
+        raise InputError(f"A {kind} must be text that is not blank, not {shown(label)}.")
     if len(label) > MAX_LABEL_LENGTH:
         raise InputError(f"A {kind} can have {MAX_LABEL_LENGTH} characters, not {len(label)}.")
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in label):

@@ -7,9 +7,12 @@ MAX_REPETITION = 1_000_000
 MAX_GRID_POINTS = 10_000
 MAX_INTERFERENCE_SAMPLE = 10_000
 MAX_STUDY_RUNS = 10_000
+MAX_ENTRIES = 100_000  # of an option that is a list, with any repeats
 MAX_LABEL_LENGTH = 200
 MAX_DESIGNS = 100
+MAX_SHAMS = 100
 MAX_PAIRS_IN_A_DESIGN = 32
+MAX_ITEMS_IN_A_DESIGN = 100_000
 MAX_PROMPT_TOKENS = 4 * MAX_REPETITION
 
 # How long a silent worker keeps its task, unless it is started with another lease.

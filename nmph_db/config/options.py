@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -20,12 +20,13 @@ from pydantic import (
 
 from nmph_db.config.built_in import lesion_designs, parse_designs
 from nmph_db.config.design import Design
-from nmph_db.config.faults import cause_of, not_boolean, sentence
+from nmph_db.config.entries import each_entry, names_in
+from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
 from nmph_db.config.grid import DEFAULT_GRID, format_grid, parse_grid
 from nmph_db.config.groups import Groups
 from nmph_db.config.labels import check_label
 from nmph_db.config.lesion import Lesion
-from nmph_db.config.limits import MAX_DESIGNS, MAX_INTERFERENCE_SAMPLE, MAX_PAIRS
+from nmph_db.config.limits import MAX_INTERFERENCE_SAMPLE, MAX_PAIRS, MAX_SHAMS
 from nmph_db.config.registry import MEASURES, METRICS, STRATEGIES
 from nmph_db.display import html_table
 from nmph_db.errors import InputError
@@ -131,6 +132,9 @@ class RunConfig(BaseModel):
     ablation: Literal["mean", "zero"] = Field(
         default="mean", description="What replaces a silenced head's output: mean or zero."
     )
+    shams: Whole = Field(
+        default=1, ge=1, le=MAX_SHAMS, description="Shams beside a lesion, each drawn on its own."
+    )
     designs: tuple[Design, ...] = Field(
         default=(), description="Further designs: names with commas between, or a TOML file."
     )
@@ -159,7 +163,7 @@ class RunConfig(BaseModel):
         try:
             return cls(**options)
         except ValidationError as error:
-            raise InputError("\n".join(first_few([*map(_explain, error.errors())]))) from None
+            raise InputError("\n".join(first_few(error.errors(), _explain))) from None
 
     def replace(self, **options: Any) -> RunConfig:
         """A validated copy with some options changed.
@@ -185,7 +189,7 @@ class RunConfig(BaseModel):
     @field_validator("measures", mode="before")
     @classmethod
     def _measures(cls, value: object) -> tuple[str, ...]:
-        names = sorted(set(map(str, listed_names(value))))
+        names = sorted(set(names_in(listed_names(value))))
         return tuple(map(MEASURES.require, names) if cls._checks_names else names)
 
     @field_validator("lesion", mode="before")
@@ -201,11 +205,8 @@ class RunConfig(BaseModel):
     @field_validator("designs", mode="before")
     @classmethod
     def _designs(cls, value: object, info: ValidationInfo) -> tuple[Design, ...]:
-        implied = lesion_designs(info.data.get("lesion"), info.data.get("ablation", "mean"))
-        designs = parse_designs(value, implied)
-        if len(designs) > MAX_DESIGNS:
-            raise ValueError(f"there are more than the limit of {MAX_DESIGNS}")
-        return designs
+        valid = {key: info.data[key] for key in ("lesion", "ablation", "shams") if key in info.data}
+        return parse_designs(value, **valid)
 
     @field_validator("model", "pairs", "vocabulary", mode="before")
     @classmethod
@@ -217,7 +218,7 @@ class RunConfig(BaseModel):
     def _columns(cls, value: object) -> tuple[str, ...] | None:
         if value is None:
             return None
-        names = tuple(str(name).strip() for name in listed_names(value))
+        names = tuple(name.strip() for name in names_in(listed_names(value)))
         if len(names) != 2 or any(re.fullmatch(r"0*|-[0-9]+|[0-9]{10,}", name) for name in names):
             raise ValueError("give two names, or two places from 1, as in prime,target or 1,2")
         return names
@@ -236,8 +237,9 @@ class RunConfig(BaseModel):
     def _layer(cls, value: object) -> object:
         if value in ("mid", "mid+1"):
             return value
-        if not re.fullmatch(r"[-+]?[0-9]{1,9}", str(value).strip()):
-            raise ValueError(f"{value!r} is not a whole number, 'mid' or 'mid+1'")
+        text = "" if isinstance(value, list | tuple | dict) else str(value).strip()
+        if not re.fullmatch(r"[-+]?[0-9]{1,9}", text):
+            raise ValueError(f"{shown(value)} is not a whole number, 'mid' or 'mid+1'")
         return int(str(value))
 
     @field_validator("groups")
@@ -285,6 +287,8 @@ class RunConfig(BaseModel):
             raise ValueError("design_repetitions needs designs or a lesion")
         if self.ablation != "mean" and not self.lesion:
             raise ValueError("ablation needs the option lesion; a design has its own ablation")
+        if self.shams > 1 and not self.lesion:
+            raise ValueError("shams needs the option lesion")
         for name in ("control_repetitions", "design_repetitions"):
             outside = set(getattr(self, name) or ()) - set(self.repetitions)
             if outside and self.repetitions != "long":
@@ -340,6 +344,13 @@ class RunConfig(BaseModel):
             raise InputError(f"Layer {self.layer} depends on the model; read it from a stored run.")
         return self.layer
 
+    def _lesion_designs(self) -> list[Design]:
+        return lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
+
+    def _sham_conditions(self) -> tuple[str, ...]:
+        """The names of the shams beside the option `lesion`, in the order of their draws."""
+        return tuple(design.name for design in self._lesion_designs()[1:])
+
     def differences(self, other: RunConfig) -> dict[str, tuple[str, str]]:
         """The options that differ, tags aside, each with its text here and in `other`.
 
@@ -377,19 +388,18 @@ def _only_in(config: RunConfig, other: RunConfig) -> str:
     return ", ".join(str(design) for design in config.designs if design not in other.designs)
 
 
-def first_few(faults: Sequence[str]) -> list[str]:
+def first_few(faults: Sequence[Any], worded: Callable[[Any], str] = str) -> list[str]:
     """The lines of a refusal, which end with a count of those left out."""
     more = len(faults) - MAX_LISTED_FAULTS
-    return [*faults[:MAX_LISTED_FAULTS], f"and {more:,} more"] if more > 0 else list(faults)
+    lines = [worded(fault) for fault in faults[:MAX_LISTED_FAULTS]]
+    return [*lines, f"and {more:,} more"] if more > 0 else lines
 
 
 def listed_names(value: object) -> list[Any]:
     """A list, or text with commas between its names."""
-    if isinstance(value, str):
-        return [name.strip() for name in value.split(",") if name.strip()]
     if not isinstance(value, Iterable):
-        raise InputError(f"{value!r} is not a list of names")
-    return list(value)
+        raise InputError(f"{shown(value)} is not a list of names")
+    return list(each_entry(value))
 
 
 def option_text(name: str, value: object) -> str:

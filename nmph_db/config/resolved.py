@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from pydantic import Field
 
-from nmph_db.config.built_in import CONTROLS, PAIRED, lesion_designs
+from nmph_db.config.built_in import CONTROLS, PAIRED
 from nmph_db.config.design import Design
 from nmph_db.config.options import Grid, RunConfig
 
@@ -41,7 +41,7 @@ class ResolvedConfig(RunConfig):
         add([PAIRED], self.grid)
         add(CONTROLS if self.control else (), self.control_grid)
         design_grid = self.design_repetitions or self.grid
-        add([*self.designs, *lesion_designs(self.lesion, self.ablation)], design_grid)
+        add([*self.designs, *self._lesion_designs()], design_grid)
         conditions = {}
         for name, design in designs.items():
             grid = design.fitting(sorted(grids[name]), max_positions)

@@ -1,9 +1,11 @@
 """The symbols that a design's items are written in."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from itertools import islice
 
-from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
+from nmph_db.config.faults import shown
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS
 from nmph_db.errors import InputError
 
 WORDS = tuple("abcdefgh")
@@ -21,24 +23,32 @@ def parse_item(item: str) -> tuple[str, ...]:
     >>> parse_item("x  ' .' {cue word} y2")
     ('x', "' .'", '{cue word}', 'y2')
     """
-    symbols = tuple(_checked(symbol, item) for symbol in _SYMBOL.findall(item))
+    spelt = cache(partial(_checked, item=item))
+    found = islice(_SYMBOL.finditer(item), MAX_PROMPT_TOKENS + 1)
+    symbols = tuple(spelt(symbol[0]) for symbol in found)
+    require_short(len(symbols))
     if not symbols:
         raise InputError("an item is empty: write symbols with spaces between them, as in 'x y'")
     return symbols
 
 
+def require_short(symbols: int) -> None:
+    if symbols > MAX_PROMPT_TOKENS:
+        raise InputError(f"it has more than the limit of {MAX_PROMPT_TOKENS:,} symbols")
+
+
 def _checked(symbol: str, item: str) -> str:
     if "\0" in symbol or symbol != symbol.encode(errors="ignore").decode():
-        raise InputError(f"the item {item!r} holds a NUL or invalid Unicode")
+        raise InputError(f"the item {shown(item)} holds a NUL or invalid Unicode")
     if is_literal(symbol):
-        return "'" + "".join(_ESCAPES.get(c, c) for c in literal_text(symbol)) + "'"
+        return "'" + literal_text(symbol).translate(str.maketrans(_ESCAPES)) + "'"
     if pair_number(symbol) > MAX_PAIRS_IN_A_DESIGN:
         raise InputError(f"{symbol} is past the limit of {MAX_PAIRS_IN_A_DESIGN} pairs in a design")
     if symbol in ("x", "y", FILLER, *WORDS) or is_column(symbol) or pair_number(symbol) > 1:
         return symbol
     raise InputError(
-        f"{symbol!r} in the item {item!r} is not a symbol. Use x and y, x2 and y2 and so on, a to "
-        "h, ?, a token in single quotes, or a {column}, with spaces between them"
+        f"{shown(symbol)} in the item {shown(item)} is not a symbol. Use x and y, x2 and y2 and so "
+        "on, a to h, ?, a token in single quotes, or a {column}, with spaces between them"
     )
 
 

@@ -32,9 +32,10 @@ def choose_heads(design: Design, scores: Sequence[HeadScore], seed: int) -> list
     if not lesion.sham:
         return [LesionedHead(design.name, *head) for head in heads]
     spare: dict[int, list[int]] = {}
+    draw = [lesion.sham] if lesion.sham > 1 else []  # the first draw has no number in its key
     for block in sorted({row.block for row in scores}):
         own = np.array(sorted(row.head for row in scores if row.block == block))
-        in_turn = draws.shuffled(own, seed, "sham", block).tolist()
+        in_turn = draws.shuffled(own, seed, "sham", block, *draw).tolist()
         spare[block] = [head for head in in_turn if (block, head) not in heads]
     chosen, unmatched = [], []
     for block, _ in heads:  # every block serves its own heads before it lends any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,14 @@ from nmph_db.experiment.lesions import choose_heads
 from nmph_db.experiment.prompts import Cast
 from nmph_db.records import ControlContext, LesionedHead, PairSymbol, PairTokens, Row
 from nmph_db.store.queries import symbols
+from nmph_db.store.queries.shams import repeated_shams
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 
 if TYPE_CHECKING:
     from nmph_db.runner.context import RunContext
+
+logger = logging.getLogger(__name__)
 
 PAIRS_PER_PAGE = 5_000
 
@@ -73,10 +77,14 @@ def _draws(context: RunContext, page: Sequence[PairTokens], needed: set[str]) ->
 
 
 def new_lesions(context: RunContext) -> list[LesionedHead]:
-    done = {row.condition for row in planning.lesioned_heads(context.store, context.run_id)}
-    return [
+    stored = planning.lesioned_heads(context.store, context.run_id)
+    done = {row.condition for row in stored}
+    new = [
         head
         for design, _, _ in context.conditions.values()
         if design.lesion and design.name not in done
         for head in choose_heads(design, context.head_scores, context.config.seed)
     ]
+    for warning in repeated_shams(context.config, stored + new) if new else ():
+        logger.warning("%s: %s", context.run.name, warning)
+    return new

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.config import MEASURES, PAIRED, Design
+from nmph_db.config.lesion import Lesion
 from nmph_db.experiment import draws, lesions
+from nmph_db.experiment.plain_lesions import plain_heads
 from nmph_db.experiment.plain_trials import PlainTrials, plain_prompts
 from nmph_db.experiment.prompts import Cast
 from nmph_db.records import Floats
@@ -96,6 +98,7 @@ class Checker:
         steps = self.run.trajectory().merge(self.run.searches()[["search_id", "x_id"]])
         yield from self._initial("search step", steps, "similarity")
         yield from self._heads()
+        yield from self._lesions()
         for design, _, _ in self.config.conditions(self.run.model.max_positions).values():
             for row in self._draw(self.run.trials(design.name), self.samples, design.name):
                 yield from self._trial(design, row)
@@ -172,6 +175,13 @@ class Checker:
             yield Finding(
                 "head's mean output", f"head {block}.{head}", error, self.ceiling.similarity
             )
+
+    def _lesions(self) -> Iterator[Finding]:
+        for name, (design, _, _) in self.run.conditions.items():
+            stored = {(row.block, row.head) for row in self.lesioned if row.condition == name}
+            if design.lesion and stored:  # an unfinished run may not have chosen them yet
+                heads = plain_heads(Lesion.parse(design.lesion), self.head_scores, self.config.seed)
+                yield Finding("heads of every lesion", name, len(stored ^ heads), 0)
 
     def _trial(self, design: Design, row: Any) -> Iterator[Finding]:
         run, (cast,) = self.run, read_casts(self.run, [design], [row.pair_id])

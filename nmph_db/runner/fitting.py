@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from nmph_db.config import PAIRED, Condition, ResolvedConfig, RunConfig
-from nmph_db.config.built_in import lesion_designs
 from nmph_db.config.grid import LONG_GRID
 from nmph_db.config.layers import resolve_layer
 from nmph_db.config.lesion import Lesion
@@ -110,6 +109,6 @@ def check_heads(config: ResolvedConfig, identity: Identity, word_count: int) -> 
             f"Head scores need {SCORING_WORDS} word tokens and {positions} positions, which "
             f"{info.name} does not have."
         )
-    for design in (*config.designs, *lesion_designs(config.lesion, config.ablation)):
+    for design in (*config.designs, *config._lesion_designs()):
         if design.lesion:
             Lesion.parse(design.lesion).check_fits(info.layers, heads, info.name)
