@@ -1,6 +1,4 @@
-"""The same config and seed give the first release's rows, and the same rows its tables."""
-
-import gzip
+"""The same config and seed give each release's rows, and the same rows its tables."""
 
 import numpy as np
 import pytest
@@ -9,20 +7,26 @@ import nmph_db
 from tests.helpers import nmph
 from tests.release import answers
 
+RUNS = [(release, name) for release, module in answers.RELEASES.items() for name in module.RUNS]
+
 
 @pytest.fixture(scope="module")
-def old_store(tmp_path_factory):
-    path = tmp_path_factory.mktemp("answers") / "store.db"
-    path.write_bytes(gzip.decompress((answers.FOLDER / "store.sqlite.gz").read_bytes()))
-    assert nmph("db", "upgrade", "--db", path).code == 0
-    with nmph_db.connect(path, read_only=True) as db:
-        yield db
+def old_stores(tmp_path_factory):
+    stores = {}
+    for release in answers.RELEASES:
+        path = tmp_path_factory.mktemp(release) / "store.db"
+        path.write_bytes(answers.unpacked(release, "store.sqlite"))
+        assert nmph("db", "upgrade", "--db", path).code == 0
+        stores[release] = nmph_db.connect(path, read_only=True)
+    yield stores
+    for db in stores.values():
+        db.close()
 
 
-@pytest.mark.parametrize("name", answers.RUNS)
-def test_a_new_run_has_the_rows_of_the_release(name, tmp_path):
-    run = answers.compute(nmph_db.connect(tmp_path / "store.db"), name)
-    saved = answers.saved("frames")[name]
+@pytest.mark.parametrize(("release", "name"), RUNS)
+def test_a_new_run_has_the_rows_of_the_release(release, name, tmp_path):
+    run = answers.compute(nmph_db.connect(tmp_path / "store.db"), release, name)
+    saved = answers.saved(release, "frames")[name]
     frames = answers.frames(run)
     for what in saved:
         frame = frames[what]
@@ -31,15 +35,19 @@ def test_a_new_run_has_the_rows_of_the_release(name, tmp_path):
         answers.assert_as_saved(frame, saved[what], what, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", answers.RUNS)
-def test_a_stored_run_reads_as_it_did(name, old_store):
-    saved = answers.saved("frames")[name]
-    frames = answers.frames(old_store[name])
+@pytest.mark.parametrize(("release", "name"), RUNS)
+def test_a_stored_run_reads_as_it_did(release, name, old_stores):
+    saved = answers.saved(release, "frames")[name]
+    frames = answers.frames(old_stores[release][name])
     for what, columns in saved.items():
         answers.assert_as_saved(frames[what], columns, what, rtol=0, atol=1e-6)
 
 
-def test_stored_runs_give_the_tables_of_the_release(old_store):
-    for call, saved in zip(answers.CALLS, answers.saved("tables"), strict=True):
-        found = answers.table(old_store, *call)
+@pytest.mark.parametrize("release", answers.RELEASES)
+def test_stored_runs_give_the_tables_of_the_release(release, old_stores):
+    calls, tables = answers.RELEASES[release].CALLS, answers.saved(release, "tables")
+    carried = answers.saved(release, "attrs") if release != "first" else [{}] * len(calls)
+    for call, saved, attrs in zip(calls, tables, carried, strict=True):
+        found = answers.table(old_stores[release], *call)
         answers.assert_as_saved(found, saved, str(call), rtol=1e-3, atol=1e-6)
+        assert {name: found.attrs[name] for name in attrs} == attrs, call

@@ -1,7 +1,7 @@
-"""What the first release computed. The saved answers came from it, and are never made again.
+"""What each release computed. Its saved answers came from it, and are never made again.
 
-`store.sqlite.gz` holds the runs below and a synthetic one that has all three phases.
-`frames.json.gz` and `tables.json.gz` hold what that release read from the store.
+In a release's folder, `store.sqlite.gz` holds its runs. `frames.json.gz` and `tables.json.gz` hold
+what that release read from the store, and `attrs.json.gz` what its tables carried.
 """
 
 import gzip
@@ -13,70 +13,14 @@ import pandas as pd
 
 from nmph_db import analysis
 from tests.helpers import results
+from tests.release.answers import first, second
 
-FOLDER = Path(__file__).parent
-MODEL = FOLDER.with_name("model")
-COMMON = {
-    "groups": "0:0.8:0.2",
-    "per_group": 4,
-    "repetitions": "1-4,9",
-    "interference_sample": 8,
-    "control": True,
-}
-WORDS = ["cat", "dog", "river", "window", "garden", "doctor", "width", "problem", "moon", "earth"]
-PAIRS = [
-    {"x": x, "y": f" {WORDS[(index + step) % 10]}", "kind": "ab"[step % 2], "rating": index / 4}
-    for index, x in enumerate(WORDS)
-    for step in (1, 2)
-]
-# Each run's options, and then those of its extension.
-RUNS = {
-    "gcg": (
-        COMMON | {"survey": True, "balanced_per_cell": 1, "interference_repetitions": "1,3"},
-        {"per_group": 5, "repetitions": 12},
-    ),
-    "backtracking": (
-        COMMON
-        | {"strategy": "backtracking", "candidates": 2, "patience": 2, "layer": 1, "seed": 1}
-        | {"metric": "standardized", "groups": "-0.4:0.4:0.1", "distinct": True, "per_group": 2},
-        {},
-    ),
-    "screen": (
-        COMMON | {"strategy": "screen", "screen_batch": 3, "control_repetitions": "2,9", "seed": 2},
-        {"per_group": 5},
-    ),
-    "supplied": (COMMON | {"pairs": PAIRS, "control": False}, {"control": True}),
-}
-PINNED = {"consolidation": 3, "forgetting": 9}
-EVERY_RUN = [
-    *(
-        (name, {})
-        for name in (
-            *("phases", "phase_table", "phase_intervals", "change", "controls", "u_shape"),
-            *("categories", "category_change", "count_table", "example_pairs", "model_table"),
-            *("interference_levels", "level_counts", "interference_regression"),
-        )
-    ),
-    ("change", {"identical": False, "phases": PINNED}),
-    ("change", {"baseline": "unpaired", "by_group": False}),
-    ("change", {"baseline": "novel", "unit": "trial"}),
-    ("change", {"layer": [1, "100%"], "by": "level"}),
-    ("u_shape", {"baseline": "unpaired"}),
-]
-CALLS = [
-    *(([run], name, options) for run in [*RUNS, "synthetic"] for name, options in EVERY_RUN),
-    (["gcg"], "survey_counts", {}),
-    (["gcg"], "survey_counts", {"balanced": True}),
-    (["supplied"], "change", {"by": "kind"}),
-    (["synthetic"], "change", {"correct_only": True, "by": "repetition"}),
-    (["backtracking"], "robustness", {}),
-    (["gcg", "screen"], "change", {"pool": True}),
-    (["gcg", "screen"], "u_shape", {"pool": True}),
-]
+MODEL = Path(__file__).parents[1] / "model"
+RELEASES = {"first": first, "second": second}
 
 
-def compute(db, name):
-    options, extension = RUNS[name]
+def compute(db, release, name):
+    options, extension = RELEASES[release].RUNS[name]
     return db.run(MODEL, name, progress=False, **options).extend(progress=False, **extension)
 
 
@@ -93,8 +37,12 @@ def as_lists(frame):
     return frame.astype(object).where(frame.notna(), None).to_dict("list")
 
 
-def saved(name):
-    return json.loads(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
+def unpacked(release, name):
+    return gzip.decompress(Path(__file__).with_name(release).joinpath(f"{name}.gz").read_bytes())
+
+
+def saved(release, name):
+    return json.loads(unpacked(release, f"{name}.json"))
 
 
 def assert_as_saved(frame, columns, what, **tolerance):
