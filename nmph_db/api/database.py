@@ -18,8 +18,8 @@ from nmph_db.errors import InputError
 from nmph_db.inputs.study import read_study
 from nmph_db.runner import submission
 from nmph_db.runner.models import Placement
-from nmph_db.runner.preparation import Request
 from nmph_db.runner.progress import Progress
+from nmph_db.runner.submission import Submission
 from nmph_db.runner.worker import Assignment, Worker, check_filters
 from nmph_db.store.access import roles
 from nmph_db.store.access.connection import Store
@@ -75,6 +75,8 @@ class Database:
     ) -> Run:
         """Run an experiment here, or resume it if it exists. `options` are those of `RunConfig`.
 
+        `questions` takes mappings, `Question`s or TOML files, and stores them before any work.
+
         `device` is cpu, mps, cuda or cuda:N. `weights` is `compact` to keep a half-precision
         checkpoint as it is stored, `full`, or `auto`. Neither is part of the run.
 
@@ -105,10 +107,10 @@ class Database:
         """
         return self._submit([self._read(options) for options in read_study(path, overrides)])
 
-    def _read(self, options: Mapping[str, Any]) -> Request:
-        return Request.read(options, find_run=self.__getitem__)
+    def _read(self, options: Mapping[str, Any]) -> Submission:
+        return Submission.read(options, find_run=self.__getitem__)
 
-    def _submit(self, requests: list[Request], load_on: Placement | None = None) -> list[Run]:
+    def _submit(self, requests: list[Submission], load_on: Placement | None = None) -> list[Run]:
         run_ids = submission.submit(self._store, requests, load_on=load_on)
         return [Run(self._store, run_id) for run_id in run_ids]
 

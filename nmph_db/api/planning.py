@@ -6,8 +6,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from nmph_db.api.database import connect
+from nmph_db.errors import InputError
 from nmph_db.inputs.study import read_study
-from nmph_db.runner.preparation import Request
+from nmph_db.runner.submission import Submission, resolve_together
 from nmph_db.store.access.location import Location
 
 if TYPE_CHECKING:
@@ -42,8 +43,21 @@ def plan(
     named = {"model": model, "name": name}
     flags = {key: value for key, value in named.items() if value is not None} | options
     asked = read_study(config, flags) if config else [flags]
-    requests = [Request.read(each, lambda run: connect(db, read_only=True)[run]) for each in asked]
+    requests = [
+        Submission.read(each, lambda run: connect(db, read_only=True)[run]) for each in asked
+    ]
+    for request in requests:
+        _check_questions(request)
     on_sqlite = Location.parse(db).path is not None
     from nmph_db.runner.costs.estimate import Machine, plan_runs
 
     return plan_runs(requests, Machine.of(device, weights, on_sqlite, measure), measure)
+
+
+def _check_questions(request: Submission) -> None:
+    if request.questions:
+        try:
+            (new,) = resolve_together([request])
+        except InputError:
+            return  # the plan lists this run with its reason
+        request.check_questions(new)

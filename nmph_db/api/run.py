@@ -88,7 +88,8 @@ class Run(RunView):
 
         `per_group`, `patience` and `balanced_per_cell` can grow. Grids, `designs` and `measures`
         are added to. `interference_sample`, `survey`, `control`, `head_scores` and `lesion` (with
-        its `ablation`) can be turned on. With `queue`, the work is left to workers.
+        its `ablation`) can be turned on. With `queue`, the work is left to workers. `questions`
+        are stored along with the extension, and so before the trials of any design that it adds.
 
         >>> 12 in run.extend(repetitions=[12], progress=False).config.repetitions
         True

@@ -31,6 +31,7 @@ Weights = Annotated[
     str, typer.Option(help="compact (exact, in half the memory), full, or auto to go by what fits.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+QUESTIONS_HELP = "TOML file of [[questions]] to add."
 
 
 def open_database(db: str | None, *, read_only: bool = False, create: bool = False) -> Database:
@@ -49,17 +50,21 @@ def with_run_options(
 ) -> Callable[[Command], Command]:
     """Give a command that takes `**options` a flag for each name. `RunConfig` parses the text."""
 
-    def flag(name: str) -> inspect.Parameter:
+    def annotation_of(name: str) -> Any:
+        if name == "questions":  # they go with a run's options, but are no part of its config
+            return Annotated[str | None, typer.Option(help=QUESTIONS_HELP, metavar="FILE")]
         field, spelt = RunConfig.model_fields[name], name.replace("_", "-")
         default = defaults and option_text(name, field.default)
         text = f"{field.description}  [default: {default}]" if default else field.description
-        annotation: Any = (
+        return (
             Annotated[bool | None, typer.Option(f"--{spelt}/--no-{spelt}", help=text)]
             if field.annotation is bool
             else Annotated[str | None, typer.Option(f"--{spelt}", help=text, metavar="VALUE")]
         )
+
+    def flag(name: str) -> inspect.Parameter:
         kind = inspect.Parameter.KEYWORD_ONLY
-        return inspect.Parameter(name, kind, default=None, annotation=annotation)
+        return inspect.Parameter(name, kind, default=None, annotation=annotation_of(name))
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command, eval_str=True)

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nmph_db.cli.common import Db, Device, Name, Weights, given, open_database, with_run_options
+from nmph_db.cli.common import (
+    QUESTIONS_HELP,
+    Db,
+    Device,
+    Name,
+    Weights,
+    given,
+    open_database,
+    with_run_options,
+)
 from nmph_db.config import RunConfig
 from nmph_db.config.extension import EXTENDABLE
 from nmph_db.errors import ComputeError, InputError, ModelError
@@ -14,11 +23,11 @@ from nmph_db.runner.models import Placement
 
 if TYPE_CHECKING:
     from nmph_db.api.run import Run
-    from nmph_db.runner.preparation import Request
+    from nmph_db.runner.submission import Submission
 
 app = typer.Typer()
 
-RUN_OPTIONS = [name for name in RunConfig.model_fields if name != "model"]
+RUN_OPTIONS = [*(name for name in RunConfig.model_fields if name != "model"), "questions"]
 Model = Annotated[str | None, typer.Argument(help="Hugging Face model name or local folder.")]
 NewName = Annotated[str | None, typer.Option(help="The run's name; the model's if left out.")]
 Config = Annotated[Path | None, typer.Option(help="TOML config or study; flags override it.")]
@@ -76,7 +85,7 @@ def resume(
 
 
 @app.command()
-@with_run_options([*EXTENDABLE, "tags"], defaults=False)
+@with_run_options([*EXTENDABLE, "tags", "questions"], defaults=False)
 def extend(
     name: Name,
     config: Config = None,
@@ -94,20 +103,29 @@ def extend(
     _report(open_database(db)[name].extend(queue=queue, device=device, weights=weights, **wanted))
 
 
+@app.command()
+def ask(
+    name: Name, questions: Annotated[Path, typer.Option(help=QUESTIONS_HELP)], db: Db = None
+) -> None:
+    """Add questions to a run. No model is needed, and repeating the command changes nothing."""
+    for each in open_database(db)[name].ask(questions)._stored_questions():
+        print(f"{each.question.name}: declared {each.declared} its trials")
+
+
 def _from_file(config: Path | None, flags: dict[str, Any]) -> list[dict[str, Any]]:
     from nmph_db.inputs.study import read_study
 
     return read_study(config, flags) if config else [flags]
 
 
-def read_requests(db: str | None, config: Path | None, flags: dict[str, Any]) -> "list[Request]":
+def read_requests(db: str | None, config: Path | None, flags: dict[str, Any]) -> "list[Submission]":
     """The store is opened only for `--pairs run:NAME`, so that a faulty request creates none."""
-    from nmph_db.runner.preparation import Request
+    from nmph_db.runner.submission import Submission
 
     def find_run(name: str) -> "Run":
         return open_database(db, read_only=True)[name]
 
-    return [Request.read(options, find_run) for options in _from_file(config, flags)]
+    return [Submission.read(options, find_run) for options in _from_file(config, flags)]
 
 
 def _submit(

@@ -14,6 +14,7 @@ from nmph_db.config.options import BUILT_IN_VOCABULARIES, RUN_PREFIX, first_few
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.designs import with_files_read
 from nmph_db.inputs.pairs import pairs_label
+from nmph_db.inputs.questions import read_questions
 from nmph_db.inputs.run_names import is_template, name_runs
 from nmph_db.inputs.toml import read_toml
 
@@ -34,6 +35,7 @@ def read_study(
 
     Only options that the file or `overrides` set are present, and the file's paths are absolute.
     Names are filled in afterwards, and runs that the overrides make the same count once.
+    `questions` add up: those of the file, of the run's own block, and of `overrides`.
     """
     path = Path(path)
     document = read_toml(path)
@@ -48,6 +50,9 @@ def _runs(document: Options, path: Path, overrides: Options) -> list[Options]:
     blocks = document.pop("runs", [{}])
     if not isinstance(blocks, list) or not blocks or not all(isinstance(b, dict) for b in blocks):
         raise InputError("Start each run's options with a line [[runs]], in double brackets.")
+    shared = read_questions(document.pop("questions", None), path.parent)
+    added = read_questions(overrides.pop("questions", None))
+    asked = [[shared, read_questions(b.pop("questions", None), path.parent), added] for b in blocks]
     defaults = _choices(document)
     plans = [defaults | _choices(block) for block in blocks]
     count = sum(math.prod(map(len, plan.values())) for plan in plans)
@@ -70,7 +75,9 @@ def _runs(document: Options, path: Path, overrides: Options) -> list[Options]:
                 raise InputError(f"{block}{error}") from None
             options = {option: getattr(config, option) for option in written} | overrides
             key = (template, config) if overrides else (number, place)
-            runs.setdefault(key, (options, template, config))
+            options, _, _ = runs.setdefault(key, (options, template, config))
+            if questions := read_questions([options.get("questions"), *asked[number - 1]]):
+                options["questions"] = questions
     each, templates, configs = map(list, zip(*runs.values(), strict=True))
     if templates == [None]:
         return each
@@ -93,8 +100,8 @@ def _choices(table: Options) -> Choices:
                 "[matrix] or [runs.matrix]."
             )
     for option, values in varied.items():
-        if option == "name":
-            raise InputError("'name' cannot vary in a matrix. Move it above the matrix.")
+        if option in ("name", "questions"):
+            raise InputError(f"{option!r} cannot vary in a matrix. Move it above the matrix.")
         if not isinstance(values, list) or not values:
             raise InputError(
                 f"{option!r} in a matrix needs a list of one or more values, not {values!r}. "
@@ -105,7 +112,7 @@ def _choices(table: Options) -> Choices:
 
 
 def _by_option(table: Options) -> Options:
-    known = [*RunConfig.model_fields, "name"]
+    known = [*RunConfig.model_fields, "name", "questions"]
     options, faults = {}, []
     for key, value in table.items():
         option = key.replace("-", "_")

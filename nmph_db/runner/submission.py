@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import logging
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from nmph_db.config import ResolvedConfig, RunConfig
+from nmph_db.config import Question, ResolvedConfig, RunConfig
 from nmph_db.config.extension import merged, require_growth
+from nmph_db.config.question_scope import baselines, check_question
 from nmph_db.config.symbols import is_column, is_literal
 from nmph_db.errors import InputError
 from nmph_db.inputs.designs import Numbered, spelt_symbols, with_files_read
+from nmph_db.inputs.questions import read_questions
 from nmph_db.inputs.spelling import Spelling
 from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
 from nmph_db.records import Row
@@ -25,13 +28,37 @@ from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 from nmph_db.store.writing import runs
+from nmph_db.store.writing.questions import add_questions, unasked
 from nmph_db.store.writing.runs import NewRun
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Submission(Request):
+    """A request with its questions, which are no part of its config."""
+
+    questions: tuple[Question, ...] = ()
+
+    @classmethod
+    def read(
+        cls, options: Mapping[str, Any], find_run: Callable[[str], RunView] | None = None
+    ) -> Submission:
+        rest = dict(options)
+        questions = read_questions(rest.pop("questions", None))
+        return cls(**vars(Request.read(rest, find_run)), questions=questions)
+
+    def check_questions(self, new: NewRun) -> None:
+        config = ResolvedConfig.create(**dict(new.config))
+        try:
+            for question in self.questions:
+                check_question(question, config, new.model, new.origin.get("extra_columns", []))
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+
 def submit(
-    store: Store, requests: Sequence[Request], *, load_on: Placement | None = None
+    store: Store, requests: Sequence[Submission], *, load_on: Placement | None = None
 ) -> list[int]:
     """Store all of the runs or none, and return their keys. A repeated request finds its run.
 
@@ -46,6 +73,12 @@ def submit(
     resolved = {new.name: new for new in resolve_together(requests, earlier)}
     for name, run in earlier.items():
         _require_same(store, run, resolved[name])
+    for request in requests:
+        if request.name in earlier:  # which may have been extended since
+            _check_questions(earlier[request.name], request.questions)
+        else:
+            request.check_questions(resolved[request.name])
+    questions = {request.name: request.questions for request in requests}
     fresh = [new for name, new in resolved.items() if name not in run_ids]
     for new in fresh:
         for notice in new.origin["notices"]:
@@ -53,13 +86,19 @@ def submit(
     if fresh and load_on is not None:
         preload(fresh[0].model, fresh[0].config.dtype, load_on)
     with store.write() as connection:
-        for name, run_id in run_ids.items():
+        for name, run_id in sorted(run_ids.items()):  # so that all lock runs in one order
+            add_questions(connection, run_id, questions[name])
             runs.add_tags(connection, run_id, resolved[name].config.tags)
         created = {new.name: runs.create_run(connection, new) for new in fresh}
+        for name, run_id in created.items():
+            if run_id is not None:
+                add_questions(connection, run_id, questions[name])
     for name, run_id in created.items():
         if run_id is None:  # another process took the name a moment ago
             run_id = catalog.find_run(store, name)
             _require_same(store, RunView(store, run_id), resolved[name])
+            with store.write() as connection:
+                add_questions(connection, run_id, questions[name])
         run_ids[name] = run_id
     return [run_ids[name] for name in resolved]
 
@@ -110,6 +149,21 @@ def _require_same(store: Store, run: RunView, new: NewRun) -> None:
     locate_pinned(run.model.name, run.model.commit_hash)
 
 
+def _check_questions(
+    run: RunView, asked: Sequence[Question], extended: ResolvedConfig | None = None
+) -> None:
+    """Refuse questions that do not fit the run, and an extension that changes a stored one."""
+    stored, config = run._stored_questions(), extended or run.config
+    for question in unasked(asked, stored):
+        check_question(question, config, run.model, run.extra_columns, run.measure_values)
+    for question, *_ in stored:
+        if not set(baselines(question, run.config)) <= set(baselines(question, config)):
+            raise InputError(
+                f"In the question {question.name!r}, {question.baseline!r} means the run's shams. "
+                "Give the design another name."
+            )
+
+
 def extend(
     store: Store, run_id: int, options: Mapping[str, Any], *, load_on: Placement | None
 ) -> None:
@@ -119,6 +173,7 @@ def extend(
     old = history[-1]
     require_registered(run.name, old)
     given = dict(options)
+    questions = read_questions(given.pop("questions", None))
     if "designs" in given:
         given["designs"] = with_files_read(given["designs"])
     if "repetitions" in given:
@@ -127,15 +182,17 @@ def extend(
     words = run.token_ids("words")
     new = fitting.fit_to_model(old.replace(**merged(old, given)), run.model, len(words))
     require_growth(old, new)
+    _check_questions(run, questions, new)
     if old.differences(new):
         store.require_writable()
         fitting.check_pairs_suffice(new, planning.supplied_pairs(store, run_id))
         symbols = _check_against_model(run, old, new, len(history))
         if load_on is not None:
             preload(run.model, new.dtype, load_on)
-        runs.extend_run(store, run_id, len(history), new, symbols)
-    if new.tags:
+        runs.extend_run(store, run_id, len(history), new, symbols, questions)
+    if questions or new.tags:
         with store.write() as connection:
+            add_questions(connection, run_id, questions)
             runs.add_tags(connection, run_id, new.tags)
 
 

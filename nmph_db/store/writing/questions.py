@@ -18,7 +18,7 @@ from nmph_db.store.queries.questions import (
     current_config,
     stored_questions,
 )
-from nmph_db.store.writing.runs import refusal
+from nmph_db.store.writing.ownership import refusal
 
 
 def add_questions(connection: sa.Connection, run_id: int, asked: Sequence[Question]) -> None:

@@ -10,9 +10,9 @@ from uuid import uuid4
 import numpy as np
 import sqlalchemy as sa
 
-from nmph_db.config import ResolvedConfig, RunConfig
+from nmph_db.config import Question, ResolvedConfig, RunConfig
 from nmph_db.config.labels import check_label, check_note
-from nmph_db.errors import InputError, PermissionDeniedError, RunNotFoundError
+from nmph_db.errors import InputError
 from nmph_db.records import Ints, ModelInfo, Row, SuppliedPair
 from nmph_db.store.access.connection import Store, current_user, now
 from nmph_db.store.columns import table_of
@@ -20,6 +20,8 @@ from nmph_db.store.models import ConfigRevision, Note, Run, Tag, Vocabulary
 from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task
 from nmph_db.store.writing.bulk import insert_rows
 from nmph_db.store.writing.inserts import insert_new, insert_numbered
+from nmph_db.store.writing.ownership import refusal
+from nmph_db.store.writing.questions import add_questions
 from nmph_db.store.writing.results import write_records
 from nmph_db.store.writing.shared_rows import ensure_conditions, ensure_model
 from nmph_db.version import METHOD_VERSION
@@ -68,9 +70,17 @@ def create_run(connection: sa.Connection, new: NewRun) -> int | None:
 
 
 def extend_run(
-    store: Store, run_id: int, revision: int, config: RunConfig, symbols: Sequence[Row] = ()
+    store: Store,
+    run_id: int,
+    revision: int,
+    config: RunConfig,
+    symbols: Sequence[Row] = (),
+    questions: Sequence[Question] = (),
 ) -> None:
-    """Append `config` as `revision`, which must be the next one."""
+    """Append `config` as `revision`, which must be the next one.
+
+    `questions` commit with it, so that no worker computes a new design before they are stored.
+    """
     with store.write() as connection:
         _update_own(connection, run_id, "extend", cancelled_at=None)  # this also locks the run
         if connection.scalar(sa.select(Run.config_revision).filter_by(id=run_id)) != revision - 1:
@@ -78,6 +88,7 @@ def extend_run(
         _update_own(connection, run_id, "extend", config_revision=revision)
         _add_revision(connection, run_id, revision, config)
         write_records(connection, run_id, symbols)
+        add_questions(connection, run_id, questions)
 
 
 def cancel_run(store: Store, run_id: int) -> None:
@@ -166,11 +177,3 @@ def _add_revision(connection: sa.Connection, run_id: int, revision: int, config:
 def _update_own(connection: sa.Connection, run_id: int, action: str, **values: object) -> None:
     if not connection.execute(sa.update(Run).filter_by(id=run_id).values(**values)).rowcount:
         raise refusal(connection, run_id, action)
-
-
-def refusal(connection: sa.Connection, run_id: int, action: str) -> Exception:
-    """Row security refuses by matching no row, so say why nothing matched."""
-    run = connection.execute(sa.select(Run.name, Run.owner).filter_by(id=run_id)).first()
-    if run is None:
-        return RunNotFoundError("The run has been deleted.")
-    return PermissionDeniedError(f"Only its owner, {run.owner}, can {action} {run.name!r}.")
