@@ -26,8 +26,7 @@ def baselines(question: Question, config: ResolvedConfig) -> tuple[str, ...]:
     """The conditions that its `baseline` stands for: none, one, or all of the run's shams."""
     own = {design.name for design in config.designs}
     if question.baseline == SHAMS and config.lesion and SHAMS not in own:
-        lesions = [name for name, c in config.conditions(None).items() if c.design.lesion]
-        return tuple(name for name in lesions if name not in own and name != "lesioned")
+        return config._sham_conditions()
     return () if question.baseline is None else (question.baseline,)
 
 

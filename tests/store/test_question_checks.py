@@ -118,6 +118,7 @@ def test_what_the_run_lacks_is_refused(check, keys, named):
 def test_what_a_question_reads():
     question = Question(name="q", condition="lesioned", baseline="shams")
     assert conditions_read(question, CONFIG) == {"lesioned", "sham"}
+    assert baselines(question, ResolvedConfig(**dict(CONFIG) | {"shams": 2})) == ("sham", "sham2")
     own = ResolvedConfig(**dict(CONFIG) | {"designs": {"name": "shams", "study": "x a"}})
     assert baselines(question, own) == ("shams",)
     by_phase = Question(name="q", condition="spaced", phase="encoding", **CHANGE)
