@@ -184,6 +184,12 @@ class Design(BaseModel):
         return frozenset[str]().union(*items)
 
     @property
+    def _compared(self) -> tuple[str, str]:
+        """The two symbols whose states are compared. The second is also the one predicted."""
+        first, *second = self.tests
+        return (first[-1], second[0][-1]) if second else (first[-2], first[-1])
+
+    @property
     def pairs_needed(self) -> int:
         """The pairs that a run must have for it, none of which shares a token with another.
 

@@ -1,4 +1,4 @@
-"""Draw what a run's designs need for its pairs, and read it back to build their prompts."""
+"""Draw what a run's designs need for its pairs."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from nmph_db.config import Design
-from nmph_db.config.symbols import FILLER, is_drawn
+from nmph_db.config.symbols import is_drawn
 from nmph_db.experiment.casting import draw_context, draw_symbols
 from nmph_db.experiment.lesions import choose_heads
-from nmph_db.experiment.prompts import Cast
 from nmph_db.records import ControlContext, LesionedHead, PairSymbol, PairTokens, Row
 from nmph_db.store.queries import symbols
-from nmph_db.store.queries.shams import repeated_shams
-from nmph_db.store.queries.view import RunView
+from nmph_db.store.queries.design_warnings import repeated_shams
 from nmph_db.store.queue import planning
 
 if TYPE_CHECKING:
@@ -23,20 +20,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 PAIRS_PER_PAGE = 5_000
-
-
-def read_casts(run: RunView, designs: Sequence[Design], pair_ids: Sequence[int]) -> list[Cast]:
-    """In the order given, leaving out pairs that lack a symbol of any of the designs."""
-    with run._reading() as connection:
-        stored = symbols.of_pairs(connection, run._id, pair_ids)
-    needed = {s for d in designs for s in (d.symbols - {FILLER}) | symbols.needed_rows(d)}
-    words = run.token_ids("words") if any(FILLER in d.symbols for d in designs) else None
-    bos_id, seed = run.model.bos_id, run.config.seed
-    return [
-        Cast(pair_id, stored[pair_id].tokens, bos_id, seed, words, stored[pair_id].reserved)
-        for pair_id in pair_ids
-        if pair_id in stored and needed <= stored[pair_id].tokens.keys()
-    ]
 
 
 def draw_page(context: RunContext, after: int) -> tuple[list[Row], int | None]:

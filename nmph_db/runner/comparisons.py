@@ -16,7 +16,7 @@ from nmph_db.experiment.plain_lesions import plain_heads
 from nmph_db.experiment.plain_trials import PlainTrials, plain_prompts
 from nmph_db.experiment.prompts import Cast
 from nmph_db.records import Floats
-from nmph_db.runner.casts import read_casts
+from nmph_db.run_prompts import read_casts
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 

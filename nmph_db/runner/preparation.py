@@ -27,6 +27,7 @@ from nmph_db.inputs.words import WordList, read_words, resolve_words
 from nmph_db.records import PairTokens
 from nmph_db.runner.fitting import check_heads, check_pairs_suffice, fit_to_model
 from nmph_db.runner.run_pairs import by_text, pairs_of
+from nmph_db.store.queries.design_warnings import other_comparisons
 from nmph_db.store.queries.lists import DIGESTS, SKIPPED_ROWS
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.writing.runs import NewRun
@@ -147,7 +148,7 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     if fitted.scores_heads:
         check_heads(fitted, identity, len(words))
     symbols, of_designs = spelt_symbols(fitted.designs, supplied, spelling)
-    origin["notices"] = notices + of_designs
+    origin["notices"] = [*notices, *of_designs, *other_comparisons(fitted.designs)]
     origin["skipped"] = {kind: len(rows) for kind, rows in skipped.items()}
     origin[SKIPPED_ROWS] = [
         (row, clean_text(text), reason, kind)

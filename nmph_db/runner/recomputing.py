@@ -17,7 +17,7 @@ from nmph_db.experiment.metrics import Standardized
 from nmph_db.experiment.passes import Pass, passes
 from nmph_db.experiment.prompts import Cast
 from nmph_db.records import Floats
-from nmph_db.runner.casts import read_casts
+from nmph_db.run_prompts import read_casts
 from nmph_db.runner.models import Placement, using_model
 from nmph_db.store.queries.filters import Names, Numbers, listed
 from nmph_db.store.queries.view import RunView
@@ -79,12 +79,17 @@ def vectors(
             _fill(part.reshape(shape), run, model, request, layers, reduce)
     first, *others = (
         pd.MultiIndex.from_product(
-            [[design.name], [cast.pair_id for cast in casts], grid, layers, ["x", "y"]],
+            [[design.name], [cast.pair_id for cast in casts], grid, layers, _token_labels(design)],
             names=LABELS,
         )
         for design, casts, grid in requests
     )
     return pd.DataFrame(values, first.append(others), copy=False).rename_axis(columns="dimension")
+
+
+def _token_labels(design: Design) -> list[str]:
+    first, second = design._compared
+    return [first, f"{second} again" if second == first else second]
 
 
 def _request(run: RunView, condition: str, pair_id: Numbers, repetition: Numbers) -> _Request:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from nmph_db import config
 from nmph_db.config.built_in import BUILT_IN, CONTROLS, PAIRED
 from nmph_db.config.design import APART
 from nmph_db.errors import InputError, did_you_mean
@@ -19,16 +20,23 @@ from nmph_db.store.queries.frames import numbers
 Query = sa.Select[*tuple[Any, ...]]
 # Every run's `condition` column has these categories first, so that frames of runs concatenate.
 _ALWAYS = [design.name for design in (PAIRED, *CONTROLS)]
+_USUAL = "x y"
 
 
 class Conditions(NamedTuple):
-    """The categories of a run's `condition` column, and the id of each one that is wanted."""
+    """The categories of a run's `condition` column, and the id of each one that is wanted.
+
+    `compared` has each category's two compared symbols, or nothing if all wanted compare `x y`.
+    """
 
     categories: list[str]
     ids: dict[str, int]
+    compared: list[str]
 
 
-def choose_conditions(connection: sa.Connection, own: Iterable[str], wanted: Names) -> Conditions:
+def choose_conditions(
+    connection: sa.Connection, own: Mapping[str, config.Condition], wanted: Names
+) -> Conditions:
     """A design that the run lacks has no rows. A name that is no design at all is refused."""
     categories = list(dict.fromkeys([*_ALWAYS, *own]))
     ids = {row.name: row.id for row in connection.execute(sa.select(Condition))}
@@ -37,7 +45,13 @@ def choose_conditions(connection: sa.Connection, own: Iterable[str], wanted: Nam
         if not isinstance(name, str) or not (name in ids or name.removesuffix(APART) in BUILT_IN):
             hint = did_you_mean(str(name), categories)
             raise InputError(f"Unknown condition {name!r}: use {', '.join(categories)}.{hint}")
-    return Conditions(categories, {name: ids[name] for name in categories if name in names})
+    compared = {name: " ".join(own[name].design._compared) for name in own}
+    is_usual = all(compared.get(name, _USUAL) == _USUAL for name in names)
+    return Conditions(
+        categories,
+        {name: ids[name] for name in categories if name in names},
+        [] if is_usual else [compared.get(name, _USUAL) for name in categories],
+    )
 
 
 def trials(
@@ -49,7 +63,7 @@ def trials(
         .where(*chosen.on(Trial), *among(Trial.repetition, repetition))
     )
     table = _by_condition(connection, query, Trial, conditions)
-    return _with_contexts(connection, table, chosen, conditions)
+    return _with_compared(_with_contexts(connection, table, chosen, conditions), conditions)
 
 
 def similarities(
@@ -76,7 +90,7 @@ def similarities(
 
     initial = np.append(start["similarity"], np.nan)[keys(start).get_indexer(keys(table))]
     table.insert(4, "delta", table["similarity"].to_numpy() - initial)
-    return _with_contexts(connection, table, chosen, conditions)
+    return _with_compared(_with_contexts(connection, table, chosen, conditions), conditions)
 
 
 def stored_values(connection: sa.Connection, run_id: int) -> list[str]:
@@ -107,7 +121,8 @@ def measures(
     )
     table = _by_condition(connection, query, row, conditions)
     table["measure"] = pd.Categorical.from_codes(table["measure"], pd.Index(list(codes), dtype=str))
-    return table[["pair_id", "repetition", "layer", "condition", "measure", "value"]]
+    columns = ["pair_id", "repetition", "layer", "condition", "measure", "value"]
+    return _with_compared(table[columns], conditions)
 
 
 def _by_condition(
@@ -134,6 +149,13 @@ def _by_condition(
     if ids == sorted(ids):
         return table
     return table.sort_values(["pair_id", "condition"], kind="stable", ignore_index=True)
+
+
+def _with_compared(table: pd.DataFrame, conditions: Conditions) -> pd.DataFrame:
+    if not conditions.compared:
+        return table
+    by_condition = pd.Categorical(conditions.compared)
+    return table.assign(compared=by_condition[table["condition"].cat.codes.to_numpy()])
 
 
 def _with_contexts(

@@ -1,0 +1,56 @@
+"""The tokens that a stored run's symbols stand for. Nothing here needs the model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from nmph_db.config import Design
+from nmph_db.config.symbols import FILLER
+from nmph_db.experiment.prompts import Cast, tokens_of_tests
+from nmph_db.store.queries import symbols
+from nmph_db.store.queries.view import RunView
+
+
+def read_casts(run: RunView, designs: Sequence[Design], pair_ids: Sequence[int]) -> list[Cast]:
+    """In the order given, leaving out pairs that lack a symbol of any of the designs."""
+    return _complete(run, designs, _stored(run, pair_ids))
+
+
+def _stored(run: RunView, pair_ids: Sequence[int]) -> dict[int, symbols.Symbols]:
+    with run._reading() as connection:
+        stored = symbols.of_pairs(connection, run._id, pair_ids)
+    return {pair_id: stored[pair_id] for pair_id in pair_ids if pair_id in stored}
+
+
+def _complete(
+    run: RunView, designs: Sequence[Design], stored: dict[int, symbols.Symbols]
+) -> list[Cast]:
+    needed = {s for d in designs for s in (d.symbols - {FILLER}) | symbols.needed_rows(d)}
+    words = run.token_ids("words") if any(FILLER in d.symbols for d in designs) else None
+    bos_id, seed = run.model.bos_id, run.config.seed
+    return [
+        Cast(pair_id, tokens, bos_id, seed, words, reserved)
+        for pair_id, (tokens, reserved) in stored.items()
+        if needed <= tokens.keys()
+    ]
+
+
+def compared_tokens(run: RunView) -> pd.DataFrame:
+    """For each condition and pair, the two tokens whose states are compared, and the one judged.
+
+    They are the same at every repetition. A pair that lacks a design's symbols has no row for it.
+    """
+    stored, rows = _stored(run, run.pairs()["pair_id"].tolist()), []
+    for name, (design, _, _) in run.conditions.items():
+        compared = design._compared
+        for cast in _complete(run, [design], stored):
+            first, *second = tokens_of_tests(design, cast)
+            tokens = [first[-1], second[0][-1]] if second else first[-2:]
+            rows.append((name, cast.pair_id, *compared, *tokens))
+    columns = ["condition", "pair_id", "first_symbol", "second_symbol", "first", "second"]
+    table = pd.DataFrame(rows, columns=columns)
+    texts = run.token_text(sorted({*table["first"], *table["second"]}))
+    table = table.assign(first=table["first"].map(texts), second=table["second"].map(texts))
+    return table.assign(target=table["second"])
