@@ -33,6 +33,13 @@ ARCHITECTURES = {
     },
     "gpt2": {"n_embd": 32, "n_layer": 4, "n_head": 4, "n_positions": 512},
     "gpt_neox": SHAPE | {"num_attention_heads": 4, "max_position_embeddings": 512},
+    "gpt_neo": {
+        "hidden_size": 32,
+        "num_layers": 4,
+        "num_heads": 4,
+        "attention_types": [[["global", "local"], 2]],
+        "max_position_embeddings": 64,
+    },
     "bloom": {"hidden_size": 32, "n_layer": 4, "n_head": 4},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 4, "state_size": 4},
     "gemma4": {"text_config": GEMMA_4},

@@ -71,7 +71,7 @@ class PlainPasses:
         def note(module: object, arguments: Any) -> None:
             outputs[module].append(arguments[0][0, 1:].cpu().double().numpy().mean(0))
 
-        with ExitStack() as undo, torch.inference_mode(), full_precision(network.device):
+        with ExitStack() as undo, full_precision(network.device), torch.inference_mode():
             undo.callback(network.set_attn_implementation, network.config._attn_implementation)
             network.set_attn_implementation("eager")
             for block in blocks:
@@ -87,7 +87,7 @@ class PlainPasses:
     def _guarded(self, prompt: Sequence[int]) -> Any:
         device = self._network.device
         try:
-            with torch.inference_mode(), full_precision(device):
+            with full_precision(device), torch.inference_mode():
                 return self._pass(torch.tensor([prompt], device=device))
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):

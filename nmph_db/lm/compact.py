@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
+
+from nmph_db.lm.hub import first_line
 
 aten = torch.ops.aten
 
@@ -36,7 +37,6 @@ class CompactTensor(Tensor):
     """A read-only float32 tensor, as far as any model can tell."""
 
     stored: Tensor
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     def __new__(cls, stored: Tensor) -> CompactTensor:
         with torch.inference_mode(False):  # a view must be of the same kind as its base
@@ -55,18 +55,42 @@ class CompactTensor(Tensor):
             return result
         first, *rest = arguments
         if isinstance(first, cls):
-            if function._schema.is_mutable:
+            if kind.__name__.endswith("_"):  # torch's mark of an operation in place
                 raise NotImplementedError("the model changes its weights, so it needs full ones")
             if function.is_view and function is not aten.view.dtype:
-                return tree_map_only(Tensor, cls, function(first.stored, *rest, **options))
+                return _each(Tensor, cls, function(first.stored, *rest, **options))
             if kind in _LOOKUPS:
                 return function(first.stored, *rest, **options).float()
         elif kind is aten.mm and not options:
             return linear(first, rest[0].stored.T, None)
         elif kind is aten.addmm and first.ndim == 1 and isinstance(rest[1], cls) and not options:
             return linear(rest[0], rest[1].stored.T, first)
-        arguments, options = tree_map_only(cls, lambda t: t.stored.float(), (arguments, options))
+        arguments, options = _each(cls, lambda t: t.stored.float(), (arguments, options))
         return function(*arguments, **options)
+
+
+def _each(kind: type, change: Callable[[Any], Any], value: Any) -> Any:
+    """`value`, with everything of one kind in its lists and dictionaries changed."""
+    if isinstance(value, dict):
+        return {key: _each(kind, change, part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_each(kind, change, part) for part in value)
+    return change(value) if isinstance(value, kind) else value
+
+
+def obstacle() -> str | None:
+    """Why this version of torch cannot have compact weights, if it cannot.
+
+    Torch has no public way to make a tensor with no storage of its own, so the way may change.
+    """
+    try:
+        identity = torch.eye(2, dtype=torch.float32, device="cpu")
+        stored = (identity + 1).bfloat16()
+        with torch.autocast("cpu", enabled=False):
+            product = nn.functional.linear(identity, CompactTensor(stored))
+        return None if product.tolist() == stored.tolist() else "it gives a wrong product"
+    except Exception as error:
+        return first_line(error)
 
 
 def linear(

@@ -26,6 +26,7 @@ from nmph_db.errors import ModelError, NmphError
 from nmph_db.lm import vocabulary
 from nmph_db.lm.folder import CONFIG, read_json
 from nmph_db.lm.hub import first_line
+from nmph_db.lm.hub_kernels import without_hub_kernels
 from nmph_db.lm.source import Source
 from nmph_db.records import Ints, ModelInfo
 
@@ -45,6 +46,18 @@ _LIMIT_KEYS = (
 )
 # The names under which they give a number of parallel residual streams.
 _STREAM_KEYS = ("altup_num_inputs", "hc_mult")
+# What a config may prefer about the form of a pass, which is no part of the model itself.
+_PASS_SETTINGS = {
+    "return_dict": True,
+    "torchscript": False,
+    "output_attentions": False,
+    "output_hidden_states": False,
+    "output_router_logits": False,
+    "tie_last_hidden_states": True,  # the last layer is the one after the final norm
+    "chunk_size_feed_forward": 0,
+    "_attn_implementation": None,
+    "_experts_implementation": None,
+}
 
 
 @dataclass(frozen=True)
@@ -71,13 +84,14 @@ class Identity:
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Keep Transformers quiet, and report whatever it raises as one `ModelError`."""
+    """Keep Transformers quiet and away from the hub's kernels, and report its errors as ours."""
     verbosity = transformers_logging.get_verbosity()
     had_bars = transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity_error()
     transformers_logging._tqdm_active = False  # the public switch would hide download bars too
     try:
-        yield
+        with without_hub_kernels():
+            yield
     except NmphError:
         raise
     except Exception as error:
@@ -123,6 +137,15 @@ def read_config(name: str, folder: Path) -> Any:
     _require_causal(name, config)
     if any(getattr(config.get_text_config(), key, 1) > 1 for key in _STREAM_KEYS):
         raise several_streams(name)
+    for part in (config, config.get_text_config()):
+        if any(getattr(part, key, None) for key in ("quantization_config", "compression_config")):
+            raise ModelError(
+                f"{name} is quantised, so its arithmetic would not be that of the run's dtype. Use "
+                "the checkpoint that it was made from; --weights compact halves that one's memory."
+            )
+        for key, value in _PASS_SETTINGS.items():
+            if getattr(part, key, value) != value:
+                setattr(part, key, value)
     return config
 
 

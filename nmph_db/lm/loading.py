@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -52,8 +53,10 @@ def load(info: ModelInfo, dtype: str, device: torch.device, weights: str = "auto
 
 def load_reference(info: ModelInfo, device: torch.device) -> LanguageModel:
     """The float32 model in the least memory, to compare a half-precision run with."""
-    weights = "full" if footprint(info, download=True).compact_bytes is None else "compact"
-    return load(info, "float32", device, weights)
+    is_half = footprint(info, download=True).compact_bytes is not None
+    return load(
+        info, "float32", device, "compact" if is_half and not compact.obstacle() else "full"
+    )
 
 
 def load_network(info: ModelInfo, dtype: str, device: torch.device, weights: str = "auto") -> Any:
@@ -62,7 +65,7 @@ def load_network(info: ModelInfo, dtype: str, device: torch.device, weights: str
     source = locate_pinned(info.name, info.commit_hash)
     if identify(source).info.tokenizer_hash != info.tokenizer_hash:
         raise ModelError(f"The tokenizer of {info.name} is not the one that the run was made with.")
-    with loading(info.name):
+    with loading(info.name), full_precision(device):
         folder = source.folder(with_weights=True)
         config = read_config(info.name, folder)
         checkpoint = Checkpoint(folder, config)
@@ -90,6 +93,7 @@ def _read(name: str, folder: Path, config: Any, **options: Any) -> Any:
     caps_scores = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     network, report = model_class(config).from_pretrained(
         folder,
+        config=copy.deepcopy(config),
         # Only eager attention applies Gemma-2's cap on the scores.
         attn_implementation="eager" if caps_scores else None,
         use_kernels=False,  # they would come from the hub, unpinned

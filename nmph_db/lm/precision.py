@@ -1,11 +1,13 @@
-"""Keep float32 arithmetic at full precision, whatever the process has been told to prefer.
+"""Compute under torch's own defaults and at full precision, whatever the process prefers.
 
 Training scripts and some containers turn on TF32 or autocast, which keep three digits of seven.
+They also change the default dtype or device, turn gradients off, or choose other kernels.
 """
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
 
 import torch
 
@@ -16,36 +18,88 @@ from nmph_db.errors import ComputeError
 def full_precision(device: torch.device) -> Iterator[None]:
     """The caller's own settings come back afterwards."""
     with ExitStack() as undo:
+        _hold(undo, torch.get_default_dtype, torch.set_default_dtype, torch.float32)
+        if torch.empty(0).device.type != "cpu":  # the context slows every operation a little
+            undo.enter_context(torch.device("cpu"))
+        undo.enter_context(torch.inference_mode(False))  # or a loaded model could give no gradient
+        for kind in {"cpu", device.type}:
+            undo.enter_context(torch.autocast(kind, enabled=False))
+        _use_default_kernels(undo)
         if hasattr(torch.backends, "fp32_precision"):
             _override_switches(undo)
         else:  # before torch 2.9
-            cudnn, before = torch.backends.cudnn, torch.get_float32_matmul_precision()
-            undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
-            undo.callback(torch.set_float32_matmul_precision, before)
-            cudnn.allow_tf32 = False
-            torch.set_float32_matmul_precision("highest")
-        undo.enter_context(torch.autocast(device.type, enabled=False))
+            _hold_attribute(undo, torch.backends.cudnn, "allow_tf32", False)
+            _hold_matmul_precision(undo)
         yield
 
 
-def _override_switches(undo: ExitStack) -> None:
-    """Set torch's tree of switches from the top, so that those which inherit are never written.
+def _hold(
+    undo: ExitStack, read: Callable[[], Any], write: Callable[[Any], Any], value: Any
+) -> None:
+    if (before := read()) != value:
+        undo.callback(write, before)
+        write(value)
 
-    A switch reads as its parent unless it has a value of its own. The public attributes do not
-    reach every switch: oneDNN's general one writes to the root.
+
+def _hold_attribute(undo: ExitStack, owner: object, name: str, value: object) -> None:
+    """An older torch may lack the setting."""
+    _hold(undo, partial(getattr, owner, name, value), partial(setattr, owner, name), value)
+
+
+def _hold_matmul_precision(undo: ExitStack) -> None:
+    _hold(undo, torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest")
+
+
+def _use_default_kernels(undo: ExitStack) -> None:
+    """Other kernels round otherwise, which can change the pairs that a seed gives."""
+    backends, cuda = torch.backends, torch.backends.cuda
+    for owner, name, default in (
+        (backends.mkldnn, "enabled", True),
+        (backends.cudnn, "benchmark", False),
+        (cuda.matmul, "allow_fp16_accumulation", False),
+        (cuda.matmul, "allow_fp16_reduced_precision_reduction", True),
+        (cuda.matmul, "allow_bf16_reduced_precision_reduction", True),
+    ):
+        _hold_attribute(undo, owner, name, default)
+    # Despite their place, these choose the attention kernels of a CPU too.
+    _hold(undo, cuda.flash_sdp_enabled, cuda.enable_flash_sdp, True)
+    _hold(undo, cuda.mem_efficient_sdp_enabled, cuda.enable_mem_efficient_sdp, True)
+    _hold(undo, cuda.math_sdp_enabled, cuda.enable_math_sdp, True)
+    _hold(
+        undo,
+        cuda.fp16_bf16_reduction_math_sdp_allowed,
+        cuda.allow_fp16_bf16_reduction_math_sdp,
+        False,
+    )
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    insist = partial(torch.use_deterministic_algorithms, warn_only=warn_only)
+    _hold(undo, torch.are_deterministic_algorithms_enabled, insist, False)
+
+
+def _override_switches(undo: ExitStack) -> None:
+    """Set torch's tree of switches from the top, so that those which inherit are seldom written.
+
+    A switch reads as its parent unless it has a value of its own.
     """
-    read, write = torch._C._get_fp32_precision_getter, torch._C._set_fp32_precision_setter
-    libraries, operations = ("cuda", "mkldnn"), ("all", "matmul", "conv", "rnn")
-    for switch in [("generic", "all"), *itertools.product(libraries, operations)]:
-        if read(*switch) != "ieee":
-            undo.callback(write, *switch, read(*switch))
-            write(*switch, "ieee")
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    products = backends.cuda.matmul, mkldnn.matmul
+    for switch in (backends, cudnn, *products, cudnn.conv, cudnn.rnn, mkldnn.conv, mkldnn.rnn):
+        if switch.fp32_precision != "ieee":
+            undo.callback(_restore_switch, switch, switch.fp32_precision)
+            switch.fp32_precision = "ieee"
     # torch refuses a product while its older setting disagrees with the switches.
-    if (older := torch.get_float32_matmul_precision()) != "highest":
-        for library in libraries:  # the older setter writes to both
-            undo.callback(write, library, "matmul", "none")
-        undo.callback(torch.set_float32_matmul_precision, older)
-        torch.set_float32_matmul_precision("highest")
+    if torch.get_float32_matmul_precision() != "highest":
+        for switch in products:  # the older setter writes to both
+            undo.callback(setattr, switch, "fp32_precision", "none")
+        _hold_matmul_precision(undo)
+
+
+def _restore_switch(switch: Any, before: str) -> None:
+    """It may have had its value from oneDNN's general switch, which has no setter."""
+    switch.fp32_precision = "none"
+    if switch.fp32_precision != before:
+        switch.fp32_precision = before
 
 
 def require_full_precision(device: torch.device) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
 from nmph_db.errors import InputError, ModelError
-from nmph_db.lm import kernels
+from nmph_db.lm import compact, kernels
 from nmph_db.lm.hub import cached_weights
 from nmph_db.lm.identity import loading, outline, read_config
 from nmph_db.lm.memory import free_memory
 from nmph_db.lm.source import locate_pinned
 from nmph_db.records import ModelInfo
+
+logger = logging.getLogger(__name__)
 
 Weights = Literal["auto", "compact", "full"]
 
@@ -50,6 +53,11 @@ def footprint(info: ModelInfo, *, download: bool = False) -> Footprint:
         return Checkpoint(folder, read_config(info.name, folder)).footprint
 
 
+def room_for_full_weights(full_bytes: int) -> int:
+    """The free memory that `auto` asks for before it chooses them."""
+    return full_bytes + WORKING_BYTES
+
+
 def choose_weights(
     name: str, size: Footprint, dtype: str, device: torch.device, weights: str
 ) -> Literal["compact", "full"]:
@@ -58,8 +66,14 @@ def choose_weights(
         raise InputError(f"Unknown weights {weights!r}: use auto, compact or full.")
     if dtype != "float32" or weights == "full":
         return "full"
+    if size.compact_bytes is not None and (obstacle := compact.obstacle()):
+        problem = f"Compact weights do not work with torch {torch.__version__} ({obstacle})."
+        if weights == "compact":
+            raise ModelError(f"{problem} Use auto or full, which give the same values.")
+        logger.warning("%s %s gets full ones.", problem, name)
+        return "full"
     if size.compact_bytes is not None:
-        fits = weights == "auto" and size.full_bytes + WORKING_BYTES <= free_memory(device)
+        fits = weights == "auto" and room_for_full_weights(size.full_bytes) <= free_memory(device)
         return "full" if fits else "compact"
     if weights == "compact":
         raise ModelError(
@@ -89,9 +103,7 @@ class Checkpoint:
         # are known by their shapes.
         self._wide_shapes = {tensor.shape for tensor in stored if tensor.dtype != self.dtype}
         self._label = str(self.dtype).removeprefix("torch.")
-        if getattr(config, "quantization_config", None):
-            self._label = "a quantised form"
-        elif self._wide_shapes - {value.shape for value in self._outline.state_dict().values()}:
+        if self._wide_shapes - {value.shape for value in self._outline.state_dict().values()}:
             self._label = "mixed dtypes"
         self.is_half = self._label in ("bfloat16", "float16")
 

@@ -1,15 +1,16 @@
 """A process that prefers speed to precision gets the same numbers, and keeps its settings."""
 
 from contextlib import contextmanager
+from functools import partial
 
-import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import nmph_db
 from nmph_db.lm.loading import choose_device
 from nmph_db.lm.precision import full_precision
-from tests.helpers import EVERYTHING, assert_same_results, nmph
+from tests.helpers import SEARCH_ONLY, assert_same_results, nmph
 
 
 @contextmanager
@@ -43,15 +44,66 @@ def tf32_in_cublas():
         products.fp32_precision = before
 
 
-@pytest.mark.parametrize("setting", [autocast, tf32_everywhere, tf32_in_cublas])
-def test_the_callers_settings_change_no_number(setting, model, finished, tmp_path, caplog):
-    vectors = finished.activations(0, 3)
+@contextmanager
+def changed(read, write, value):
+    before = read()
+    write(value)
+    try:
+        yield
+        assert read() == value
+    finally:
+        write(before)
+
+
+@contextmanager
+def default_device():
+    torch.set_default_device("meta")
+    try:
+        yield
+        assert torch.empty(0).is_meta
+    finally:
+        torch.set_default_device(None)
+
+
+@contextmanager
+def other_kernels():
+    read, write = torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms
+    with changed(read, write, True), sdpa_kernel(SDPBackend.MATH), torch.no_grad():
+        yield
+        assert not torch.backends.cuda.flash_sdp_enabled() and not torch.is_grad_enabled()
+
+
+default_dtype = partial(changed, torch.get_default_dtype, torch.set_default_dtype)
+SETTINGS = {
+    "autocast": autocast,
+    "tf32 everywhere": tf32_everywhere,
+    "tf32 in cublas": tf32_in_cublas,
+    "bfloat16": partial(default_dtype, torch.bfloat16),
+    "float64": partial(default_dtype, torch.float64),
+    "default device": default_device,
+    "inference mode": torch.inference_mode,
+    "other kernels": other_kernels,
+}
+OPTIONS = SEARCH_ONLY | {"per_group": 1, "repetitions": "1-3", "interference_sample": 4}
+OPTIONS |= {"lesion": "induction:3", "measures": "drift", "metric": "standardized"}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(model, tmp_path_factory):
+    db = nmph_db.connect(tmp_path_factory.mktemp("undisturbed") / "store.db")
+    return db.run(model, progress=False, **OPTIONS)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_the_callers_settings_change_no_number(setting, model, undisturbed, tmp_path, caplog):
+    vectors = undisturbed.vectors(condition="lesioned", standardized=True)
     nmph_db.free_model()
-    with setting():
-        run = nmph_db.connect(tmp_path / "store.db").run(model, progress=False, **EVERYTHING)
-        np.testing.assert_array_equal(run.activations(0, 3), vectors)
-        assert run.verify().passed
-    assert_same_results(run, finished, tolerance=0)
+    with SETTINGS[setting]():
+        run = nmph_db.connect(tmp_path / "store.db").run(model, progress=False, **OPTIONS)
+        assert run.vectors(condition="lesioned", standardized=True).equals(vectors)
+        assert run.verify(samples=1).passed
+        assert nmph_db.plan(model, **OPTIONS).planned
+    assert_same_results(run, undisturbed, tolerance=0)
     assert "runs without" not in caplog.text
 
 
@@ -96,6 +148,17 @@ def test_a_setting_that_was_inherited_is_still_inherited_afterwards():
     assert switches() == untouched
     with torch.backends.flags(fp32_precision="ieee"):
         assert switches() == inherited
+
+
+@has_switches
+def test_onednns_general_switch_is_overridden_and_leaves_no_trace():
+    torch.backends.mkldnn.matmul.fp32_precision = "none"
+    untouched = switches()
+    with torch.backends.mkldnn.flags(True, fp32_precision="bf16"):
+        with full_precision(torch.device("cpu")):
+            assert switches() == ["ieee"] * 6
+        assert switches()[3] == "bf16"
+    assert switches() == untouched
 
 
 @has_switches

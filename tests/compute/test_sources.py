@@ -15,10 +15,15 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 from transformers.utils import is_peft_available
 
+import nmph_db
 from nmph_db import ModelError
+from nmph_db.lm.hub_kernels import without_hub_kernels
 from nmph_db.lm.identity import identify
 from nmph_db.lm.loading import load_network
 from nmph_db.lm.source import Source, locate, locate_pinned
+from tests import tiny
+from tests.designs.conftest import QUICK
+from tests.helpers import assert_same_results
 from tests.mock_hub import COMMIT, MockHub
 
 CPU = torch.device("cpu")
@@ -109,12 +114,17 @@ def hub(folder, tmp_path, monkeypatch):
     server.server_close()
 
 
+def edit_config(folder, **changes):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | changes))
+
+
 def test_the_hub_is_asked_for_nothing_but_the_pinned_files(hub, folder):
+    with without_hub_kernels():  # merely importing GPT-Neo's code asks for them
+        tiny.make_model(folder, "gpt_neo")
     as_pickle(folder)  # Transformers would have it converted
     (folder / "training_args.bin").write_text("not needed")
-    config = json.loads((folder / "config.json").read_text())
-    config["attn_implementation"] = "lab/attention-kernel"
-    (folder / "config.json").write_text(json.dumps(config))
+    edit_config(folder, attn_implementation="lab/attention-kernel")
     script = f"from tests.compute.plain import load_fast; load_fast({NAME!r})"
     subprocess.run([sys.executable, "-c", script], check=True)
     files = ["config.json", "pytorch_model.bin", "tokenizer.json", "tokenizer_config.json"]
@@ -124,6 +134,33 @@ def test_the_hub_is_asked_for_nothing_but_the_pinned_files(hub, folder):
         f"/api/models/{NAME}/tree/{COMMIT}",
         *(f"/{NAME}/resolve/{COMMIT}/{file}" for file in files[1:]),
     }
+
+
+@pytest.mark.parametrize("method", ["mxfp4", "fp8", "gptq", "bitsandbytes"])
+def test_a_quantised_checkpoint_is_refused_before_its_weights_are_fetched(hub, folder, method):
+    edit_config(folder, quantization_config={"quant_method": method})
+    for name in (NAME, str(folder)):
+        with pytest.raises(ModelError, match="quantised"):
+            identify(locate(name))
+    assert all(NAME in request and "safetensors" not in request for request in hub.requests)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "mixtral", "mistral3"])
+def test_a_configs_wishes_for_the_form_of_a_pass_change_no_number(
+    tiny_models, architecture, tmp_path, caplog
+):
+    folder = shutil.copytree(tiny_models(architecture), tmp_path / "model")
+    wishes = {"return_dict": False, "torchscript": True, "use_cache": False}
+    wishes |= {f"output_{what}": True for what in ("attentions", "hidden_states", "router_logits")}
+    wishes |= {"tie_last_hidden_states": False, "chunk_size_feed_forward": 7}
+    wishes |= {"experts_implementation": "sonicmoe", "quantization_config": None}
+    if text := json.loads((folder / "config.json").read_text()).get("text_config"):
+        wishes["text_config"] = text | wishes
+    edit_config(folder, **wishes)
+    db, options = nmph_db.connect(tmp_path / "store.db"), QUICK | {"lesion": "0.1"}
+    run = db.run(folder, "edited", **options)
+    assert run.verify(samples=1).passed and "runs without" not in caplog.text
+    assert_same_results(run, db.run(tiny_models(architecture), **options), tolerance=0)
 
 
 @pytest.mark.parametrize("revision", [None, COMMIT])

@@ -5,6 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import nmph_db
+from nmph_db.lm import weights
 from tests import tiny
 from tests.helpers import SEARCH_ONLY, assert_same_results, flags, nmph
 
@@ -43,3 +44,13 @@ def test_weights_that_cannot_be_had_leave_no_run(model, tmp_path, weights, cause
     with pytest.raises(nmph_db.InputError, match=cause):
         db.run(model, weights=weights)
     assert db.runs().empty
+
+
+def test_a_torch_that_cannot_have_compact_weights_gets_full_ones(monkeypatch, caplog):
+    size, cpu = weights.Footprint("bfloat16", 10**15, 10**15 // 2, 0), torch.device("cpu")
+    assert weights.choose_weights("huge", size, "float32", cpu, "auto") == "compact"
+    monkeypatch.setattr(torch.Tensor, "_make_wrapper_subclass", None, raising=False)
+    assert weights.choose_weights("huge", size, "float32", cpu, "auto") == "full"
+    assert torch.__version__ in caplog.text
+    with pytest.raises(nmph_db.ModelError, match="Use auto or full"):
+        weights.choose_weights("huge", size, "float32", cpu, "compact")

@@ -5,12 +5,15 @@ import re
 
 import pytest
 import sqlalchemy as sa
+import torch
 
 import nmph_db
 from nmph_db.api.planning import plan
+from nmph_db.lm import weights
 from nmph_db.store.models import Model
 from tests.helpers import nmph
 
+CPU = torch.device("cpu")
 GIB = 2**30
 PARAMETERS = 9 * 10**9
 
@@ -45,10 +48,21 @@ def test_it_is_enough_for_the_largest_run_that_the_workers_would_take(queued, ur
     assert asked_bytes(url, "--device=cpu") == on_cpu
     assert 2 * PARAMETERS < asked_bytes(url, "--gpus=0", "--weights=compact") < 3 * PARAMETERS
     small = asked_bytes(url, "--gpus=0", "--run=small")
-    assert plan(model, device="cpu").planned[0].memory_bytes < small <= 2 * GIB
+    assert plan(model, device="cpu").planned[0].memory_bytes < small <= 3 * GIB
     assert asked_bytes(url, "--gpus=0", f"--model={model}") == small
     queued["large"].cancel()
     assert asked_bytes(url, "--gpus=0") == small
+
+
+def test_a_job_that_is_sized_for_full_weights_uses_them(model, tmp_path, monkeypatch):
+    db = nmph_db.connect(tmp_path / "store.db")
+    db.submit(model)
+    for parameters in (135 * 10**6, 360 * 10**6, 10**9, PARAMETERS):
+        db.sql("update models set parameters = :n", n=parameters, write=True)
+        left = asked_bytes(db.url, "--gpus=0") - 600 * 10**6  # the process has taken the rest
+        monkeypatch.setattr(weights, "free_memory", lambda device, left=left: left)
+        size = weights.Footprint("bfloat16", 4 * parameters, 2 * parameters, 0)
+        assert weights.choose_weights(model, size, "float32", CPU, "auto") == "full"
 
 
 def test_the_users_own_memory_overrides_it(queued, url):

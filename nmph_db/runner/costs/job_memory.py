@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from nmph_db.experiment.passes import TOKENS_PER_PREDICTION
 from nmph_db.lm.kernels import MOST_PACKED_BYTES
-from nmph_db.lm.weights import Footprint
-from nmph_db.runner.costs.memory import PassShape, batch_tokens, peak_memory
+from nmph_db.lm.weights import Footprint, room_for_full_weights
+from nmph_db.runner.costs.memory import PassShape, batch_tokens, peak_memory, process_bytes
 from nmph_db.runner.worker import Assignment
 from nmph_db.store.access.connection import Store
 from nmph_db.store.models import Run, SuppliedPair
@@ -32,14 +32,14 @@ def job_gibibytes(store: Store, assignment: Assignment, device_type: str) -> int
         query = query.where(Run.model_id.in_(catalog.model_ids(store, assignment.model_names)))
     with store.read() as connection:
         waiting = connection.execute(query).all()
-    held = "compact" if assignment.weights == "compact" else "full"
     needs = [
-        _host_bytes(RunView(store, run_id), pairs, device_type, held) for run_id, pairs in waiting
+        _host_bytes(RunView(store, run_id), pairs, device_type, assignment.weights)
+        for run_id, pairs in waiting
     ]
     return math.ceil(MARGIN * max(needs) / 2**30) if needs else None
 
 
-def _host_bytes(run: RunView, supplied: int, device_type: str, held: str) -> int:
+def _host_bytes(run: RunView, supplied: int, device_type: str, weights: str) -> int:
     """A login node may not have the model's files, so the worse way of storing it is assumed."""
     info, config, batch = run.model, run.config, batch_tokens(device_type)
     conditions = config.conditions(info.max_positions).values()
@@ -49,12 +49,16 @@ def _host_bytes(run: RunView, supplied: int, device_type: str, held: str) -> int
         PassShape(batch // TOKENS_PER_PREDICTION, TOKENS_PER_PREDICTION, 1),
     ]
     pairs = supplied or config.per_group * len(config.similarity_groups)
-    full = 4 * info.parameters
+    full, held = 4 * info.parameters, "compact" if weights == "compact" else "full"
     packed = min(full, MOST_PACKED_BYTES)
     checkpoints = [Footprint(half, full, full // 2, packed) for half in ("bfloat16", "float16")]
     if held == "full" or config.dtype != "float32":  # compact weights need one of those
         checkpoints.append(Footprint("float32", full, None, packed))
-    return max(
+    needs = [
         peak_memory(info, config, size, held, device_type, passes, pairs).host
         for size in checkpoints
-    )
+    ]
+    if (weights, config.dtype, device_type) == ("auto", "float32", "cpu"):
+        # With less, the worker would choose compact weights, and leave the memory unused.
+        needs.append(process_bytes(info) + room_for_full_weights(full))
+    return max(needs)

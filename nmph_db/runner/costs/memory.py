@@ -48,6 +48,10 @@ def batch_tokens(device_type: str) -> int:
     return CPU_BATCH_TOKENS if device_type == "cpu" else GPU_BATCH_TOKENS
 
 
+def process_bytes(info: ModelInfo) -> int:
+    return PROCESS_BYTES + TOKENIZER_BYTES * info.vocab_size
+
+
 def peak_memory(
     info: ModelInfo,
     config: ResolvedConfig,
@@ -58,7 +62,7 @@ def peak_memory(
     pairs: int,
 ) -> Memory:
     """`held` is `compact` or `full`."""
-    process = PROCESS_BYTES + TOKENIZER_BYTES * info.vocab_size
+    process = process_bytes(info)
     rows = BYTES_PER_PAIR * pairs
     if config.survey:
         rows += BYTES_PER_SURVEY_ROW * config.interference_sample**2

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from nmph_db.lm.identity import outline
 from nmph_db.lm.model import LanguageModel
+from nmph_db.lm.precision import full_precision
 from nmph_db.records import ModelInfo
 from nmph_db.runner.costs.jobs import STAND_IN_TOKENS, Perform
 from nmph_db.runner.costs.memory import PassShape
@@ -30,7 +31,8 @@ class Rehearsal:
 
     def passes(self, perform: Perform, units: int = 1) -> list[PassShape]:
         self._network.passes = []
-        perform(self._model, units)
+        with full_precision(self._network.device):
+            perform(self._model, units)
         return self._network.passes
 
     def tokens(self, perform: Perform) -> int:
