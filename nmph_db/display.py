@@ -1,10 +1,19 @@
 """Small text and HTML helpers that need no heavy import."""
 
+import re
+import shlex
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from html import escape
+
+MOST_CAUSE_LINES = 12
+MOST_CAUSE_CHARACTERS = 2_000
+# The frames of a traceback are indented. In a chain of errors, the last is the one that was raised.
+_FRAMES = re.compile(r"(?:\A|:\n\n)Traceback \(most recent call last\):\n(?:  .*\n)*")
+# PostgreSQL's client library quotes the statement, and marks a place in it.
+_QUOTED_SQL = re.compile(r"\s+LINE \d+: .*\^", re.DOTALL)
 
 
 def html_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
@@ -51,3 +60,20 @@ def duration(seconds: float) -> str:
     """A length of time such as `1:02:03`."""
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def cause_of(traceback: str) -> str:
+    """The error's type and its message from the first line on, which is the one that explains."""
+    cause = _FRAMES.split(traceback)[-1].strip()
+    start = "\n".join(cause.split("\n")[:MOST_CAUSE_LINES])[:MOST_CAUSE_CHARACTERS]
+    return cause if start == cause else f"{start} …"
+
+
+def without_sql(message: str) -> str:
+    """A database's error, for a reader who did not write the statement."""
+    return _QUOTED_SQL.sub("", message)
+
+
+def command_line(words: Sequence[str], db: str) -> str:
+    """An `nmph` command on a store, quoted for a shell. Put `--` before a run's name."""
+    return shlex.join([*words[:2], "--db", db, *words[2:]])

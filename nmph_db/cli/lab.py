@@ -7,20 +7,22 @@ import sys
 import textwrap
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from nmph_db.cli.common import AsJson, Db, Device, Name, Weights, given, open_database
+from nmph_db.cli.common import AsJson, Db, Device, Name, Weights, db_flag, given, open_database
 from nmph_db.config.labels import check_label
 from nmph_db.config.limits import LEASE_SECONDS
-from nmph_db.display import duration, text_table
-from nmph_db.errors import InputError, StoreUnavailableError
+from nmph_db.display import duration, text_table, without_sql
+from nmph_db.errors import InputError, StoreError, StoreUnavailableError
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
-from nmph_db.store.queries import catalog
+from nmph_db.store.queries.lab import Advice, Lab, read_lab
+from nmph_db.store.queries.watchdog import Watchdog
 from nmph_db.streams import failure_of
 
 app = typer.Typer()
@@ -123,7 +125,7 @@ def launch(
             return
         job = slurm.submit(location, assignment, options)
         print(f"Submitted {options.workers} worker(s) as job {job}, with logs in {options.folder}")
-        print(f"Follow them with `nmph status`, and stop them with `scancel {job}`.")
+        print(f"Follow them with `nmph status{db_flag(db)}`, and stop them with `scancel {job}`.")
     elif dry_run:
         for each_device in local.local_devices(device, workers):
             print(shlex.join(local.worker_command(location, assignment, each_device)))
@@ -138,15 +140,19 @@ def status(
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until Ctrl-C.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show each run's stage, progress and ETA, and each worker's last heartbeat."""
-    store = open_store(db, read_only=True)
+    """Show each run's stage, progress and ETA, the workers, and why any run does not move."""
+    watchdog = Watchdog(Location.parse(db))
+    store = watchdog.run(lambda: open_store(db, read_only=True))
 
     def show() -> None:
-        activity = catalog.activity(store)
+        try:
+            lab = watchdog.run(lambda: read_lab(store))
+        except StoreError as error:
+            raise type(error)(without_sql(str(error))) from None
         if watch and not as_json:
             print(_CLEAR_SCREEN if sys.stdout.isatty() else "\n", end="")
-        text = json.dumps(activity, default=datetime.isoformat) if as_json else _as_text(activity)
-        print(text, flush=True)
+            print(f"Read at {lab.read_at:%Y-%m-%d %H:%M:%S} UTC\n")
+        print(_as_json(lab) if as_json else _as_text(lab), flush=True)
 
     if not watch:
         show()
@@ -160,7 +166,12 @@ def status(
             time.sleep(WATCH_SECONDS)
 
 
-def _as_text(activity: dict[str, list[dict[str, Any]]]) -> str:
+def _as_json(lab: Lab) -> str:
+    parts = {"runs": lab.runs, "workers": lab.workers, "advice": list(map(asdict, lab.advice))}
+    return json.dumps(parts, default=datetime.isoformat)
+
+
+def _as_text(lab: Lab) -> str:
     runs = [
         (
             *(run[column] or "" for column in ("name", "owner", "status", "stage")),
@@ -168,21 +179,30 @@ def _as_text(activity: dict[str, list[dict[str, Any]]]) -> str:
             "" if run["eta_seconds"] is None else duration(run["eta_seconds"]),
             run["workers"] or "",
         )
-        for run in activity["runs"]
+        for run in lab.runs
     ]
     columns = ("host", "pid", "user", "device", "state", "run")
     workers = [
         (*(each[c] or "" for c in columns), f"{each['seconds_since_heartbeat']:.0f} s ago")
-        for each in activity["workers"]
+        for each in lab.workers
     ]
-    return "\n\n".join(
-        [
-            text_table(
-                runs, ("run", "owner", "status", "stage", "progress", "stage ETA", "workers")
-            ),
-            text_table(workers, (*columns, "heartbeat")) if workers else "No workers.",
-        ]
-    )
+    parts = [
+        text_table(runs, ("run", "owner", "status", "stage", "progress", "stage ETA", "workers")),
+        text_table(workers, (*columns, "heartbeat")) if workers else "No workers.",
+        *map(_advice_as_text, lab.advice),
+    ]
+    if lab.target.remark and any(advice.remedy for advice in lab.advice):
+        parts.append(lab.target.remark)
+    return "\n\n".join(parts)
+
+
+def _advice_as_text(advice: Advice) -> str:
+    lines = [advice.summary]
+    if cause := advice.facts.get("cause"):
+        lines.append(textwrap.indent(cause, "    "))
+    if advice.remedy:
+        lines += [advice.action, f"    {advice.remedy}"]
+    return "\n".join(lines)
 
 
 @app.command()

@@ -12,10 +12,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from nmph_db.config.limits import LEASE_SECONDS
+from nmph_db.display import cause_of
 from nmph_db.errors import (
     ComputeError,
     InputError,
     ModelError,
+    NmphError,
     PermissionDeniedError,
     RunNotFoundError,
     StoreError,
@@ -172,10 +174,14 @@ class Worker:
             context = self.prepare(front)
         except RunNotFoundError:
             return False
-        except ModelError as error:
-            if self.assignment.run_id is not None:
-                raise
+        except StoreError:
+            raise
+        except Exception as error:
             self._interrupts.check()
+            expected = isinstance(error, NmphError)
+            self.queue.refuse(front, str(error) if expected else cause_of(traceback.format_exc()))
+            if self.assignment.run_id is not None or not isinstance(error, ModelError):
+                raise
             logger.warning("Leaving %s to other workers. %s", front.run_name, error)
             self._left_to_others[front.run_id] = time.monotonic() + RETRY_MODEL_AFTER_SECONDS
             return False

@@ -20,7 +20,7 @@ from nmph_db.records import Record
 from nmph_db.store.access.connection import Store, now
 from nmph_db.store.columns import table_of
 from nmph_db.store.models import Run
-from nmph_db.store.queue import presence
+from nmph_db.store.queue import presence, refusals
 from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task, WorkEntry, Worker
 from nmph_db.store.writing.bulk import insert_rows
 from nmph_db.store.writing.results import write_records
@@ -154,6 +154,7 @@ class Queue:
                 update.values(
                     state="running",
                     strikes=strikes,
+                    result=None,  # the refusals of other workers
                     worker_id=self.worker_id,
                     lease_token=claim.token,
                     lease_expires_at=moment + self._lease,
@@ -162,6 +163,23 @@ class Queue:
         # In the order in which everyone locks tasks.
         self._claims = sorted([*kept, claim], key=lambda held: held.number)
         return claim
+
+    def refuse(self, front: Front, cause: str) -> None:
+        """Tell the lab why this worker cannot take a run, which stays free for the others."""
+        with self._store.write(self._idle_seconds) as connection:
+            moment = now(connection)
+            of_wave = (Task.run_id == front.run_id) & (Task.wave == front.wave)
+            task = connection.execute(
+                sa.select(Task.number, Task.result)
+                .where(of_wave, UNFINISHED, _claimable(connection, moment))
+                .order_by(Task.number)
+                .limit(1)
+                .with_for_update()
+            ).first()
+            if task:
+                result = refusals.added(task.result, self.worker_id, moment, _storable(cause))
+                update = sa.update(Task).where(of_wave, Task.number == task.number)
+                connection.execute(update.values(result=result))
 
     def commit(self, claim: Claim, commit: Commit) -> None:
         """Write rows and mark the task, or raise `LeaseLostError` and write nothing."""
@@ -221,7 +239,7 @@ class Queue:
                 _fenced(claim).values(
                     state=sa.case((strikes >= MAX_STRIKES, "failed"), else_="pending"),
                     strikes=strikes,
-                    error=traceback.replace("\0", "").encode(errors="replace").decode(),
+                    error=_storable(traceback),
                     **_NO_LEASE,
                 )
             )
@@ -272,6 +290,10 @@ def require_right_to_work(store: Store) -> None:
     """Have the database refuse a role that cannot claim tasks. Nothing is changed."""
     with store.write() as connection:
         connection.execute(sa.update(Task).where(sa.false()).values(strikes=0))
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 def _claimable(connection: sa.Connection, moment: object = None) -> sa.ColumnElement[bool]:

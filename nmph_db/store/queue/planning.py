@@ -81,6 +81,6 @@ def wave_results(store: Store, run_id: int, wave: int) -> list[Any]:
 
 def stage_result(store: Store, run_id: int, stage: str) -> dict[str, Any]:
     """What a stage with a single task found; empty until it is done."""
-    query = sa.select(Task.result).filter_by(run_id=run_id, stage=stage)
+    query = sa.select(Task.result).filter_by(run_id=run_id, stage=stage, state="done")
     with store.read() as connection:
         return connection.scalar(query) or {}
