@@ -19,8 +19,14 @@ def ui(
     token: Annotated[
         bool, typer.Option("--token", help="Need a token on loopback too, as on a shared machine.")
     ] = False,
+    url_prefix: Annotated[
+        str, typer.Option(help="The path under which a proxy serves it: /user/me/proxy/8765.")
+    ] = "",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="A proxy's host name to answer to. Can be repeated.")
+    ] = None,
 ) -> None:
     """Serve a read-only viewer of the store to a browser, until Ctrl-C."""
     from nmph_db.viewer.server import serve
 
-    serve(db, host, port, always_token=token)
+    serve(db, host, port, always_token=token, proxy_hosts=allow_host or (), prefix=url_prefix)

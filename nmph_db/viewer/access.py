@@ -1,4 +1,4 @@
-"""Who may look: a browser on this machine, or whoever has the token."""
+"""Who may look: a browser on this machine or behind a named proxy, or whoever has the token."""
 
 from __future__ import annotations
 
@@ -17,21 +17,30 @@ _PORT = re.compile(r":[0-9]+$")
 
 @dataclass(frozen=True)
 class Access:
-    """With a `token`, every request needs it. Without, it must name loopback or one of `hosts`."""
+    """A request needs the `token`, if there is one, and must name loopback or one of `hosts`.
+
+    With a token and no hosts, any name will do. `prefix` is the path under which a proxy serves us.
+    """
 
     hosts: tuple[str, ...] = ()
     token: str | None = field(default=None, repr=False)
+    prefix: str = ""
 
     def check(self) -> Response | None:
         """Refuse the current request, answer it with a cookie, or let it through."""
-        if self.token is None:
+        if self.hosts or self.token is None:
             self._check_host()
+        if self.token is None:
             return None
         # Cookies do not tell ports apart, and two viewers can share a host.
         cookie = f"nmph-token-{request.environ['SERVER_PORT']}"
         if self._is_token(request.args.get("token", "")):
-            response = redirect(here(token=None))
-            response.set_cookie(cookie, self.token, httponly=True, samesite="Lax")
+            link = here(token=None)
+            # Some proxies add their prefix to the path of a redirect, so there it has none.
+            response = redirect(f"?{link.partition('?')[2] or 'token='}" if self.prefix else link)
+            # Under the prefix only, since other people's programs share a proxy's host.
+            path = self.prefix or "/"
+            response.set_cookie(cookie, self.token, path=path, httponly=True, samesite="Lax")
             return response
         if not self._is_token(request.cookies.get(cookie, "")):
             abort(403, "This viewer needs its token. Open the whole link that `nmph ui` printed.")
@@ -42,8 +51,15 @@ class Access:
 
     def _check_host(self) -> None:
         """Another site can point its own name at loopback. Any port will do, for SSH tunnels."""
-        name = _PORT.sub("", request.headers.get("Host", "")).strip("[]").lower()
+        name = host_name(request.headers.get("Host", ""))
         if name not in (*_LOOPBACK_NAMES, *map(str.lower, self.hosts)):
             abort(
-                403, "This viewer answers only to localhost. Open the link that `nmph ui` printed."
+                403,
+                "This viewer does not answer to this host name. Open the link that `nmph ui` "
+                "printed. Behind a proxy, start it with --allow-host and --url-prefix.",
             )
+
+
+def host_name(host: str) -> str:
+    """Without the port, and without the brackets of an IPv6 address."""
+    return _PORT.sub("", host).strip("[]").lower()

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from flask import request
+from flask import current_app, request
 
 from nmph_db.errors import InputError
 
@@ -15,7 +15,8 @@ PAGE_SIZE = 50
 
 
 def address(path: str, /, **query: object) -> str:
-    """An argument that is None or empty is left out."""
+    """Every link is made here, so that it has the proxy's prefix. Empty arguments are left out."""
+    path = current_app.config["URL_PREFIX"] + path
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 

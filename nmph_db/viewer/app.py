@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
 from importlib import resources
 
 import jinja2
@@ -10,8 +13,9 @@ from werkzeug.exceptions import HTTPException, InternalServerError
 from werkzeug.wrappers import Response as BaseResponse
 
 from nmph_db.api.database import Database
-from nmph_db.display import duration
+from nmph_db.display import command_line, duration, without_sql
 from nmph_db.errors import InputError, NmphError, RunNotFoundError, SchemaError
+from nmph_db.store.queries.watchdog import Watchdog
 from nmph_db.viewer.access import Access
 from nmph_db.viewer.addresses import address, here
 from nmph_db.viewer.cache import Cache, cached
@@ -44,6 +48,9 @@ PAGES = {
 
 def create_app(source: Source, access: Access) -> Flask:
     app = Flask(__name__)
+    app.config["URL_PREFIX"] = access.prefix
+    # To mend slashes Flask would redirect, to an address that need not be the proxy's.
+    app.url_map.strict_slashes = app.url_map.merge_slashes = False
     app.extensions["cache"] = Cache()
     loaders = [jinja2.PackageLoader("nmph_db.viewer"), jinja2.PackageLoader(_REPORTING, ".")]
     app.jinja_options = {
@@ -52,9 +59,18 @@ def create_app(source: Source, access: Access) -> Flask:
         "trim_blocks": True,
         "lstrip_blocks": True,
     }
-    app.jinja_env.globals.update(address=address, here=here, duration=duration)
+    app.jinja_env.globals.update(
+        address=address, here=here, duration=duration, command_line=command_line
+    )
+    watchdog = Watchdog(source.location)
+
+    def read(page: Callable[[], Response]) -> Response:
+        g.read_at, g.store = datetime.now(UTC), source.store()
+        g.db = Database(g.store)
+        return page()
+
     for path, page in PAGES.items():
-        app.add_url_rule(path, path, page)
+        app.add_url_rule(path, path, partial(watchdog.run, partial(read, page)))
     app.add_url_rule("/static/report.css", "shared_style", _shared_style)
 
     @app.before_request
@@ -67,8 +83,6 @@ def create_app(source: Source, access: Access) -> Flask:
         g.store_name = source.short_name
         if any("\0" in value for _, value in request.args.items(multi=True)):
             raise InputError("The address holds a NUL character.")
-        g.store = source.store()
-        g.db = Database(g.store)
         return None
 
     @app.after_request
@@ -92,7 +106,7 @@ def _explain(error: NmphError) -> tuple[str, int]:
     if isinstance(error, InputError) and not isinstance(error, SchemaError):
         return _problem(400, "This view cannot be shown", str(error))
     advice = "The viewer changes nothing in the store. This page tries again by itself."
-    return _problem(503, "The database cannot be read", str(error), advice)
+    return _problem(503, "The database cannot be read", without_sql(str(error)), advice)
 
 
 def _explain_http(error: HTTPException) -> tuple[str, int]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ipaddress
 import logging
+import re
 import secrets
 import socket
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from importlib import import_module
+from urllib.parse import quote, unquote
 
 from waitress.server import create_server
 
 from nmph_db.errors import InputError
-from nmph_db.viewer.access import Access
-from nmph_db.viewer.app import create_app
+from nmph_db.viewer.access import Access, host_name
+from nmph_db.viewer.app import PAGES, create_app
 from nmph_db.viewer.source import Source
 
 THREADS = 8
@@ -22,15 +25,35 @@ _SLOW_IMPORTS = (
     *("scipy.stats", "scipy.interpolate", "matplotlib.backends.backend_svg"),
     "nmph_db.analysis.figures.paper_figure",
 )
+_HOST = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::[0-9]+)?", re.ASCII)
 
 
-def serve(db: str | None, host: str, port: int, *, always_token: bool = False) -> None:
+def serve(
+    db: str | None,
+    host: str,
+    port: int,
+    *,
+    always_token: bool = False,
+    proxy_hosts: Sequence[str] = (),
+    prefix: str = "",
+) -> None:
     """Print the address, and serve until interrupted."""
+    prefix = _checked_prefix(prefix)
+    for name in proxy_hosts:
+        if not _HOST.fullmatch(name):
+            raise InputError(f"--allow-host takes one name, such as hub.example.edu, not {name!r}.")
     with closing(Source(db)) as source, _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        access = access_for(host, address, always_token=always_token)
+        access = access_for(
+            host, address, always_token=always_token, proxy_hosts=proxy_hosts, prefix=prefix
+        )
         server = create_server(
-            create_app(source, access), sockets=[listener], threads=THREADS, ident="nmph"
+            create_app(source, access),
+            sockets=[listener],
+            threads=THREADS,
+            ident="nmph",
+            # Taken off the paths that have it, so a proxy may strip it or keep it.
+            url_prefix=unquote(prefix, "latin-1"),
         )
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         for module in _SLOW_IMPORTS:
@@ -39,22 +62,50 @@ def serve(db: str | None, host: str, port: int, *, always_token: bool = False) -
             print(f"Viewing {source.location}, read-only. Stop with Ctrl-C.")
             if not ipaddress.ip_address(address).is_loopback:
                 print("Anyone with this link can read the store, and it travels unencrypted.")
+            elif proxy_hosts and not access.token:
+                print("Anyone whom the proxy lets through can read the store. --token stops that.")
+            for name in proxy_hosts:
+                print(f"Through the proxy, open {name}{_path_to(access)}")
             print(link_to(address, port, access), flush=True)
             server.run()
 
 
-def access_for(host: str, address: str, *, always_token: bool = False) -> Access:
+def access_for(
+    host: str,
+    address: str,
+    *,
+    always_token: bool = False,
+    proxy_hosts: Sequence[str] = (),
+    prefix: str = "",
+) -> Access:
     """`host` is as the user gave it, and `address` what it resolved to."""
+    hosts = (host, address, *map(host_name, proxy_hosts))
     if ipaddress.ip_address(address).is_loopback and not always_token:
-        return Access(hosts=(host, address))
-    return Access(token=secrets.token_urlsafe(24))
+        return Access(hosts, None, prefix)
+    hosts = (*hosts, socket.gethostname()) if proxy_hosts else ()
+    return Access(hosts, secrets.token_urlsafe(24), prefix)
 
 
 def link_to(address: str, port: int, access: Access) -> str:
     if ipaddress.ip_address(address).is_unspecified:
         address = socket.gethostname()
     host = f"[{address}]" if ":" in address else address
-    return f"http://{host}:{port}/" + (f"?token={access.token}" if access.token else "")
+    return f"http://{host}:{port}{_path_to(access)}"
+
+
+def _path_to(access: Access) -> str:
+    return f"{access.prefix}/" + (f"?token={access.token}" if access.token else "")
+
+
+def _checked_prefix(given: str) -> str:
+    """As it is spelt in a link, with a slash at its start and none at its end."""
+    parts = [part for part in given.strip().split("/") if part]
+    if re.search(r"://|[?#;]", given) or {".", ".."} & set(map(unquote, parts)):
+        raise InputError(f"--url-prefix takes a path, such as /user/me/proxy/8765, not {given!r}.")
+    prefix = "".join(f"/{quote(part, safe='%@:+,=')}" for part in parts)
+    if prefix in (*PAGES, "/static"):
+        raise InputError(f"--url-prefix cannot be {prefix}, which is a path of the viewer's.")
+    return prefix
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -12,8 +12,9 @@ from flask import Response, g, render_template, request
 
 from nmph_db.analysis.reporting.next_steps import NextSteps
 from nmph_db.analysis.reporting.readable import MOST_ROWS, ReadableTable, readable
-from nmph_db.errors import InputError, RunNotFoundError
+from nmph_db.errors import InputError, RunNotFoundError, SchemaError
 from nmph_db.spreadsheet import protect_frame
+from nmph_db.store.queries.lab import CommandTarget
 from nmph_db.viewer.addresses import Paging, one_of
 from nmph_db.viewer.calls import Call, script
 from nmph_db.viewer.drawing import Drawing, Point, drawing_of, svg_of
@@ -57,8 +58,8 @@ class Shown:
 def respond(view: View) -> Response:
     if download := one_of("download", view.panels):
         return _download(download, view.panels[download].call.result)
-    url = g.db.url
-    steps = NextSteps(request.args.getlist("name"), url)
+    target = CommandTarget.of(g.store)
+    steps = NextSteps(request.args.getlist("name"), target.db)
     shown = {name: _shown(name, panel, steps) for name, panel in view.panels.items()}
     made = {name: panel.call for name, panel in view.panels.items() if not shown[name].problem}
     warnings = [
@@ -67,9 +68,10 @@ def respond(view: View) -> Response:
     page = render_template(
         view.template,
         panels=shown,
-        python=script(url, view.setup, made) if made else "",
+        python=script(g.db.url, view.setup, made) if made else "",
         warnings=list(dict.fromkeys(map(steps.take, warnings))),
         steps=steps,
+        target=target,
         **view.context(),
     )
     return Response(page, mimetype="text/html")
@@ -78,7 +80,7 @@ def respond(view: View) -> Response:
 def _shown(name: str, panel: Panel, steps: NextSteps) -> Shown:
     try:
         result = panel.call.result
-    except RunNotFoundError:
+    except (RunNotFoundError, SchemaError):
         raise
     except InputError as error:  # these choices give nothing, and the reader can make others
         return Shown(name, panel.title, problem=steps.take(str(error)))

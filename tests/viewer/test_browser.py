@@ -181,7 +181,10 @@ def test_the_lab_follows_a_live_worker(url, ui, page, model, start, tmp_path):  
         assert page.evaluate("window.neverReloaded")
         exec(page.locator("#python code").text_content(), results := {})
         results["db"].close()
-        assert page.locator(".failure pre").first.text_content() in results["failures"]["doomed"]
+        assert (
+            page.locator(".failure details pre").first.text_content()
+            in results["failures"]["doomed"]
+        )
         check_page(page)
 
         page.goto(answer)
@@ -199,6 +202,9 @@ def test_a_lost_server_comes_back_by_itself(postgres, lab, ui, page):  # noqa: F
     assert_no_password(page.content())
     postgres.crash()
     try:
+        expect(page.locator("#trouble")).to_contain_text("Cannot reach")
+        assert_no_password(page.content())
+        assert page.reload().status == 503
         expect(page.locator("h1")).to_have_text("The database cannot be read")
         assert_no_password(page.content())
         check_page(page)
