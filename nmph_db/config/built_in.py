@@ -6,46 +6,17 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from nmph_db.config.design import APART, APART_TESTS, Design
+from nmph_db.config.design import APART_TESTS, Design
 from nmph_db.config.entries import each_entry
 from nmph_db.config.faults import shown
 from nmph_db.config.lesion import sham_name
 from nmph_db.config.limits import MAX_DESIGNS
+from nmph_db.config.studies import APART, STUDIES
 from nmph_db.errors import InputError, did_you_mean
 
-
-def _shuffled(*items: str) -> dict[str, Any]:
-    return {"items": items, "order": "shuffled"}
-
-
-# Each one's study, and what it is for.
-_DEFINITIONS: dict[str, tuple[list[Any], str]] = {
-    "paired": (["x y"], "always together"),
-    "novel": (["x2 y2"], "the same position, but first seen"),
-    "unpaired": (["x x2 y y2"], "the same exposure, each with another partner"),
-    "random": ([_shuffled("x", "y", "x2", "y2")], "the same exposure, in no reliable order"),
-    "spaced": (["x y ? ?"], "together, with other words between repetitions"),
-    "list": ([_shuffled("x y", "x2 y2", "x3 y3", "x4 y4")], "together, among three other pairs"),
-    "rearranged": (
-        [_shuffled("x y2", "x2 y", "x3 y3", "x4 y4")],
-        "the same list, with partners swapped",
-    ),
-    "shared": ([_shuffled("x a ?", "y a ?")], "each learned with one common associate"),
-    "separate": ([_shuffled("x a ?", "y b ?")], "each learned with an associate of its own"),
-    "blocked": (["x a ?", "y a ?"], "a common associate, learned with one and then the other"),
-    "retroactive": ([{"items": ["x y"], "times": 5}, "x a"], "together, then x with another"),
-    "proactive": ([{"items": ["x a"], "times": 5}, "x y"], "x with another, then together"),
-}
-BUILT_IN = {name: Design(name=name, study=study) for name, (study, _) in _DEFINITIONS.items()}
+BUILT_IN = {name: Design(name=name, study=study) for name, (study, _) in STUDIES.items()}
 PAIRED = BUILT_IN["paired"]
 CONTROLS = (BUILT_IN["novel"], BUILT_IN["unpaired"])
-
-
-def description_of(name: str) -> str:
-    if name in _DEFINITIONS:
-        return _DEFINITIONS[name][1]
-    studied = _DEFINITIONS.get(name.removesuffix(APART))
-    return f"{studied[1]}, and probed apart" if studied else ""
 
 
 def built_in_design(name: str) -> Design:

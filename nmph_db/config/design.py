@@ -20,11 +20,12 @@ from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
 from nmph_db.config.labels import check_label
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_ITEMS_IN_A_DESIGN, MAX_REPETITION
+from nmph_db.config.studies import APART as APART
+from nmph_db.config.studies import description_of
 from nmph_db.config.symbols import pair_number, parse_item, require_short
 from nmph_db.display import html_table
 from nmph_db.errors import InputError
 
-APART = "_apart"
 APART_TESTS = ("f x", "f y")
 _EXAMPLE_LENGTH = 80
 
@@ -244,8 +245,6 @@ class Design(BaseModel):
         >>> run.conditions["paired"].design.description
         'always together'
         """
-        from nmph_db.config.built_in import description_of
-
         return description_of(self.name)
 
     def example(self, repetition: int = 3) -> list[str]:

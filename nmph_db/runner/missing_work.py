@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import pandas as pd
 
-from nmph_db.config import PAIRED, Design
+from nmph_db.config import PAIRED, Design, RunConfig
 from nmph_db.config.built_in import CONTROLS
 from nmph_db.experiment.passes import can_share, tokens_read
 from nmph_db.records import PairTokens
@@ -26,14 +27,39 @@ Grid = tuple[int, ...]
 Needs = Mapping[Grid, list[int]]
 
 
-def trials(context: RunContext, task_tokens: int) -> list[NewTask]:
-    needs = {}
-    for design, grid, _ in context.conditions.values():
-        able = planning.able_pairs(context.store, context.run_id, design)
-        needs[design] = _by_missing(able, grid, partial(context.run.trials, design.name))
-    work = list(trial_tasks(needs, context.config.measures, task_tokens))
-    stages = ["trials", "controls", "designs"]
-    return sorted(work, key=lambda task: stages.index(task.stage))
+@dataclass(frozen=True)
+class Lacking:
+    """The pairs that lack trials or interference, and the cues that the survey lacks."""
+
+    trials: Mapping[Design, Needs]
+    interference: Mapping[int, Sequence[PairTokens]]  # by repetition
+    cues: Sequence[int]
+
+    @classmethod
+    def of(cls, context: RunContext) -> Lacking:
+        config, run, key = context.config, context.run, (context.store, context.run_id)
+        trials, interference, cues = {}, {}, []
+        for design, grid, _ in context.conditions.values():
+            able = planning.able_pairs(*key, design)
+            trials[design] = _by_missing(able, grid, partial(run.trials, design.name))
+        if config.interference_sample:
+            pairs = {pair.pair_id: pair for pair in planning.pairs(*key)}
+            for point in config.interference_repetitions:
+                ids = _by_missing(list(pairs), [point], partial(run.interference, 0, point))
+                interference[point] = [pairs[pair_id] for pair_id in ids.get((point,), [])]
+        if config.survey:
+            surveyed = planning.surveyed_cues(*key)
+            cues = [x for x in context.sample.tolist() if x not in surveyed]
+        return cls(trials, interference, cues)
+
+    def tasks(self, config: RunConfig, task_tokens: int) -> Iterator[NewTask]:
+        stages, size = ["trials", "controls", "designs"], config.interference_sample
+        trials = _trial_tasks(self.trials, config.measures, task_tokens)
+        yield from sorted(trials, key=lambda task: stages.index(task.stage))
+        for repetition, pairs in self.interference.items():
+            yield from _interference_tasks(pairs, repetition, size, task_tokens)
+        for part in tasks.chunks(self.cues, size, task_tokens) if self.cues else ():
+            yield tasks.Survey(cues=part).queued(len(part))
 
 
 def new_measures(context: RunContext, task_tokens: int) -> list[NewTask]:
@@ -46,10 +72,10 @@ def new_measures(context: RunContext, task_tokens: int) -> list[NewTask]:
         lacking = _by_missing(able, grid, partial(context.run.trials, design.name), complete=True)
         stored = {tuple(sorted(set(grid) - set(missing))): ids for missing, ids in lacking.items()}
         needs[design] = {points: ids for points, ids in stored.items() if points}
-    return list(trial_tasks(needs, added, task_tokens, "measures"))
+    return list(_trial_tasks(needs, added, task_tokens, "measures"))
 
 
-def trial_tasks(
+def _trial_tasks(
     needs: Mapping[Design, Needs],
     measures: Sequence[str],
     task_tokens: int,
@@ -83,35 +109,16 @@ def stage_of(design: Design) -> Literal["trials", "controls", "designs"]:
     return "controls" if design in CONTROLS else "designs"
 
 
-def interference(context: RunContext, task_tokens: int) -> list[NewTask]:
-    pairs = {pair.pair_id: pair for pair in planning.pairs(context.store, context.run_id)}
-    work = []
-    for repetition in context.config.interference_repetitions:
-        read = partial(context.run.interference, 0, repetition)
-        lacking = _by_missing(list(pairs), [repetition], read).get((repetition,), [])
-        waiting = [pairs[pair_id] for pair_id in lacking]
-        for task in interference_tasks(waiting, repetition, len(context.sample), task_tokens):
-            work.append(task.queued(len(task.pairs)))
-    return work
-
-
-def interference_tasks(
+def _interference_tasks(
     pairs: Sequence[PairTokens], repetition: int, sample_size: int, task_tokens: int
-) -> Iterator[tasks.Interference]:
+) -> Iterator[NewTask]:
     passes = defaultdict(list)  # before any repetition, a cue's pairs share their pass
     for pair in pairs:
         passes[pair.x_id if repetition == 1 else pair.pair_id].append(pair)
     bounded = [p for members in passes.values() for p in tasks.chunks(members, 1, task_tokens)]
     for part in tasks.chunks(bounded, sample_size + PAIRED.length(repetition), task_tokens):
         members = [pair for sharing in part for pair in sharing]
-        yield tasks.Interference(repetition=repetition, pairs=members)
-
-
-def survey(context: RunContext, task_tokens: int) -> list[NewTask]:
-    surveyed = planning.surveyed_cues(context.store, context.run_id)
-    cues = [x for x in context.sample.tolist() if x not in surveyed]
-    parts = tasks.chunks(cues, len(context.sample), task_tokens)
-    return [tasks.Survey(cues=part).queued(len(part)) for part in parts]
+        yield tasks.Interference(repetition=repetition, pairs=members).queued(len(members))
 
 
 def _by_missing(

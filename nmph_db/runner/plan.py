@@ -9,10 +9,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 
+from nmph_db.config import PAIRED, ResolvedConfig
 from nmph_db.experiment import draws
 from nmph_db.experiment.balancing import balanced_pairs
 from nmph_db.experiment.search.strategy import LastRound
-from nmph_db.records import Record, SampledToken
+from nmph_db.records import PairTokens, Record, SampledToken
 from nmph_db.runner import casts, missing_work, tasks
 from nmph_db.runner.context import RunContext
 from nmph_db.runner.tasks import Plan
@@ -41,17 +42,25 @@ def _then(step: Plan | None, work: Sequence[NewTask] = (), rows: Sequence[Record
 
 def _calibrate(context: RunContext, task: Plan) -> Commit:
     config, run, before = context.config, context.run, context.previous_config
-    rows, work = [], []
+    rows = []
     if config.interference_sample and not run.interference_sample_ids:
         sample = draws.sample(
             context.words, config.interference_sample, config.seed, "interference"
         )
         rows = list(map(SampledToken, sample.tolist()))
-    if not before and (not config.pairs or run.metric_traits.uses_scales):
+    work = calibration_tasks(config, before, run.metric_traits.uses_scales)
+    return _then(Plan(step="select"), work, rows)
+
+
+def calibration_tasks(
+    config: ResolvedConfig, before: ResolvedConfig | None, uses_scales: bool
+) -> list[NewTask]:
+    work = []
+    if not before and (not config.pairs or uses_scales):
         work.append(tasks.Calibrate().queued())
     if config.scores_heads and not (before and before.scores_heads):
         work.append(tasks.ScoreHeads().queued())
-    return _then(Plan(step="select"), work, rows)
+    return work
 
 
 def _select(context: RunContext, task: Plan) -> Commit:
@@ -61,8 +70,12 @@ def _select(context: RunContext, task: Plan) -> Commit:
     if not config.pairs:
         return _search(context, None)
     supplied = planning.supplied_pairs(context.store, context.run_id)
-    parts = tasks.chunks(supplied, 3, TASK_TOKENS)
-    return _then(Plan(step="measure"), [tasks.ScorePairs(pairs=p).queued(len(p)) for p in parts])
+    return _then(Plan(step="measure"), scoring_tasks(supplied))
+
+
+def scoring_tasks(supplied: Sequence[PairTokens]) -> list[NewTask]:
+    parts = tasks.chunks(supplied, PAIRED.length(1), TASK_TOKENS)
+    return [tasks.ScorePairs(pairs=part).queued(len(part)) for part in parts]
 
 
 def _search(context: RunContext, last: LastRound | None) -> Commit:
@@ -93,14 +106,17 @@ def _trials(context: RunContext, task: Plan) -> Commit:
     config = context.config
     work = [] if task.balanced else missing_work.new_measures(context, TASK_TOKENS)
     is_first = not context.revision and not task.balanced
-    if is_first and config.dtype != "float32" and len(context.run.pairs()):
-        work.append(tasks.CheckPrecision().queued())
-    work += missing_work.trials(context, TASK_TOKENS)
-    if config.interference_sample:
-        work += missing_work.interference(context, TASK_TOKENS)
-    if config.survey:
-        work += missing_work.survey(context, TASK_TOKENS)
+    work += measuring_tasks(config, missing_work.Lacking.of(context), is_first)
     return _then(Plan(step="balance") if config.survey and not task.balanced else None, work)
+
+
+def measuring_tasks(
+    config: ResolvedConfig, lacking: missing_work.Lacking, is_first: bool
+) -> list[NewTask]:
+    work = list(lacking.tasks(config, TASK_TOKENS))
+    if is_first and config.dtype != "float32" and lacking.trials[PAIRED]:
+        work.insert(0, tasks.CheckPrecision().queued())
+    return work
 
 
 def _balance(context: RunContext, task: Plan) -> Commit:

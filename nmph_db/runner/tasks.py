@@ -118,8 +118,8 @@ Task: TypeAlias = (
 _ANY_TASK: TypeAdapter[Task] = TypeAdapter(Annotated[Task, Field(discriminator="stage")])
 
 
-def task_of(claim: Claim) -> Task:
-    stored: Mapping[str, Any] = {"stage": claim.stage, **claim.payload}
+def task_of(task: Claim | NewTask) -> Task:
+    stored: Mapping[str, Any] = {"stage": task.stage, **task.payload}
     return _ANY_TASK.validate_python(stored)
 
 

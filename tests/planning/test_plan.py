@@ -92,6 +92,24 @@ def test_tokens_are_those_that_the_model_reads(
     assert any("cannot share" in note for note in found["notes"]) == (architecture == "bloom")
 
 
+def test_pairs_that_lack_a_designs_word_are_not_counted(tmp_path, model, tokens_read):
+    (tmp_path / "pairs.csv").write_text(
+        "x,y,hint\ncat,dog,moon\nriver,garden,zebras\nmoon,earth,\n"
+    )
+    options = SUPPLIED | {"pairs": tmp_path / "pairs.csv", "as_words": True, "lesion": "0.1"}
+    options |= {"shams": 3, "designs": {"name": "hinted", "study": "{hint} x y"}}
+    assert len(real_run(tmp_path, model, **options).trials("hinted").pair_id.unique()) == 1
+    assert planned(model, **options)["tokens"] == dict(tokens_read)
+
+
+def test_many_tasks_are_counted(tmp_path, model, tokens_read, monkeypatch):
+    monkeypatch.setattr("nmph_db.runner.plan.TASK_TOKENS", 40)
+    cues = [300, 300, 300, 301, 302, 302, 303, 303, 304, 305, 306, 307, 308]
+    options = SUPPLIED | {"pairs": [(x, 400 + n) for n, x in enumerate(cues)], "control": True}
+    real_run(tmp_path, model, **options)
+    assert planned(model, **options)["tokens"] == dict(tokens_read)
+
+
 def test_interference_is_counted_across_batches(tmp_path, model, tokens_read, monkeypatch):
     monkeypatch.setattr("nmph_db.lm.model.CPU_BATCH_TOKENS", 50)
     monkeypatch.setattr("nmph_db.runner.costs.memory.CPU_BATCH_TOKENS", 50)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nmph_db.config import STRATEGIES, Condition, Design, ResolvedConfig
+from nmph_db.config.symbols import is_column
 from nmph_db.experiment.casting import pairs_at_hand
-from nmph_db.records import PairTokens
+from nmph_db.records import PairSymbol, PairTokens
 from nmph_db.runner.costs.span import Span
+from nmph_db.runner.missing_work import Lacking
 from nmph_db.store.writing.runs import NewRun
 
 # A gradient search's steps for each pair sought, with those of failed attempts.
@@ -37,7 +38,8 @@ class Counts:
         designs = [condition.design for condition in conditions.values()]
         if config.pairs:
             pairs = [PairTokens(*pair[:3]) for pair in run.supplied]
-            at_hand = _pairs_at_hand(pairs, designs, config.seed)
+            most = max(design.pairs_needed for design in designs)
+            at_hand = [pairs_at_hand(pair, pairs, most, config.seed) for pair in pairs]
             steps = Span.exactly(0)
         else:
             sought = config.per_group * len(config.similarity_groups)
@@ -49,8 +51,28 @@ class Counts:
                 if screens(config)
                 else STEPS_PER_PAIR * most
             )
-        able = {design: _with_enough(pairs, at_hand, design.pairs_needed) for design in designs}
+        words = {(row.pair_id, row.symbol) for row in run.symbols if isinstance(row, PairSymbol)}
+        able = {}
+        for design in designs:
+            needed, columns = design.pairs_needed, list(filter(is_column, design.symbols))
+            able[design] = [
+                pair_id
+                for (pair_id, _, _), have in zip(pairs, at_hand, strict=True)
+                if have >= needed and all((pair_id, column) in words for column in columns)
+            ]
         return cls(config, conditions, pairs, able, _balanced(config), steps)
+
+    def lacking(self) -> Lacking:
+        """All of the run's work, but for that of the balanced set."""
+        size = self.config.interference_sample
+        points = self.config.interference_repetitions if size else ()
+        trials = {design: {grid: self.able[design]} for design, grid, _ in self.conditions.values()}
+        cues = range(size if self.config.survey else 0)
+        return Lacking(trials, dict.fromkeys(points, self.pairs), cues)
+
+    def lacking_of_one_pair(self) -> Lacking:
+        one = replace(self, pairs=[PairTokens(0, 0, 0)], able={design: [0] for design in self.able})
+        return replace(one.lacking(), cues=())
 
     def pairs_in(self, design: Design) -> Span:
         return Span.exactly(len(self.able[design])) + self.balanced
@@ -59,15 +81,6 @@ class Counts:
 def screens(config: ResolvedConfig) -> bool:
     """Whether the search spends one batch on each cue, and takes no further steps."""
     return bool(STRATEGIES[config.strategy].traits.shares_cues)
-
-
-def _with_enough(pairs: list[PairTokens], at_hand: list[int], needed: int) -> list[int]:
-    return [pair.pair_id for pair, have in zip(pairs, at_hand, strict=True) if have >= needed]
-
-
-def _pairs_at_hand(pairs: list[PairTokens], designs: Iterable[Design], seed: int) -> list[int]:
-    needed = max(design.pairs_needed for design in designs)
-    return [pairs_at_hand(pair, pairs, needed, seed) for pair in pairs]
 
 
 def _balanced(config: ResolvedConfig) -> Span:

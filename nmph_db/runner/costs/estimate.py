@@ -125,12 +125,12 @@ def _plan(
             finally:
                 model.release()
     rehearsal = Rehearsal(model_config, info, shares, batch_tokens(device.type))
-    jobs = jobs_of(run, counts)
     tokens: dict[str, Span] = {}
-    for job in jobs:
+    passes = []
+    for job in jobs_of(run, counts):
+        passes += (own := rehearsal.passes(job.perform))
         before = tokens.get(job.stage, Span.exactly(0))
-        tokens[job.stage] = before + job.units * rehearsal.tokens(job.perform)
-    passes = [shape for job in jobs for shape in rehearsal.passes(job.perform, job.per_task)]
+        tokens[job.stage] = before + job.times * sum(shape.tokens for shape in own)
     memory = peak_memory(info, counts.config, size, held, device.type, passes, len(counts.pairs))
     notes = [*run.origin["notices"], *_assumptions(counts, search)]
     if not shares:

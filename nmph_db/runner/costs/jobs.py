@@ -1,15 +1,16 @@
-"""A run's work as jobs that any model can do on stand-in tokens, by the experiment's own code."""
+"""The tasks that the planner would queue for a run, as jobs that any model can do."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from nmph_db.config import MEASURES, METRICS, Design
+from nmph_db.config import MEASURES, METRICS
 from nmph_db.config.symbols import FILLER
 from nmph_db.experiment import calibration, lesions
 from nmph_db.experiment.interference import measure_interference, survey_cue
@@ -19,12 +20,11 @@ from nmph_db.experiment.prompts import Cast
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.model import CPU_BATCH_TOKENS, LanguageModel
-from nmph_db.records import Ints, PairTokens
-from nmph_db.runner import missing_work, tasks
+from nmph_db.runner import plan, tasks
 from nmph_db.runner.costs.counts import Counts, screens
 from nmph_db.runner.costs.span import Span
 from nmph_db.runner.half_precision import SAMPLE_PAIRS
-from nmph_db.runner.plan import TASK_TOKENS
+from nmph_db.store.queue.leases import NewTask
 from nmph_db.store.writing.runs import NewRun
 
 # Trials use ids below this, so that a stand-in model needs no more logits.
@@ -32,146 +32,124 @@ STAND_IN_TOKENS = 4
 # A timed sample of trials leaves out the repetitions that would take it beyond this.
 LONGEST_SAMPLE = 2 * CPU_BATCH_TOKENS
 
-Perform = Callable[[LanguageModel, int], object]
+Perform = Callable[[LanguageModel], object]
 
 
-@dataclass(frozen=True)
-class Job:
-    """`perform(model, n)` does `n` of its `units`, such as pairs, up to a task's `per_task`."""
+class Job(NamedTuple):
+    """Work that a run does so many `times`. `sample` is about one batch of it, to be timed."""
 
     stage: str
-    units: Span
+    times: Span
     perform: Perform
-    per_task: int = 1
-    shortened: Perform | None = None
+    sample: Perform
 
 
 def jobs_of(run: NewRun, counts: Counts) -> list[Job]:
     """In the order of the run's stages."""
-    config = counts.config
-    jobs = [*_calibration(run, counts), *_selection(run, counts), *_trials(counts)]
-    if config.interference_sample:
-        jobs += _interference(counts)
-    if config.survey:
-        sample = _sample(config.interference_sample)
-
-        def survey(model: LanguageModel, _: int) -> object:
-            return survey_cue(model, Cosine(), _layer(model, counts), 0, sample)
-
-        jobs.append(Job("survey", Span.exactly(len(sample)), survey))
-    return jobs
-
-
-def _calibration(run: NewRun, counts: Counts) -> Iterator[Job]:
     config, once = counts.config, Span.exactly(1)
-
-    def scales(model: LanguageModel, _: int) -> object:
-        return calibration.layer_scales(model, run.words, config.seed)
-
-    def range_sample(model: LanguageModel, _: int) -> object:
-        return calibration.range_sample(_scorer(model, counts), run.eligible, config)
-
-    def score_heads(model: LanguageModel, _: int) -> object:
-        prompts = model.ids(lesions.scoring_prompts(run.words, model.info.bos_id, config.seed))
-        count, length = prompts.shape
-        return model.in_batches(
-            count, length, lambda rows: model.read_positions(prompts[rows], [0], [0])
-        )
-
     uses_scales = METRICS[config.metric].traits.uses_scales
-    if uses_scales:
-        yield Job("calibrate", once, scales)
-    if not config.pairs:
-        yield Job("calibrate", once, range_sample)
-        if not uses_scales and len(run.words) > 1:
-            # If some groups seem beyond reach, the run also tries the standardised metric.
-            yield from (Job("calibrate", Span(0, 0, 1), each) for each in (scales, range_sample))
-    if config.scores_heads:
-        yield Job("heads", once, score_heads)
 
+    def jobs(work: Iterable[NewTask], times: Span = once) -> Iterator[Job]:
+        for task, count in _by_shape(work):
+            perform = partial(_perform, run, counts, task)
+            yield Job(task.stage, times * count, perform, partial(perform, briefly=True))
 
-def _selection(run: NewRun, counts: Counts) -> Iterator[Job]:
-    config = counts.config
-
-    def score(model: LanguageModel, pairs: int) -> object:
-        return _scorer(model, counts).pairs([(0, 1)] * pairs)
-
-    def try_tokens(batch: int, model: LanguageModel, cues: int) -> object:
-        tokens = run.eligible[:batch]
-        return _scorer(model, counts).candidates([0] * cues, np.tile(tokens, (cues, 1)))
-
+    found = list(jobs(plan.calibration_tasks(config, None, uses_scales)))
     if config.pairs:
-        per_task = len(next(tasks.chunks(counts.pairs, 3, TASK_TOKENS)))
-        yield Job("score", Span.exactly(len(counts.pairs)), score, per_task)
-    elif screens(config):
-        per_task = max(1, min(len(counts.pairs), TASK_TOKENS // (2 * config.screen_batch)))
-        yield Job("screen", counts.search_steps, partial(try_tokens, config.screen_batch), per_task)
+        found += jobs(plan.scoring_tasks(counts.pairs))
     else:
-        yield Job("search", counts.search_steps, partial(try_tokens, config.candidates))
-        yield Job("search", counts.search_steps, score)  # as many tokens as a gradient reads
-    if config.dtype != "float32":
-        compared = min(len(counts.pairs), SAMPLE_PAIRS)
-        yield Job("precision", Span.exactly(compared), score, compared)
+        found += _searching(run, counts, may_standardize=not uses_scales and len(run.words) > 1)
+    found += jobs(plan.measuring_tasks(config, counts.lacking(), is_first=True))
+    if counts.balanced.high:
+        for_each = plan.measuring_tasks(config, counts.lacking_of_one_pair(), is_first=False)
+        for task in for_each:
+            times = counts.balanced
+            if task.payload.get("repetition") == 1:  # a cue's balanced pairs share their pass
+                times = replace(times, likely=min(times.likely, config.interference_sample))
+            found += jobs([task], times)
+    return found
 
 
-def _trials(counts: Counts) -> list[Job]:
-    needs = {design: {grid: counts.able[design]} for design, grid, _ in counts.conditions.values()}
-    families: dict[tuple[str, ...], Job] = {}
-    for task in missing_work.trial_tasks(needs, (), TASK_TOKENS):
-        names = tuple(task.payload["conditions"])
-        if names not in families:
-            designs = [counts.conditions[name].design for name in names]
-            grid = counts.conditions[names[0]].grid
-            short = [r for r in grid if r == 1 or tokens_read(designs, [r]) <= LONGEST_SAMPLE]
-            whole = partial(_run_trials, designs, grid, counts.config.measures)
-            shortened = partial(_run_trials, designs, short, counts.config.measures)
-            units = counts.pairs_in(designs[0])
-            families[names] = Job(task.stage, units, whole, task.size, shortened)
-    return list(families.values())
+def _by_shape(work: Iterable[NewTask]) -> list[tuple[tasks.Task, int]]:
+    """Tasks that differ only in their tokens cost the same, so the first stands for all."""
+    alike = defaultdict(list)
+    for task in work:
+        rest = {k: v for k, v in task.payload.items() if k not in ("pairs", "pair_ids", "cues")}
+        cues = (
+            Counter(x for _, x, _ in task.payload["pairs"]) if task.stage == "interference" else {}
+        )
+        alike[task.stage, task.size, str(rest), *sorted(cues.values())].append(task)
+    return [(tasks.task_of(same[0]), len(same)) for same in alike.values()]
 
 
-def _run_trials(
-    designs: Sequence[Design],
-    grid: Sequence[int],
-    measures: Sequence[str],
-    model: LanguageModel,
-    pairs: int,
-) -> object:
+def _perform(
+    run: NewRun, counts: Counts, task: tasks.Task, model: LanguageModel, briefly: bool = False
+) -> None:
+    """What a worker would give the model to read, with the cosine and without any lesion."""
+    config, scorer = counts.config, _scorer(model, counts)
+    sample, part = np.arange(1, config.interference_sample + 1), slice(1 if briefly else None)
+    match task:
+        case tasks.Calibrate():
+            if METRICS[config.metric].traits.uses_scales:
+                calibration.layer_scales(model, run.words, config.seed)
+            if not config.pairs:
+                calibration.range_sample(scorer, run.eligible, config)
+        case tasks.ScoreHeads():
+            prompts = model.ids(lesions.scoring_prompts(run.words, 0, config.seed))
+            model.in_batches(*prompts.shape, lambda p: model.read_positions(prompts[p], [0], [0]))
+        case tasks.ScorePairs(pairs=pairs):
+            scorer.pairs([(0, 1)] * len(pairs))
+        case tasks.CheckPrecision():
+            scorer.pairs([(0, 1)] * min(len(counts.pairs), SAMPLE_PAIRS))
+        case tasks.Trials():
+            _trials(counts, task, model, briefly)
+        case tasks.Interference(pairs=pairs, repetition=repetition):
+            measure_interference(model, Cosine(), pairs[part], repetition, sample)
+        case tasks.Survey(cues=cues):
+            for x in cues[part]:
+                survey_cue(model, Cosine(), scorer.layer, x, sample)
+        case _:
+            raise NotImplementedError(f"the stage {task.stage} has no cost")
+
+
+def _trials(counts: Counts, task: tasks.Trials, model: LanguageModel, briefly: bool) -> None:
+    designs = [counts.conditions[name].design for name in task.conditions]
+    grid, pairs = task.repetitions, len(task.pair_ids)
+    if briefly:
+        grid = [r for r in grid if r == 1 or tokens_read(designs, [r]) <= LONGEST_SAMPLE]
+        pairs = max(1, min(pairs, model.batch_tokens // tokens_read(designs, grid)))
     symbols = {symbol: 0 for design in designs for symbol in design.symbols - {FILLER}}
     cast = Cast(0, symbols | {"x": 0, "y": 1}, 0, words=np.arange(STAND_IN_TOKENS))
     # A user's measure may need real states. These built-in ones make a model read the same.
-    alike = [{"states": "drift", "logits": "prediction"}[MEASURES[m].reads] for m in measures]
-    return run_trials(model, Cosine(), designs, [cast] * pairs, grid, alike)
+    alike = [{"states": "drift", "logits": "prediction"}[MEASURES[m].reads] for m in task.measures]
+    run_trials(model, Cosine(), designs, [cast] * pairs, grid, alike)
 
 
-def _interference(counts: Counts) -> Iterator[Job]:
-    size = counts.config.interference_sample
+def _searching(run: NewRun, counts: Counts, may_standardize: bool) -> Iterator[Job]:
+    """How long a search goes on depends on what it finds, so no planner can say."""
+    config = counts.config
 
-    def measure(repetition: int, targets: int, model: LanguageModel, _: int) -> object:
-        pairs = [PairTokens(0, 0, 0)] * targets
-        return measure_interference(model, Cosine(), pairs, repetition, _sample(size))
+    def standardize(model: LanguageModel) -> None:
+        calibration.layer_scales(model, run.words, config.seed)
+        calibration.range_sample(_scorer(model, counts), run.eligible, config)
 
-    for repetition in counts.config.interference_repetitions:
-        targets_by_pass: Counter[int] = Counter()
-        for task in missing_work.interference_tasks(counts.pairs, repetition, size, TASK_TOKENS):
-            cues = Counter(pair.x_id for pair in task.pairs)
-            targets_by_pass.update(cues.values() if repetition == 1 else [1] * len(task.pairs))
-        for targets, passes in targets_by_pass.items():
-            yield Job("interference", Span.exactly(passes), partial(measure, repetition, targets))
-        units = counts.balanced
-        if repetition == 1:  # a cue's balanced pairs share their pass
-            units = Span(units.low, min(units.likely, size), units.high)
-        if units.high:
-            yield Job("interference", units, partial(measure, repetition, 1))
+    def screen(model: LanguageModel) -> None:
+        tokens = np.tile(run.eligible[: config.screen_batch], (cues, 1))
+        _scorer(model, counts).candidates([0] * cues, tokens)
 
+    def step(model: LanguageModel) -> None:
+        _scorer(model, counts).candidates([0], run.eligible[None, : config.candidates])
+        _scorer(model, counts).pairs([(0, 1)])  # as many tokens as a gradient reads
 
-def _sample(size: int) -> Ints:
-    return np.arange(1, size + 1)
-
-
-def _layer(model: LanguageModel, counts: Counts) -> int:
-    return min(counts.config.layer, model.info.layers)  # a stand-in has fewer
+    if may_standardize:  # it does if some groups seem beyond reach
+        yield Job("calibrate", Span(0, 0, 1), standardize, standardize)
+    if screens(config):
+        cues = max(1, min(len(counts.pairs), CPU_BATCH_TOKENS // config.screen_batch))
+        yield Job("screen", counts.search_steps * (1 / cues), screen, screen)
+    else:
+        yield Job("search", counts.search_steps, step, step)
 
 
 def _scorer(model: LanguageModel, counts: Counts) -> Scorer:
-    return Scorer(model, Cosine(), _layer(model, counts))
+    layer = min(counts.config.layer, model.info.layers)  # a stand-in has fewer
+    return Scorer(model, Cosine(), layer)

@@ -29,14 +29,11 @@ class Rehearsal:
         self._model = LanguageModel(self._network, replace(info, layers=1, bos_id=0))
         self._model.shares_trunks, self._model.batch_tokens = shares_trunks, batch_tokens
 
-    def passes(self, perform: Perform, units: int = 1) -> list[PassShape]:
+    def passes(self, perform: Perform) -> list[PassShape]:
         self._network.passes = []
         with full_precision(self._network.device):
-            perform(self._model, units)
+            perform(self._model)
         return self._network.passes
-
-    def tokens(self, perform: Perform) -> int:
-        return sum(shape.tokens for shape in self.passes(perform))
 
 
 def should_share_prefixes(config: Any) -> bool:

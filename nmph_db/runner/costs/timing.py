@@ -41,7 +41,7 @@ def seconds_by_stage(
     """Each stage's largest job is timed, and the others are scaled by their arithmetic."""
 
     def arithmetic(job: Job) -> Span:
-        return job.units * _arithmetic(model.info, rehearsal.passes(job.perform))
+        return job.times * _arithmetic(model.info, rehearsal.passes(job.perform))
 
     stages = {job.stage: [other for other in jobs if other.stage == job.stage] for job in jobs}
     rates = {
@@ -57,15 +57,13 @@ def seconds_by_stage(
 
 def _rate(model: LanguageModel, rehearsal: Rehearsal, job: Job) -> float:
     """Seconds for each operation, over about one batch."""
-    perform = job.shortened or job.perform
-    units = max(1, min(job.per_task, model.batch_tokens // rehearsal.tokens(perform)))
     laps: list[float] = []
     while sum(laps) < SAMPLE_SECONDS:
         start = perf_counter()
-        perform(model, units)  # it ends by bringing its results to the host
+        job.sample(model)  # it ends by bringing its results to the host
         laps.append(perf_counter() - start)
     warm = laps[1:] or laps
-    return sum(warm) / len(warm) / _arithmetic(model.info, rehearsal.passes(perform, units))
+    return sum(warm) / len(warm) / _arithmetic(model.info, rehearsal.passes(job.sample))
 
 
 def _arithmetic(info: ModelInfo, passes: Iterable[PassShape]) -> float:
