@@ -8,12 +8,14 @@ import pandas as pd
 
 from nmph_db.config import Design
 from nmph_db.config.symbols import FILLER
-from nmph_db.experiment.prompts import Cast, tokens_of_tests
+from nmph_db.experiment.prompts import Binding, tokens_of_tests
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.view import RunView
 
 
-def read_casts(run: RunView, designs: Sequence[Design], pair_ids: Sequence[int]) -> list[Cast]:
+def read_bindings(
+    run: RunView, designs: Sequence[Design], pair_ids: Sequence[int]
+) -> list[Binding]:
     """In the order given, leaving out pairs that lack a symbol of any of the designs."""
     return _complete(run, designs, _stored(run, pair_ids))
 
@@ -26,12 +28,12 @@ def _stored(run: RunView, pair_ids: Sequence[int]) -> dict[int, symbols.Symbols]
 
 def _complete(
     run: RunView, designs: Sequence[Design], stored: dict[int, symbols.Symbols]
-) -> list[Cast]:
+) -> list[Binding]:
     needed = {s for d in designs for s in (d.symbols - {FILLER}) | symbols.needed_rows(d)}
     words = run.token_ids("words") if any(FILLER in d.symbols for d in designs) else None
     bos_id, seed = run.model.bos_id, run.config.seed
     return [
-        Cast(pair_id, tokens, bos_id, seed, words, reserved)
+        Binding(pair_id, tokens, bos_id, seed, words, reserved)
         for pair_id, (tokens, reserved) in stored.items()
         if needed <= tokens.keys()
     ]
@@ -45,10 +47,10 @@ def compared_tokens(run: RunView) -> pd.DataFrame:
     stored, rows = _stored(run, run.pairs()["pair_id"].tolist()), []
     for name, (design, _, _) in run.conditions.items():
         compared = design._compared
-        for cast in _complete(run, [design], stored):
-            first, *second = tokens_of_tests(design, cast)
+        for binding in _complete(run, [design], stored):
+            first, *second = tokens_of_tests(design, binding)
             tokens = [first[-1], second[0][-1]] if second else first[-2:]
-            rows.append((name, cast.pair_id, *compared, *tokens))
+            rows.append((name, binding.pair_id, *compared, *tokens))
     columns = ["condition", "pair_id", "first_symbol", "second_symbol", "first", "second"]
     table = pd.DataFrame(rows, columns=columns)
     texts = run.token_text(sorted({*table["first"], *table["second"]}))

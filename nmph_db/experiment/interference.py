@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nmph_db.config import PAIRED
 from nmph_db.experiment.metrics import Metric
-from nmph_db.experiment.prompts import Cast, prompts
+from nmph_db.experiment.prompts import Binding, prompts
 from nmph_db.lm.model import LanguageModel, finite_array
 from nmph_db.records import Floats, InterferenceBatch, Ints, PairTokens, SurveyBatch
 
@@ -24,7 +24,9 @@ def measure_interference(
     """Every layer's interference for each pair."""
     by_prefix = defaultdict(list)  # before any repetition, a cue's pairs share their pass
     for pair_id, x, y in pairs:
-        (prompt,) = prompts(PAIRED, Cast(pair_id, {"x": x, "y": y}, model.info.bos_id), repetition)
+        (prompt,) = prompts(
+            PAIRED, Binding(pair_id, {"x": x, "y": y}, model.info.bos_id), repetition
+        )
         by_prefix[tuple(prompt[:-1])].append((pair_id, y))
     cosines = torch.cat(
         [

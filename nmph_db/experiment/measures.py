@@ -62,7 +62,7 @@ def register_measure(
 
 
 @register_measure(
-    "x_drift", "y_drift", description="one less each token's similarity to its own state at r = 1"
+    "x_drift", "y_drift", description="one minus each token's similarity to its own state at r = 1"
 )
 def drift(states: States) -> Sequence[Tensor]:
     return (
@@ -98,7 +98,7 @@ def correlation(states: States) -> Sequence[Tensor]:
 
 @register_measure(
     "prediction_overlap",
-    description="one less the Jensen–Shannon divergence, in bits, of the two tokens' predictions",
+    description="one minus the Jensen–Shannon divergence, in bits, of the two tokens' predictions",
     reads="logits",
 )
 def prediction(logits: Logits) -> Sequence[Tensor]:

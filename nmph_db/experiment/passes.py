@@ -1,4 +1,7 @@
-"""Read the two compared tokens of many trials in as few passes as their prompts allow."""
+"""Read the two compared tokens of many trials in as few passes as their prompts allow.
+
+Prompts share their study as a trunk, and each test is a branch: see `lm/attention.py`.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from nmph_db.config import Design
 from nmph_db.config.symbols import FILLER, WORDS
-from nmph_db.experiment.prompts import Cast, prompts, tokens_of_study, tokens_of_tests
+from nmph_db.experiment.prompts import Binding, prompts, tokens_of_study, tokens_of_tests
 
 if TYPE_CHECKING:  # planning counts tokens without torch
     from torch import Tensor
@@ -57,7 +60,7 @@ class Pass:
 
     def read(
         self,
-        casts: Sequence[Cast],
+        bindings: Sequence[Binding],
         layers: Sequence[int],
         reduce: Reduce,
         judge: Judge | None = None,
@@ -69,19 +72,22 @@ class Pass:
         design = self.designs[0]
         predicting = slice(None, None, 1 if predict_at_y else 2)
         if _continues_study(design):
-            tokens = self.model.ids([prompts(design, cast, max(self.grid))[0] for cast in casts])
+            tokens = self.model.ids(
+                [prompts(design, binding, max(self.grid))[0] for binding in bindings]
+            )
             at = [design.length(r) - back for r in self.grid for back in (2, 1)]
             logits_at = at[predicting] if judge else None
             return self.model.read_positions(
                 tokens, at, layers, reduce, logits_at, judge or keep_all
             )
         if len(set(map(len, design.tests))) > 1 and len(self.grid) == 1:
-            return self._read_tests_apart(casts, layers, reduce, judge, predicting)
-        studies = [tokens_of_study(design, cast, max(self.grid)) for cast in casts]
+            return self._read_tests_apart(bindings, layers, reduce, judge, predicting)
+        studies = [tokens_of_study(design, binding, max(self.grid)) for binding in bindings]
         width = self._tail + max(map(len, design.tests))
         forks, at = self._places(width)
         branches = [
-            self._branches(cast, study, width) for cast, study in zip(casts, studies, strict=True)
+            self._branches(binding, study, width)
+            for binding, study in zip(bindings, studies, strict=True)
         ]
         compared = self.model.ids(at)
         return self.model.read_branches(
@@ -112,19 +118,20 @@ class Pass:
                     forks.append(design.length(repetition) - longest - tail)
         return forks, compared
 
-    def _branches(self, cast: Cast, study: list[int], width: int) -> list[list[int]]:
+    def _branches(self, binding: Binding, study: list[int], width: int) -> list[list[int]]:
         tail, branches = study[len(study) - self._tail :], []
         for design in self.designs:
             # What follows a shorter test cannot affect it.
             padded = [
-                (tail + test + [cast.bos_id] * width) for test in tokens_of_tests(design, cast)
+                (tail + test + [binding.bos_id] * width)
+                for test in tokens_of_tests(design, binding)
             ]
             branches += [branch[:width] for branch in padded] * len(self.grid)
         return branches
 
     def _read_tests_apart(
         self,
-        casts: Sequence[Cast],
+        bindings: Sequence[Binding],
         layers: Sequence[int],
         reduce: Reduce,
         judge: Judge | None,
@@ -136,7 +143,9 @@ class Pass:
         from nmph_db.lm.forward import Reading
 
         readings = []
-        for rows in zip(*(prompts(self.designs[0], c, self.grid[0]) for c in casts), strict=True):
+        for rows in zip(
+            *(prompts(self.designs[0], c, self.grid[0]) for c in bindings), strict=True
+        ):
             last = [len(rows[0]) - 1]
             tokens = self.model.ids(rows)
             readings.append(self.model.read_positions(tokens, last, layers, logits_at=last))
@@ -157,7 +166,7 @@ def passes(model: LanguageModel, designs: Sequence[Design], grid: Sequence[int])
     design = designs[0]
     if not _shares_study(design):
         return [Pass(model, designs, [repetition]) for repetition in grid]
-    size = len(grid) if model.shares_trunks or _continues_study(design) else UNSHARED_REPETITIONS
+    size = len(grid) if model.shares_prefixes or _continues_study(design) else UNSHARED_REPETITIONS
     return [
         Pass(model, designs, [grid[index] for index in members[start : start + size]])
         for members in model.passes_for([design.length(repetition) for repetition in grid])

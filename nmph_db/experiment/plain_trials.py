@@ -15,25 +15,25 @@ from nmph_db.config import MEASURES, METRICS, Design
 from nmph_db.config.lesion import Head
 from nmph_db.experiment.measures import Logits, States
 from nmph_db.experiment.plain import PlainPasses, Position
-from nmph_db.experiment.prompts import Cast
+from nmph_db.experiment.prompts import Binding
 from nmph_db.records import Floats, LayerScale
 
 Compared = tuple[Position, Position]
 
 
-def plain_prompts(design: Design, cast: Cast, repetition: int) -> list[list[int]]:
+def plain_prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
     def spell(symbols: Sequence[str], part: str, index: int) -> list[int]:
         fillers = iter(
-            cast.fillers(design, symbols.count("?"), part, index) if "?" in symbols else ()
+            binding.fillers(design, symbols.count("?"), part, index) if "?" in symbols else ()
         )
-        return [int(next(fillers)) if s == "?" else cast.tokens[s] for s in symbols]
+        return [int(next(fillers)) if s == "?" else binding.tokens[s] for s in symbols]
 
-    study = [cast.bos_id]
+    study = [binding.bos_id]
     for index, block in enumerate(design.study):
         items, times = block.symbols, block.times or repetition - 1
         orders = [list(range(len(items)))] * times
         if block.order == "shuffled":
-            orders = cast.orders(len(items), times).tolist()
+            orders = binding.orders(len(items), times).tolist()
         study += spell([s for order in orders for i in order for s in items[i]], "block", index)
     return [study + spell(test, "test", index) for index, test in enumerate(design.tests)]
 
@@ -51,7 +51,7 @@ class PlainTrials:
     def trial(
         self,
         design: Design,
-        cast: Cast,
+        binding: Binding,
         repetition: int,
         measures: Sequence[str] = (),
         lesion: Mapping[Head, Floats] | None = None,
@@ -62,7 +62,7 @@ class PlainTrials:
         def read(point: int) -> Compared:
             first, *second = (
                 self.passes.read(prompt, lesion, jitter)
-                for prompt in plain_prompts(design, cast, point)
+                for prompt in plain_prompts(design, binding, point)
             )
             return (first[1], second[0][1]) if second else first
 

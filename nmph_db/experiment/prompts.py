@@ -18,8 +18,11 @@ _TO_BE_DRAWN = -1
 
 
 @dataclass(frozen=True)
-class Cast:
-    """What each symbol means for one pair. `?` is one of `words` that is not `reserved`."""
+class Binding:
+    """The token that each symbol is bound to, for one pair.
+
+    `?` is one of `words` that is not `reserved`.
+    """
 
     pair_id: int
     tokens: Mapping[str, int]
@@ -57,42 +60,44 @@ class Cast:
         return self.words[~np.isin(self.words, barred)]
 
 
-def tokens_of_study(design: Design, cast: Cast, repetition: int) -> list[int]:
+def tokens_of_study(design: Design, binding: Binding, repetition: int) -> list[int]:
     """BOS and the study. Each block's passes are the first of those at any later repetition."""
-    tokens = [cast.bos_id]
+    tokens = [binding.bos_id]
     for index, block in enumerate(design.study):
-        items = [_known(item, cast) for item in block.symbols]
+        items = [_known(item, binding) for item in block.symbols]
         passes = block.passes(repetition)
         if block.order == "shuffled":
-            places = cast.orders(len(items), passes).ravel().tolist()
+            places = binding.orders(len(items), passes).ravel().tolist()
         else:
             places = list(range(len(items))) * passes
         spelt = [token for place in places for token in items[place]]
-        tokens += _filled(spelt, design, cast, "block", index)
+        tokens += _filled(spelt, design, binding, "block", index)
     return tokens
 
 
-def tokens_of_tests(design: Design, cast: Cast) -> list[list[int]]:
+def tokens_of_tests(design: Design, binding: Binding) -> list[list[int]]:
     """Each test, which is the same at every repetition."""
     return [
-        _filled(_known(test, cast), design, cast, "test", index)
+        _filled(_known(test, binding), design, binding, "test", index)
         for index, test in enumerate(design.tests)
     ]
 
 
-def prompts(design: Design, cast: Cast, repetition: int) -> list[list[int]]:
+def prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
     """One prompt for each test."""
-    study = tokens_of_study(design, cast, repetition)
-    return [study + test for test in tokens_of_tests(design, cast)]
+    study = tokens_of_study(design, binding, repetition)
+    return [study + test for test in tokens_of_tests(design, binding)]
 
 
-def _known(symbols: Sequence[str], cast: Cast) -> list[int]:
-    return [_TO_BE_DRAWN if symbol == FILLER else cast.tokens[symbol] for symbol in symbols]
+def _known(symbols: Sequence[str], binding: Binding) -> list[int]:
+    return [_TO_BE_DRAWN if symbol == FILLER else binding.tokens[symbol] for symbol in symbols]
 
 
-def _filled(tokens: list[int], design: Design, cast: Cast, part: str, index: int) -> list[int]:
+def _filled(
+    tokens: list[int], design: Design, binding: Binding, part: str, index: int
+) -> list[int]:
     count = tokens.count(_TO_BE_DRAWN)
     if not count:
         return tokens
-    fillers = iter(cast.fillers(design, count, part, index).tolist())
+    fillers = iter(binding.fillers(design, count, part, index).tolist())
     return [next(fillers) if token == _TO_BE_DRAWN else token for token in tokens]

@@ -57,7 +57,7 @@ class Scorer:
         return finite_array(torch.cat(model.in_batches(len(cues), tokens.shape[1] + 3, score_rows)))
 
     def gradient(self, x: int, y: int) -> tuple[float, Floats]:
-        """`S_1`, and for every token its gradient by `y`'s one-hot, less that at `y` itself."""
+        """`S_1`, and for every token its gradient by `y`'s one-hot, minus that at `y` itself."""
 
         def similarity(states: Tensor) -> Tensor:
             unit = self.metric.unit(self.layer, states[1:])

@@ -10,7 +10,7 @@ from nmph_db.config import MEASURES, Design
 from nmph_db.experiment.measures import Logits, States
 from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.passes import Pass, passes
-from nmph_db.experiment.prompts import Cast, tokens_of_tests
+from nmph_db.experiment.prompts import Binding, tokens_of_tests
 from nmph_db.lm.forward import keep_all
 from nmph_db.lm.model import LanguageModel, finite_array
 from nmph_db.records import TrialBatch
@@ -20,7 +20,7 @@ def run_trials(
     model: LanguageModel,
     metric: Metric,
     designs: Sequence[Design],
-    casts: Sequence[Cast],
+    bindings: Sequence[Binding],
     repetitions: Sequence[int],
     measures: Sequence[str] = (),
 ) -> list[TrialBatch]:
@@ -28,7 +28,7 @@ def run_trials(
     return [
         batch
         for one_pass in passes(model, designs, repetitions)
-        for batch in _Trials(one_pass, metric, measures).run(casts)
+        for batch in _Trials(one_pass, metric, measures).run(bindings)
     ]
 
 
@@ -39,9 +39,9 @@ class _Trials:
         self.of_states = [MEASURES[name] for name in measures if MEASURES[name].reads == "states"]
         self.of_logits = [MEASURES[name] for name in measures if MEASURES[name].reads == "logits"]
 
-    def run(self, casts: Sequence[Cast]) -> list[TrialBatch]:
+    def run(self, bindings: Sequence[Binding]) -> list[TrialBatch]:
         parts = self.model.in_batches(
-            len(casts), self.one_pass.tokens_each, lambda rows: self._read(casts[rows])
+            len(bindings), self.one_pass.tokens_each, lambda rows: self._read(bindings[rows])
         )
         # Axes: pair, design, repetition, value, and for states the layer.
         by_layer, judged = (finite_array(torch.cat(each)) for each in zip(*parts, strict=True))
@@ -56,7 +56,7 @@ class _Trials:
             batches.append(
                 TrialBatch(
                     design.name,
-                    [cast.pair_id for cast in casts],
+                    [binding.pair_id for binding in bindings],
                     self.grid,
                     correct.astype(bool),
                     predicted.astype("int64"),
@@ -68,14 +68,16 @@ class _Trials:
             )
         return batches
 
-    def _read(self, casts: Sequence[Cast]) -> tuple[Tensor, Tensor]:
+    def _read(self, bindings: Sequence[Binding]) -> tuple[Tensor, Tensor]:
         model, first = self.model, None
         if self.of_states and self.grid[0] != 1:
-            first = Pass(model, self.designs, [1]).read(casts, model.all_layers, keep_all).layers
-        last_tokens = [[tokens_of_tests(d, cast)[-1][-1] for d in self.designs] for cast in casts]
+            first = Pass(model, self.designs, [1]).read(bindings, model.all_layers, keep_all).layers
+        last_tokens = [
+            [tokens_of_tests(d, binding)[-1][-1] for d in self.designs] for binding in bindings
+        ]
         targets = model.ids(last_tokens).repeat_interleave(len(self.grid), dim=1)
         layers, judged = self.one_pass.read(
-            casts,
+            bindings,
             model.all_layers,
             partial(self._reduce, first),
             partial(self._judge, targets),

@@ -1,4 +1,12 @@
-"""Attention over a trunk and short branches that share it, in memory linear in the length.
+"""Attention over prompts that start alike, in memory linear in the length.
+
+Such prompts form a tree:
+
+- the *trunk* is the longest start that any of them has, and is read once;
+- a *branch* is the few tokens with which one prompt ends;
+- a branch's *fork* is the number of trunk tokens that come before it.
+
+So `BOS x y` and `BOS x a x y` are the trunk `BOS x a` and two branches `x y`, with forks 1 and 3.
 
 A pass holds the trunk's tokens and then each branch's. A branch sees the trunk up to its fork, and
 itself. The model's own mask rule, such as a sliding window, is applied to true positions, so each

@@ -152,7 +152,7 @@ def read_config(name: str, folder: Path) -> Any:
 def several_streams(name: str) -> ModelError:
     return ModelError(
         f"{name} keeps several hidden vectors for each token at each layer, in parallel streams. "
-        "The experiment compares one vector a token, so it cannot use this model."
+        "The experiment compares one vector per token, so it cannot use this model."
     )
 
 

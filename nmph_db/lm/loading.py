@@ -147,7 +147,7 @@ def _use_branch_attention(model: LanguageModel, undo: ExitStack) -> None:
     if others := kinds - {"full_attention", "sliding_attention", "chunked_attention"}:
         raise NotImplementedError(f"it has layers of the kind {min(others)}")
     _set(config, "_attn_implementation", attention.NAME, undo)
-    _set(model, "shares_trunks", True, undo)
+    _set(model, "shares_prefixes", True, undo)
 
 
 def _use_onednn(model: LanguageModel, undo: ExitStack) -> None:

@@ -52,7 +52,7 @@ class LanguageModel:
         self.device: torch.device = network.device
         self.forward = Forward(network, info.layers)
         self.weights = "compact" if compact.is_compact(network) else "full"
-        self.shares_trunks = False
+        self.shares_prefixes = False
         self.fast_paths: list[str] = []
         self.batch_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
 
@@ -99,9 +99,9 @@ class LanguageModel:
         """Read every token of `branches` (batch × branch × token), one branch after another.
 
         Branch `i` follows the first `forks[i]` tokens of `trunk`. `logits_at` counts the branches'
-        tokens in the same order.
+        tokens in the same order. `lm/attention.py` explains these words with an example.
         """
-        if self.shares_trunks:
+        if self.shares_prefixes:
             layout = Layout(max(forks), self.ids(forks), branches.shape[2])
             tokens = torch.cat([trunk[:, : layout.trunk], branches.flatten(1)], 1)
             predicting = None if logits_at is None else self.ids(logits_at) + layout.trunk

@@ -14,9 +14,9 @@ from nmph_db.config.lesion import Lesion
 from nmph_db.experiment import draws, lesions
 from nmph_db.experiment.plain_lesions import plain_heads
 from nmph_db.experiment.plain_trials import PlainTrials, plain_prompts
-from nmph_db.experiment.prompts import Cast
+from nmph_db.experiment.prompts import Binding
 from nmph_db.records import Floats
-from nmph_db.run_prompts import read_casts
+from nmph_db.run_prompts import read_bindings
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 
@@ -109,12 +109,14 @@ class Checker:
         rows = draws.sample(np.arange(len(table)), count, self.seed, purpose)
         return list(table.iloc[rows].itertuples())
 
-    def _cast(self, row: Any) -> Cast:
-        return Cast(0, {"x": row.x_id, "y": row.y_id}, self.run.model.bos_id)
+    def _binding(self, row: Any) -> Binding:
+        return Binding(0, {"x": row.x_id, "y": row.y_id}, self.run.model.bos_id)
 
     def _paired(self, row: Any, repetition: int = 1) -> _Trial:
         return _Trial(
-            partial(self.plain.trial, PAIRED, self._cast(row), repetition), self.ceiling, self.noise
+            partial(self.plain.trial, PAIRED, self._binding(row), repetition),
+            self.ceiling,
+            self.noise,
         )
 
     def _by_layer(self, table: pd.DataFrame, column: str, count: int) -> Floats:
@@ -131,8 +133,10 @@ class Checker:
         muddled = []
         for design, _, _ in self.config.conditions(self.run.model.max_positions).values():
             trials = self.run.trials(design.name)
-            casts = read_casts(self.run, [design], trials["pair_id"].unique().tolist())
-            targets = {cast.pair_id: plain_prompts(design, cast, 1)[-1][-1] for cast in casts}
+            bindings = read_bindings(self.run, [design], trials["pair_id"].unique().tolist())
+            targets = {
+                binding.pair_id: plain_prompts(design, binding, 1)[-1][-1] for binding in bindings
+            }
             hit = trials["predicted_id"] == trials["pair_id"].map(targets)
             wrong = (trials["correct"] != hit) | (hit != (trials["target_rank"] == 1))
             muddled.append(trials[["pair_id"]].assign(wrong=wrong))
@@ -184,7 +188,7 @@ class Checker:
                 yield Finding("heads of every lesion", name, len(stored ^ heads), 0)
 
     def _trial(self, design: Design, row: Any) -> Iterator[Finding]:
-        run, (cast,) = self.run, read_casts(self.run, [design], [row.pair_id])
+        run, (binding,) = self.run, read_bindings(self.run, [design], [row.pair_id])
         chosen = {"repetition": row.repetition, "condition": design.name, "pair_id": row.pair_id}
         stored, measures = run.measures(**chosen), list(self.config.measures)
         if run.status != "complete":  # an extension's measures may still be to come
@@ -192,7 +196,7 @@ class Checker:
                 name for name in measures if stored["measure"].isin(MEASURES[name].values).any()
             ]
         lesion = lesions.replacements(design, self.lesioned, self.head_scores)
-        compute = partial(self.plain.trial, design, cast, row.repetition, measures, lesion)
+        compute = partial(self.plain.trial, design, binding, row.repetition, measures, lesion)
         trial, where = (
             _Trial(compute, self.ceiling, self.noise),
             f"pair {row.pair_id} r={row.repetition}",
@@ -213,7 +217,7 @@ class Checker:
             )
         # Near ties may swap, so prediction and rank are judged by gaps in log-probability.
         logprobs = trial["logprobs"]
-        target = logprobs[plain_prompts(design, cast, 1)[-1][-1]]
+        target = logprobs[plain_prompts(design, binding, 1)[-1][-1]]
         by_rank, by_token = np.append(np.sort(logprobs)[::-1], np.nan), np.append(logprobs, np.nan)
         for quantity, gap in (
             ("log-probability", target - row.target_logprob),
@@ -230,7 +234,7 @@ class Checker:
         measured = self.run.interference(0).merge(pairs)
         for row in self._draw(measured, self.interference_samples, "interference"):
             stored = self.run.interference(None, row.repetition, pair_id=row.pair_id)
-            (prompt,) = plain_prompts(PAIRED, self._cast(row), row.repetition)
+            (prompt,) = plain_prompts(PAIRED, self._binding(row), row.repetition)
             values = self.plain.interference(prompt, sample)
             errors = np.abs(values - self._by_layer(stored, "interference", len(values)))
             limit = self._paired(row, row.repetition).tolerance("similarity", errors)
@@ -240,7 +244,7 @@ class Checker:
         survey, sample = self.run.survey(), self.run.interference_sample_ids
         yield from self._initial("survey similarity", survey, "similarity")
         for row in self._draw(survey, self.interference_samples, "survey interference"):
-            (prompt,) = plain_prompts(PAIRED, self._cast(row), 1)
+            (prompt,) = plain_prompts(PAIRED, self._binding(row), 1)
             error = abs(self.plain.interference(prompt, sample)[self.layer] - row.interference)
             limit = self._paired(row).tolerance("similarity", error)
             yield Finding("survey interference", f"x={row.x_id} y={row.y_id}", error, limit)

@@ -12,8 +12,8 @@ from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS
 from nmph_db.config.registry import METRICS
 from nmph_db.config.symbols import FILLER, WORDS
 from nmph_db.errors import InputError
-from nmph_db.experiment.casting import pairs_at_hand
 from nmph_db.experiment.lesions import SCORING_WORDS
+from nmph_db.experiment.symbol_draws import pairs_at_hand
 from nmph_db.records import ModelInfo, PairTokens
 
 if TYPE_CHECKING:

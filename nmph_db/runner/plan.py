@@ -14,7 +14,7 @@ from nmph_db.experiment import draws
 from nmph_db.experiment.balancing import balanced_pairs
 from nmph_db.experiment.search.strategy import LastRound
 from nmph_db.records import PairTokens, Record, SampledToken
-from nmph_db.runner import casts, missing_work, tasks
+from nmph_db.runner import drawing, missing_work, tasks
 from nmph_db.runner.context import RunContext
 from nmph_db.runner.tasks import Plan
 from nmph_db.store.queries import coverage
@@ -94,11 +94,11 @@ def _measure(context: RunContext, task: Plan) -> Commit:
     if context.config.pairs and not context.revision and task == Plan(step="measure"):
         for warning in coverage.outside_groups(context.config, context.run.pairs()):
             logger.warning("%s: %s", context.run.name, warning)
-    rows, last = casts.draw_page(context, task.after)
+    rows, last = drawing.draw_page(context, task.after)
     if last is not None:
         return _then(Plan(step="measure", balanced=task.balanced, after=last), rows=rows)
     return _then(
-        Plan(step="trials", balanced=task.balanced), rows=[*rows, *casts.new_lesions(context)]
+        Plan(step="trials", balanced=task.balanced), rows=[*rows, *drawing.new_lesions(context)]
     )
 
 

@@ -15,9 +15,9 @@ from nmph_db.errors import InputError, MissingDataError, did_you_mean
 from nmph_db.experiment import lesions, prompts
 from nmph_db.experiment.metrics import Standardized
 from nmph_db.experiment.passes import Pass, passes
-from nmph_db.experiment.prompts import Cast
+from nmph_db.experiment.prompts import Binding
 from nmph_db.records import Floats
-from nmph_db.run_prompts import read_casts
+from nmph_db.run_prompts import read_bindings
 from nmph_db.runner.models import Placement, using_model
 from nmph_db.store.queries.filters import Names, Numbers, listed
 from nmph_db.store.queries.view import RunView
@@ -43,13 +43,13 @@ class Activations(NamedTuple):
 
 class _Request(NamedTuple):
     design: Design
-    casts: list[Cast]
+    bindings: list[Binding]
     grid: Sequence[int]
 
 
 def prompts_of(run: RunView, pair_id: int, repetition: int, condition: str) -> list[list[int]]:
-    design, (cast,), (point,) = _request(run, condition, [pair_id], [repetition])
-    return prompts.prompts(design, cast, point)
+    design, (binding,), (point,) = _request(run, condition, [pair_id], [repetition])
+    return prompts.prompts(design, binding, point)
 
 
 def vectors(
@@ -67,7 +67,7 @@ def vectors(
     requests = [_request(run, name, pair_id, repetition) for name in names]
     chosen = run._layers(layer)
     layers = sorted(set(range(run.model.layers + 1) if chosen is None else chosen))
-    counts = [len(request.casts) * len(request.grid) * len(layers) * 2 for request in requests]
+    counts = [len(request.bindings) * len(request.grid) * len(layers) * 2 for request in requests]
     if not sum(counts):
         raise InputError("No vector was asked for: a list of pairs, layers or the like is empty.")
     _require_room(sum(counts), run.model.hidden_size)
@@ -75,14 +75,20 @@ def vectors(
     with using_model(run.model, run.config.dtype, placement) as model:
         reduce = _standardizer(run, model) if standardized else _as_they_are
         for request, part in zip(requests, np.split(values, np.cumsum(counts)[:-1]), strict=True):
-            shape = len(request.casts), len(request.grid), len(layers), 2, -1
+            shape = len(request.bindings), len(request.grid), len(layers), 2, -1
             _fill(part.reshape(shape), run, model, request, layers, reduce)
     first, *others = (
         pd.MultiIndex.from_product(
-            [[design.name], [cast.pair_id for cast in casts], grid, layers, _token_labels(design)],
+            [
+                [design.name],
+                [binding.pair_id for binding in bindings],
+                grid,
+                layers,
+                _token_labels(design),
+            ],
             names=LABELS,
         )
-        for design, casts, grid in requests
+        for design, bindings, grid in requests
     )
     return pd.DataFrame(values, first.append(others), copy=False).rename_axis(columns="dimension")
 
@@ -108,14 +114,14 @@ def _request(run: RunView, condition: str, pair_id: Numbers, repetition: Numbers
     pair_ids = run.pairs(pair_id=asked)["pair_id"].tolist()
     if absent := set(asked or ()) - set(pair_ids):
         raise InputError(f"{run.name} has no pair {min(absent)}. `run.pairs()` lists them.")
-    casts = read_casts(run, [design], pair_ids)
-    lacking = set(pair_ids) - {cast.pair_id for cast in casts}
-    if lacking and (asked or not casts):
+    bindings = read_bindings(run, [design], pair_ids)
+    lacking = set(pair_ids) - {binding.pair_id for binding in bindings}
+    if lacking and (asked or not bindings):
         raise MissingDataError(
             f"Pair {min(lacking)} of {run.name} has no {condition} prompt: its symbols have not "
             "been drawn yet, or cannot be. See `run.warnings()`."
         )
-    return _Request(design, casts, grid)
+    return _Request(design, bindings, grid)
 
 
 def _require_room(count: int, width: int) -> None:
@@ -155,13 +161,13 @@ def _fill(
     from nmph_db.lm.heads import with_lesion
     from nmph_db.lm.model import finite_array
 
-    design, casts, grid = request
+    design, bindings, grid = request
 
     def read(one_pass: Pass) -> None:
         points = [grid.index(point) for point in one_pass.grid]
 
         def store(rows: slice) -> None:
-            for index, states in enumerate(one_pass.read(casts[rows], layers, reduce).layers):
+            for index, states in enumerate(one_pass.read(bindings[rows], layers, reduce).layers):
                 if states.shape[-1] != values.shape[-1]:
                     raise InputError(
                         f"Layer {layers[index]} has {states.shape[-1]:,} dimensions, not the "
@@ -169,7 +175,7 @@ def _fill(
                     )
                 values[rows, points, index] = finite_array(states.unflatten(1, (-1, 2)))
 
-        model.in_batches(len(casts), one_pass.tokens_each, store)
+        model.in_batches(len(bindings), one_pass.tokens_each, store)
 
     heads = planning.lesioned_heads(run._store, run._id)
     outputs = lesions.replacements(design, heads, planning.head_scores(run._store, run._id))

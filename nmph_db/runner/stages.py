@@ -16,7 +16,7 @@ from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.heads import score_heads, with_lesion
 from nmph_db.records import MeasureBatch, Pair, RangeSample, Record
-from nmph_db.run_prompts import read_casts
+from nmph_db.run_prompts import read_bindings
 from nmph_db.runner import plan, tasks
 from nmph_db.runner.context import RunContext
 from nmph_db.runner.half_precision import distance_from_float32
@@ -106,14 +106,14 @@ def _score(context: RunContext, task: tasks.ScorePairs) -> Commit:
 def _trials(context: RunContext, task: tasks.Trials) -> Commit:
     model, metric = context.model, context.metric
     designs = [context.conditions[name].design for name in task.conditions]
-    casts = read_casts(context.run, designs, task.pair_ids)
-    if len(casts) != len(task.pair_ids):
+    bindings = read_bindings(context.run, designs, task.pair_ids)
+    if len(bindings) != len(task.pair_ids):
         raise StoreError("A pair or one of its symbols is missing. Run `nmph db check`.")
     heads = planning.lesioned_heads(context.store, context.run_id) if designs[0].lesion else []
     outputs = lesions.replacements(designs[0], heads, context.head_scores if heads else [])
     batches = with_lesion(
         model,
         outputs,
-        lambda: run_trials(model, metric, designs, casts, task.repetitions, task.measures),
+        lambda: run_trials(model, metric, designs, bindings, task.repetitions, task.measures),
     )
     return Commit(list(map(MeasureBatch, batches)) if task.stage == "measures" else batches)

@@ -17,7 +17,7 @@ from nmph_db.store.queue import planning
 
 @dataclass(frozen=True)
 class Verification:
-    """`table` has one row a quantity: its largest difference, or its largest that fails."""
+    """`table` has one row per quantity: its largest difference, or its largest that fails."""
 
     table: pd.DataFrame
 

@@ -8,7 +8,7 @@ from transformers import AutoModelForCausalLM
 
 from nmph_db.config import built_in_design
 from nmph_db.experiment.metrics import Metric
-from nmph_db.experiment.prompts import Cast
+from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.identity import identify
 from nmph_db.lm.loading import load
@@ -22,7 +22,7 @@ def load_fast(name, device="cpu", dtype="float32"):
 def casts_of(fast, pairs):
     """Each pair is `pair_id, x, y`, and may go on with `x2, y2`."""
     names = ("x", "y", "x2", "y2")
-    return [Cast(p[0], dict(zip(names, p[1:], strict=False)), fast.info.bos_id) for p in pairs]
+    return [Binding(p[0], dict(zip(names, p[1:], strict=False)), fast.info.bos_id) for p in pairs]
 
 
 def trials_of(fast, pairs, grid, condition="paired"):

@@ -39,7 +39,7 @@ def test_they_get_the_fast_paths(tiny_models, name):
 
 
 def test_a_convolution_too_weak_for_the_probe_still_rules_out_shared_prefixes(tiny_models):
-    assert not load_fast(tiny_models("lfm2")).shares_trunks
+    assert not load_fast(tiny_models("lfm2")).shares_prefixes
 
 
 @pytest.mark.parametrize("layer", [0, 1, 4])

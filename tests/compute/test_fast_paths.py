@@ -77,7 +77,7 @@ def test_transformers_get_the_fast_paths(tiny_models, name):
 
 
 def test_a_state_space_model_falls_back_and_says_so(tiny_models, caplog):
-    assert not load_fast(tiny_models("mamba")).shares_trunks
+    assert not load_fast(tiny_models("mamba")).shares_prefixes
     assert "runs without sharing prefixes" in caplog.text
 
 

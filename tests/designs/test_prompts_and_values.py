@@ -12,8 +12,8 @@ import pytest
 import nmph_db
 from nmph_db.config import built_in_design
 from nmph_db.experiment.passes import tokens_read
-from nmph_db.experiment.prompts import Cast
-from nmph_db.runner import casts
+from nmph_db.experiment.prompts import Binding
+from nmph_db.runner import drawing
 from nmph_db.runner.models import Placement, using_model
 from tests import tiny
 from tests.compute.plain import Plain
@@ -142,14 +142,14 @@ def test_shuffled_passes_are_matched_nested_and_never_repeat_an_item(drawn):
 
 
 def test_every_allowed_order_is_equally_likely():
-    orders = Cast(0, {}, 0).orders(3, 24_000).tolist()
+    orders = Binding(0, {}, 0).orders(3, 24_000).tolist()
     after_the_same_item = Counter(tuple(b) for a, b in pairwise(orders) if a[-1] == 0)
     shares = np.array(list(after_the_same_item.values())) / after_the_same_item.total()
     np.testing.assert_allclose(shares, [0.25] * 4, atol=0.02)
 
 
 def test_adding_designs_or_pairs_changes_no_prompt(db, model, drawn, monkeypatch):
-    monkeypatch.setattr(casts, "PAIRS_PER_PAGE", 4)
+    monkeypatch.setattr(drawing, "PAIRS_PER_PAGE", 4)
     _, whole = drawn
     run = db.run(model, "in steps", designs="spaced", **QUICK | {"repetitions": "1,2"})
     run.extend(control=True, progress=False).extend(designs="list,random", progress=False)

@@ -124,7 +124,7 @@ def test_interference_is_counted_across_batches(tmp_path, model, tokens_read, mo
 def test_sharing_prefixes_is_foreseen(tiny_models, name):
     info = identify(locate(tiny_models(name))).info
     foreseen = should_share_prefixes(read_config(name, Path(info.name)))
-    assert foreseen == load(info, "float32", torch.device("cpu")).shares_trunks
+    assert foreseen == load(info, "float32", torch.device("cpu")).shares_prefixes
 
 
 @pytest.mark.parametrize(("strategy", "stage"), [("gcg", "search"), ("screen", "screen")])

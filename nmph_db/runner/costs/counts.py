@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from nmph_db.config import STRATEGIES, Condition, Design, ResolvedConfig
 from nmph_db.config.symbols import is_column
-from nmph_db.experiment.casting import pairs_at_hand
+from nmph_db.experiment.symbol_draws import pairs_at_hand
 from nmph_db.records import PairSymbol, PairTokens
 from nmph_db.runner.costs.span import Span
 from nmph_db.runner.missing_work import Lacking

@@ -117,7 +117,7 @@ def _plan(
             model = load(info, run.config.dtype, device, held)
             seconds = {"loading": Span.exactly(perf_counter() - start)}
             try:
-                shares = model.shares_trunks
+                shares = model.shares_prefixes
                 rehearsal = Rehearsal(model_config, info, shares, model.batch_tokens)
                 if search := timing.sample_search(model, run, counts):
                     counts = replace(counts, search_steps=search.all_steps(counts))
@@ -182,10 +182,10 @@ def _assumptions(counts: Counts, search: timing.SearchSample | None) -> list[str
         )
     elif not config.pairs and assumed.screens(config):
         cues = _between(assumed.CUES_PER_PAIR)
-        notes.append(f"The screen is a range: it assumes {cues} cues a pair.")
+        notes.append(f"The screen is a range: it assumes {cues} cues per pair.")
     elif not config.pairs:
         steps = _between(assumed.STEPS_PER_PAIR)
-        notes.append(f"The search is a range: it assumes {steps} steps a pair.")
+        notes.append(f"The search is a range: it assumes {steps} steps per pair.")
     if not config.pairs:
         notes.append(
             "Later stages assume that the search fills every group. Fewer pairs cost less."

@@ -16,7 +16,7 @@ from nmph_db.experiment import calibration, lesions
 from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metrics import Cosine
 from nmph_db.experiment.passes import tokens_read
-from nmph_db.experiment.prompts import Cast
+from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.model import CPU_BATCH_TOKENS, LanguageModel
@@ -96,7 +96,8 @@ def _perform(
                 calibration.range_sample(scorer, run.eligible, config)
         case tasks.ScoreHeads():
             prompts = model.ids(lesions.scoring_prompts(run.words, 0, config.seed))
-            model.in_batches(*prompts.shape, lambda p: model.read_positions(prompts[p], [0], [0]))
+            count, length = prompts.shape
+            model.in_batches(count, length, lambda p: model.read_positions(prompts[p], [0], [0]))
         case tasks.ScorePairs(pairs=pairs):
             scorer.pairs([(0, 1)] * len(pairs))
         case tasks.CheckPrecision():
@@ -119,10 +120,10 @@ def _trials(counts: Counts, task: tasks.Trials, model: LanguageModel, briefly: b
         grid = [r for r in grid if r == 1 or tokens_read(designs, [r]) <= LONGEST_SAMPLE]
         pairs = max(1, min(pairs, model.batch_tokens // tokens_read(designs, grid)))
     symbols = {symbol: 0 for design in designs for symbol in design.symbols - {FILLER}}
-    cast = Cast(0, symbols | {"x": 0, "y": 1}, 0, words=np.arange(STAND_IN_TOKENS))
+    binding = Binding(0, symbols | {"x": 0, "y": 1}, 0, words=np.arange(STAND_IN_TOKENS))
     # A user's measure may need real states. These built-in ones make a model read the same.
     alike = [{"states": "drift", "logits": "prediction"}[MEASURES[m].reads] for m in task.measures]
-    run_trials(model, Cosine(), designs, [cast] * pairs, grid, alike)
+    run_trials(model, Cosine(), designs, [binding] * pairs, grid, alike)
 
 
 def _searching(run: NewRun, counts: Counts, may_standardize: bool) -> Iterator[Job]:

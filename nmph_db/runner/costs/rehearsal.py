@@ -23,11 +23,11 @@ class Rehearsal:
     """Batches and shares prefixes as the real model would."""
 
     def __init__(
-        self, config: Any, info: ModelInfo, shares_trunks: bool, batch_tokens: int
+        self, config: Any, info: ModelInfo, shares_prefixes: bool, batch_tokens: int
     ) -> None:
         self._network = _Recorder(config)
         self._model = LanguageModel(self._network, replace(info, layers=1, bos_id=0))
-        self._model.shares_trunks, self._model.batch_tokens = shares_trunks, batch_tokens
+        self._model.shares_prefixes, self._model.batch_tokens = shares_prefixes, batch_tokens
 
     def passes(self, perform: Perform) -> list[PassShape]:
         self._network.passes = []

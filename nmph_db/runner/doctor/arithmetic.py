@@ -18,7 +18,7 @@ from nmph_db.experiment.interference import measure_interference
 from nmph_db.experiment.metrics import Cosine
 from nmph_db.experiment.plain import PlainPasses
 from nmph_db.experiment.plain_trials import PlainTrials, plain_prompts
-from nmph_db.experiment.prompts import Cast
+from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm import kernels
@@ -35,7 +35,7 @@ from nmph_db.runner.doctor import tiny_models
 TOLERANCE = 1e-4
 X, Y = 11, 12
 CASTS = [
-    Cast(n, {"x": X + 4 * n, "y": Y + 4 * n, "x2": 40 + n, "y2": 50, "f": 60}, 0) for n in (0, 1)
+    Binding(n, {"x": X + 4 * n, "y": Y + 4 * n, "x2": 40 + n, "y2": 50, "f": 60}, 0) for n in (0, 1)
 ]
 # The longest prompts are many times the sliding window, and over one block of its attention.
 GRIDS = {"paired": (1, 2, 10, 300), "random_apart": (1, 3, 20)}
@@ -128,16 +128,16 @@ def _fast_values(model: LanguageModel) -> Values:
 def _plain_values(network: Any, info: ModelInfo) -> Values:
     plain = PlainTrials(PlainPasses(network, info), "cosine", [])
 
-    def trial(design: Design, cast: Cast, r: int, lesion: Mapping[Head, Floats]) -> Floats:
-        values = plain.trial(design, cast, r, lesion=lesion)
-        return np.append(values["similarity"], values["logprobs"][cast.tokens["y"]])
+    def trial(design: Design, binding: Binding, r: int, lesion: Mapping[Head, Floats]) -> Floats:
+        values = plain.trial(design, binding, r, lesion=lesion)
+        return np.append(values["similarity"], values["logprobs"][binding.tokens["y"]])
 
     def trials(lesion: Mapping[Head, Floats]) -> Floats:
         return np.concatenate(
             [
-                trial(built_in_design(name), cast, repetition, lesion)
+                trial(built_in_design(name), binding, repetition, lesion)
                 for name, grid in GRIDS.items()
-                for cast in CASTS
+                for binding in CASTS
                 for repetition in grid
             ]
         )
@@ -153,7 +153,7 @@ def _plain_values(network: Any, info: ModelInfo) -> Values:
 
 
 def _plain_gradient(network: Any) -> Floats:
-    """Of the last layer's similarity by `y`'s one-hot, less its value at `y`."""
+    """Of the last layer's similarity by `y`'s one-hot, minus its value at `y`."""
     table = network.get_input_embeddings()(torch.arange(tiny_models.VOCABULARY))
     one_hot = torch.eye(len(table), dtype=table.dtype)[[0, X, Y]].requires_grad_()
     output = network(inputs_embeds=(one_hot @ table)[None], output_hidden_states=True)

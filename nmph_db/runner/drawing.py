@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from nmph_db.config.symbols import is_drawn
-from nmph_db.experiment.casting import draw_context, draw_symbols
 from nmph_db.experiment.lesions import choose_heads
+from nmph_db.experiment.symbol_draws import draw_context, draw_symbols
 from nmph_db.records import ControlContext, LesionedHead, PairSymbol, PairTokens, Row
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.design_warnings import repeated_shams
