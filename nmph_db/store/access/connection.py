@@ -5,10 +5,11 @@ import math
 import os
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -17,6 +18,7 @@ from nmph_db.host import user_name
 from nmph_db.store.access import sqlite_file
 from nmph_db.store.access.engines import postgresql_engine, sqlite_engine
 from nmph_db.store.access.failures import is_busy, is_driver_error, translate
+from nmph_db.store.access.interrupts import interruptible
 from nmph_db.store.access.location import Location
 from nmph_db.store.columns import UtcDateTime
 
@@ -53,8 +55,8 @@ class Store:
     def close(self) -> None:
         _dispose(self._reader, self._writer)
 
-    @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
+    @interruptible
+    def read(self) -> Generator[sa.Connection, None, None]:
         """One snapshot, which the database itself keeps read-only."""
         with self._connected(self._reader) as connection:
             state = getattr(connection.connection.driver_connection, "state_at_opening", None)
@@ -64,6 +66,7 @@ class Store:
                 else f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_FORMATS}"
             )
             try:
+                self._begun(connection)
                 yield connection
             finally:
                 if state is not None and state != sqlite_file.state_of(self._file):
@@ -71,14 +74,14 @@ class Store:
                         f"{self.location} changed while it was being read. Try again."
                     )
 
-    @contextmanager
+    @interruptible
     def write(
         self,
         idle_seconds: float = IDLE_SECONDS,
         *,
         patience: float = math.inf,
         lasting: bool = True,
-    ) -> Iterator[sa.Connection]:
+    ) -> Generator[sa.Connection, None, None]:
         """One transaction. PostgreSQL ends it if this process stalls for `idle_seconds`.
 
         `patience` is how many seconds to wait for a lock. Unless `lasting`, the commit does not
@@ -100,8 +103,12 @@ class Store:
                     f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_FORMATS};"
                     + "".join(f"SET LOCAL {setting};" for setting in settings)
                 )
+            self._begun(connection)
             yield connection
             connection.commit()
+
+    def _begun(self, connection: sa.Connection) -> None:
+        """What a kind of store does first in every transaction."""
 
     def require_writable(self) -> None:
         if self.read_only:
@@ -109,11 +116,11 @@ class Store:
                 f"{self.location} is open read-only. Connect without read_only=True to change it."
             )
 
-    def pragma(self, setting: str) -> None:
+    def pragma(self, setting: str, patience: float = math.inf) -> None:
         """Run a SQLite pragma outside any transaction. PostgreSQL needs none."""
         if self.is_sqlite:
             with self._connected(self._writer) as connection:
-                self._when_unlocked(connection, f"PRAGMA {setting}")
+                self._when_unlocked(connection, f"PRAGMA {setting}", patience)
 
     def settle(self) -> None:
         """Move SQLite's log into the main file, so that a plain copy of that file is whole."""
@@ -131,20 +138,23 @@ class Store:
                 raise translate(error, self.location) from None
             raise
 
-    @contextmanager
-    def _connected(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+    @interruptible
+    def _connected(self, engine: sa.Engine) -> Generator[sa.Connection, None, None]:
+        """Closing would roll back too, but one interrupt cannot stop both that and this."""
         with self.translating(), engine.connect() as connection:
+            driver: Any = connection.connection.driver_connection
             try:
                 yield connection
-            except KeyboardInterrupt:
-                # With a statement in flight psycopg cannot roll back, and the locks would stay.
-                if not self.is_sqlite:
+                connection.rollback()
+            except BaseException as error:
+                if self.is_sqlite or isinstance(error, Exception):
+                    with suppress(Exception):  # it may be closed or lost
+                        driver.rollback()  # SQLAlchemy may be wrong about an open transaction
+                else:  # with a statement in flight, psycopg cannot roll back
                     connection.invalidate()
                 raise
 
-    def _when_unlocked(
-        self, connection: sa.Connection, statement: str, patience: float = math.inf
-    ) -> None:
+    def _when_unlocked(self, connection: sa.Connection, statement: str, patience: float) -> None:
         next_notice, deadline = time.monotonic() + 1, time.monotonic() + patience
         while True:
             try:

@@ -13,6 +13,8 @@ import sqlalchemy as sa
 from nmph_db.store.access import sqlite_file
 
 to_json = partial(json.dumps, separators=(",", ":"), allow_nan=False)
+# With no limit, since an interrupt can make a pool lose count of its connections.
+_POOL: dict[str, Any] = {"poolclass": sa.QueuePool, "max_overflow": -1}
 
 
 def sqlite_engine(path: Path, *, writable: bool) -> sa.Engine:
@@ -20,9 +22,9 @@ def sqlite_engine(path: Path, *, writable: bool) -> sa.Engine:
     engine = sa.create_engine(
         "sqlite://",
         creator=partial(sqlite_file.connect, path, writable=writable, guest=guest),
-        # A connection that takes the file for immutable must not outlive its owner's next write.
-        poolclass=sa.NullPool if guest else sa.QueuePool,
         json_serializer=to_json,
+        # A connection that takes the file for immutable must not outlive its owner's next write.
+        **({"poolclass": sa.NullPool} if guest else _POOL),
     )
 
     @sa.event.listens_for(engine, "invalidate")
@@ -55,6 +57,7 @@ def postgresql_engine(url: sa.URL, secrets: dict[str, str]) -> sa.Engine:
         pool_pre_ping=True,
         json_serializer=to_json,
         use_native_hstore=False,
+        **_POOL,
     )
 
     @sa.event.listens_for(engine, "do_connect")
