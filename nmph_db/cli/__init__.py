@@ -11,6 +11,7 @@ import typer
 from nmph_db.cli import admin, compute, demo, lab, preflight, results, viewer
 from nmph_db.errors import NmphError
 from nmph_db.runner.signals import interrupt_on_termination
+from nmph_db.store.access.schema import REVISIONS
 from nmph_db.streams import failure_of, forgiving
 from nmph_db.version import __version__
 
@@ -30,14 +31,17 @@ app.add_typer(admin.app, name="db")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"nmph-db {__version__}")
+        print(f"nmph-db {__version__} (store format {REVISIONS[-1]})")
         raise typer.Exit
 
 
 @app.callback()
 def describe(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, help="Print the version and the store format."
+        ),
     ] = False,
 ) -> None:
     """Track experiments on associative learning in language models."""

@@ -8,6 +8,7 @@ from nmph_db.store.access.schema import VERSION_TABLE
 from nmph_db.store.columns import Base
 
 RIGHTS = ("reader", "member", "none")
+_ADVISORY_LOCK = int.from_bytes(b"nmph-acl")
 VIEWS = (
     "pair_details",
     "trial_details",
@@ -35,6 +36,8 @@ def grant(store: Store, role: str, rights: str) -> None:
         raise InputError("Roles need PostgreSQL. A SQLite store has its file's permissions.")
     with store.write() as connection:
         schema = _check_roles(connection, role)
+        # Grants to different roles still rewrite the same rows of PostgreSQL's catalog.
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
         quote = connection.dialect.identifier_preparer.quote_identifier
         everything = ", ".join([*Base.metadata.tables, *VIEWS, VERSION_TABLE])
         grants = []

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Generator
+from contextlib import ExitStack, closing, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.errors import InputError, SchemaError, StoreError
-from nmph_db.store.access import sqlite_file, upgrading
+from nmph_db.errors import InputError, SchemaError, StoreError, StoreUnavailableError
+from nmph_db.store.access import sqlite_file, upgrade_locks, upgrading, users_objects
 from nmph_db.store.access.connection import OPEN_STORES, Store
 from nmph_db.store.access.grants import keeping_grants
+from nmph_db.store.access.interrupts import interruptible
 from nmph_db.store.access.location import Location
+from nmph_db.version import __version__
 
 logger = logging.getLogger(__name__)
 
@@ -42,14 +46,28 @@ class _CurrentStore(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.location, self.read_only)
 
-    @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
+    @interruptible
+    def read(self) -> Generator[sa.Connection, None, None]:
         copy = self._copy
         if not self._checked or (copy and copy.is_stale()):
             self.check()
             copy = self._copy
         with copy.store.read() if copy else super().read() as connection:
             yield connection
+
+    def _begun(self, connection: sa.Connection) -> None:
+        """Someone may have upgraded the store since we connected."""
+        cursor: Any = connection.connection.cursor()
+        query = f"SELECT version_num FROM {VERSION_TABLE}"
+        if self.is_sqlite:
+            cursor.execute(query)
+        else:  # The lock waits out an upgrade before the snapshot is taken, and keeps one off.
+            cursor.execute(f"LOCK TABLE {VERSION_TABLE} IN ACCESS SHARE MODE; {query}").nextset()
+        for (version,) in cursor.fetchall():
+            if version not in REVISIONS:
+                raise _newer_format(self.location, version)
+            if version != REVISIONS[-1]:  # a backup was restored
+                raise _older_format(self, version)
 
     def require_writable(self) -> None:
         super().require_writable()
@@ -120,14 +138,20 @@ def _create_or_upgrade(store: Store) -> None:
 
 def _migrate(store: Store) -> str | None:
     """Says what was done; None if another process did it first."""
-    location, head = store.location, REVISIONS[-1]
-    with migrating(store) as connection, ExitStack() as stack:
+    import_module("alembic.command")  # which is slow, and so comes before any lock
+    location, path, head = store.location, store.location.path, REVISIONS[-1]
+    with (
+        upgrade_locks.taking_turns(path) if path else nullcontext(),
+        migrating(store) as connection,
+        ExitStack() as stack,
+    ):
         version = read_version(connection, location)
         if version == head:
             return None
         outcome = f"Created {location} with format {head}."
         if version is not None:
             upgrading.refuse_live_workers(connection, location)
+            users_objects.refuse_taken_names(connection, location, version)
             outcome = f"Upgraded {location} from format {version} to {head}."
             if store.is_sqlite:
                 backup = stack.enter_context(upgrading.backed_up(location, version))
@@ -147,6 +171,7 @@ def _upgrade_copy(copy: Store) -> None:
             *(copy.location, version),
         )
         with migrating(copy) as connection:
+            users_objects.drop_from_copy(connection, copy.location, version)
             _run_migrations(connection)
 
 
@@ -164,10 +189,7 @@ def read_version(connection: sa.Connection, location: Location) -> str | None:
         version = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
         if version is None or version in REVISIONS:
             return None if version is None else str(version)
-        raise SchemaError(
-            f"{location} has format {version}, which is newer than this version of nmph-db "
-            f"knows ({REVISIONS[-1]}). It was left untouched. Install a newer nmph-db."
-        )
+        raise _newer_format(location, version)
     # Only the schema that the store would be made in has to be empty.
     if tables := inspector.get_table_names(inspector.default_schema_name):
         raise SchemaError(
@@ -177,23 +199,58 @@ def read_version(connection: sa.Connection, location: Location) -> str | None:
     return None
 
 
-@contextmanager
-def migrating(store: Store) -> Iterator[sa.Connection]:
+@interruptible
+def migrating(store: Store) -> Generator[sa.Connection, None, None]:
     """One transaction on an empty or known database, with every other migration kept out."""
-    stored_version(store)
-    store.pragma("journal_mode = WAL")  # so that readers and the writer never block each other
-    # With keys enforced, rebuilding a SQLite table would cascade a delete to its children.
-    store.pragma("foreign_keys = OFF")
+    version = stored_version(store)
+    is_upgrade = version not in (None, REVISIONS[-1])
+    transaction = _on_sqlite if store.is_sqlite else _on_postgresql
     try:
-        with store.write() as connection:
-            if store.is_sqlite:  # whose writer is alone anyway
-                yield connection
-            else:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-                with keeping_grants(connection, VERSION_TABLE):
-                    yield connection
+        with (
+            transaction(store, is_upgrade) as connection,
+            users_objects.keeping_users_objects(connection),
+        ):
+            yield connection
+    except StoreError as error:
+        if not is_upgrade or type(error) is not StoreError:  # the other kinds say what to do
+            raise
+        raise StoreError(
+            f"{store.location} has the older format {version}. Its upgrade failed, and nothing "
+            f"was changed. {error}"
+        ) from None
     finally:
-        store.close()  # the next connection enforces keys again
+        store.close()  # the next connection to SQLite enforces keys again
+
+
+@interruptible
+def _on_sqlite(store: Store, is_upgrade: bool) -> Generator[sa.Connection, None, None]:
+    patience, locked = upgrade_locks.LOCK_SECONDS if is_upgrade else math.inf, False
+    try:
+        # With a log, readers and the writer never block each other.
+        store.pragma("journal_mode = WAL", patience)
+        # With keys enforced, rebuilding a table would cascade a delete to its children.
+        store.pragma("foreign_keys = OFF")
+        with store.write(patience=patience) as connection:
+            locked = True
+            yield connection
+    except StoreUnavailableError:
+        if locked:
+            raise
+        raise upgrade_locks.file_is_held(store) from None
+
+
+@interruptible
+def _on_postgresql(store: Store, is_upgrade: bool) -> Generator[sa.Connection, None, None]:
+    with store.write() as connection:
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+        with (
+            upgrade_locks.waiting_briefly(store, connection),
+            keeping_grants(connection, VERSION_TABLE),
+        ):
+            if is_upgrade and read_version(connection, store.location) != REVISIONS[-1]:
+                # Each of our transactions starts at this table, so none spans the upgrade.
+                connection.exec_driver_sql(f"LOCK TABLE {VERSION_TABLE}")
+            yield connection
 
 
 def _run_migrations(connection: sa.Connection) -> None:
@@ -275,4 +332,12 @@ def _older_format(store: Store, version: str | None) -> SchemaError:
     return SchemaError(
         f"{store.location} has the older format {version}; this version of nmph-db uses "
         f"{REVISIONS[-1]}. Its owner upgrades it with `nmph db upgrade`."
+    )
+
+
+def _newer_format(location: Location, version: str) -> SchemaError:
+    return SchemaError(
+        f"{location} was upgraded to format {version}, which is newer than nmph-db {__version__} "
+        f"knows ({REVISIONS[-1]}), so this process left it untouched. Install an nmph-db whose "
+        f"`nmph --version` shows store format {version} or later, and restart this process."
     )
