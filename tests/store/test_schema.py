@@ -12,7 +12,7 @@ from alembic.script import ScriptDirectory
 
 import nmph_db
 from nmph_db.store.access import schema
-from tests.helpers import assert_same_results, nmph
+from tests.helpers import assert_same_results, nmph, results
 
 ROOT = Path(__file__).parents[2]
 REBUILD_PAIRS = """
@@ -78,14 +78,15 @@ def test_reading_never_creates_a_store(empty, tmp_path):
 
 
 def test_a_migration_can_rebuild_a_parent_table(db, finished, next_release, tmp_path):
+    expected = results(finished)
     next_release("SELECT 1")
     assert "Upgraded" in nmph("db", "upgrade", "--db", db.url).out
-    assert_same_results(nmph_db.connect(db.url)["full"], finished, tolerance=0)
+    assert_same_results(nmph_db.connect(db.url)["full"], expected, tolerance=0)
     if not db.url.startswith("postgresql"):
         (backup,) = tmp_path.glob("*.bak")
         with closing(sqlite3.connect(backup)) as old:
             assert len(old.execute("select * from pair_details").fetchall()) == len(
-                finished.pairs()
+                expected["pairs"]
             )
 
 

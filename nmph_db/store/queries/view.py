@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -22,6 +21,7 @@ from nmph_db.records import Ints, ModelInfo
 from nmph_db.store import models
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.engines import to_json
+from nmph_db.store.access.interrupts import interruptible
 from nmph_db.store.models import ConfigRevision, Run, SearchAttempt
 from nmph_db.store.queries import coverage, frames, lists, symbols, traits, trial_frames
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
@@ -499,8 +499,8 @@ class RunView:
             self.config, self.search_traits, self.range_sample(), groups, advice
         )
 
-    @contextmanager
-    def _reading(self) -> Iterator[sa.Connection]:
+    @interruptible
+    def _reading(self) -> Generator[sa.Connection, None, None]:
         """A snapshot in which the run still exists, so that no rows means no results."""
         with self._store.read() as connection:
             self._present(connection.scalar(sa.select(Run.id).filter_by(id=self._id)))
