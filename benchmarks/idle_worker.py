@@ -6,7 +6,7 @@ import nmph_db
 from benchmarks import synthetic
 from benchmarks.harness import row, timed
 from benchmarks.many_workers import QuietProgress, WaitingWorker
-from nmph_db.runner.worker import Assignment
+from nmph_db.runner.working.worker import Assignment
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queue.leases import Commit, NewTask
 

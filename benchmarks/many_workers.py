@@ -10,8 +10,8 @@ import nmph_db
 from benchmarks import synthetic
 from benchmarks.harness import figure, postgres_server, row
 from nmph_db.records import InterferenceBatch
-from nmph_db.runner.progress import Progress
-from nmph_db.runner.worker import Assignment, Worker
+from nmph_db.runner.working.progress import Progress
+from nmph_db.runner.working.worker import Assignment, Worker
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queue.leases import Commit, NewTask
 

@@ -11,7 +11,7 @@ from nmph_db.experiment import draws
 from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metrics import Metric
 from nmph_db.lm import kernels
-from nmph_db.runner.plan import TASK_TOKENS
+from nmph_db.runner.planning.plan import TASK_TOKENS
 from tests.compute.plain import trials_of
 
 CLOSE = {"atol": 1e-4, "rtol": 0}

@@ -11,7 +11,7 @@ from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.search.gcg import Gcg
 from nmph_db.experiment.search.stimuli import Stimuli
 from nmph_db.records import Pair
-from nmph_db.runner.plan import TASK_TOKENS
+from nmph_db.runner.planning.plan import TASK_TOKENS
 
 
 def measure(bench):

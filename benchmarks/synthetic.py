@@ -6,7 +6,7 @@ from nmph_db import RunConfig
 from nmph_db.config import PAIRED
 from nmph_db.config.grid import DEFAULT_GRID
 from nmph_db.records import ModelInfo, Pair, TrialBatch
-from nmph_db.runner.plan import TASK_TOKENS
+from nmph_db.runner.planning.plan import TASK_TOKENS
 from nmph_db.store.queue.leases import Commit, NewTask, Queue
 from nmph_db.store.writing.runs import NewRun, create_run
 

@@ -16,11 +16,11 @@ from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.display import html_table, text_table
 from nmph_db.errors import InputError
 from nmph_db.inputs.study import read_study
-from nmph_db.runner import submission
 from nmph_db.runner.models import Placement
-from nmph_db.runner.progress import Progress
-from nmph_db.runner.submission import Submission
-from nmph_db.runner.worker import Assignment, Worker, check_filters
+from nmph_db.runner.submission import submission
+from nmph_db.runner.submission.submission import Submission
+from nmph_db.runner.working.progress import Progress
+from nmph_db.runner.working.worker import Assignment, Worker, check_filters
 from nmph_db.store.access import roles
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.schema import open_store

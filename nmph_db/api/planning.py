@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nmph_db.api.database import connect
 from nmph_db.errors import InputError
 from nmph_db.inputs.study import read_study
-from nmph_db.runner.submission import Submission, resolve_together
+from nmph_db.runner.submission.submission import Submission, resolve_together
 from nmph_db.store.access.location import Location
 
 if TYPE_CHECKING:

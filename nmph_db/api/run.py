@@ -15,10 +15,12 @@ from nmph_db.config.grid import format_grid
 from nmph_db.display import html_table
 from nmph_db.errors import ComputeError, InputError
 from nmph_db.inputs.questions import read_questions
-from nmph_db.runner import recomputing, submission, verification
+from nmph_db.runner import recomputing
 from nmph_db.runner.models import Placement
-from nmph_db.runner.progress import Progress, running_ipython
-from nmph_db.runner.worker import Assignment, Worker
+from nmph_db.runner.submission import submission
+from nmph_db.runner.verification import verification
+from nmph_db.runner.working.progress import Progress, running_ipython
+from nmph_db.runner.working.worker import Assignment, Worker
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queries import lists

@@ -10,7 +10,7 @@ import typer
 
 from nmph_db.cli import admin, compute, demo, lab, preflight, results, viewer
 from nmph_db.errors import NmphError
-from nmph_db.runner.signals import interrupt_on_termination
+from nmph_db.runner.working.signals import interrupt_on_termination
 from nmph_db.store.access.schema import REVISIONS
 from nmph_db.streams import failure_of, forgiving
 from nmph_db.version import __version__

@@ -23,7 +23,7 @@ from nmph_db.runner.models import Placement
 
 if TYPE_CHECKING:
     from nmph_db.api.run import Run
-    from nmph_db.runner.submission import Submission
+    from nmph_db.runner.submission.submission import Submission
 
 app = typer.Typer()
 
@@ -120,7 +120,7 @@ def _from_file(config: Path | None, flags: dict[str, Any]) -> list[dict[str, Any
 
 def read_requests(db: str | None, config: Path | None, flags: dict[str, Any]) -> "list[Submission]":
     """The store is opened only for `--pairs run:NAME`, so that a faulty request creates none."""
-    from nmph_db.runner.submission import Submission
+    from nmph_db.runner.submission.submission import Submission
 
     def find_run(name: str) -> "Run":
         return open_database(db, read_only=True)[name]

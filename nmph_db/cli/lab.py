@@ -47,7 +47,7 @@ def worker(
     lease: Lease = LEASE_SECONDS,
 ) -> None:
     """Take queued work. Start one for each GPU."""
-    from nmph_db.runner.worker import Assignment, serve
+    from nmph_db.runner.working.worker import Assignment, serve
 
     serve(
         open_store(db),
@@ -96,8 +96,8 @@ def launch(
     ] = False,
 ) -> None:
     """Start workers: a Slurm job array, or one for each GPU of this machine."""
-    from nmph_db.runner import launch as local
-    from nmph_db.runner.worker import Assignment
+    from nmph_db.runner.working import launch as local
+    from nmph_db.runner.working.worker import Assignment
 
     assignment = Assignment(device, None, runs or (), models or (), until_idle, lease, weights)
     asked = given(
@@ -108,9 +108,9 @@ def launch(
         raise InputError(f"--{next(iter(asked))} is for Slurm, and has no meaning with --local.")
     location = Location.parse(db)
     if on_slurm or (on_slurm is None and (asked or shutil.which("sbatch"))):
-        from nmph_db.runner import slurm
-        from nmph_db.runner.slurm_memory import with_enough_memory
-        from nmph_db.runner.slurm_options import SlurmOptions
+        from nmph_db.runner.slurm import slurm
+        from nmph_db.runner.slurm.slurm_memory import with_enough_memory
+        from nmph_db.runner.slurm.slurm_options import SlurmOptions
 
         options = SlurmOptions(workers or 1, **asked)
         options.parameters()  # refuses faulty ones before the store is opened

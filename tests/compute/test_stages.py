@@ -101,7 +101,7 @@ def test_the_sample_comes_from_words_whatever_the_vocabulary(db, model):
 
 
 def test_extending_equals_asking_at_first(url, model, monkeypatch):
-    monkeypatch.setattr("nmph_db.runner.missing_work.ROWS_PER_PAGE", 11)
+    monkeypatch.setattr("nmph_db.runner.planning.missing_work.ROWS_PER_PAGE", 11)
     db = nmph_db.connect(url)
     small = EVERYTHING | {"per_group": 1, "repetitions": "1,3", "survey": False, "control": False}
     run = db.run(

@@ -220,7 +220,7 @@ def test_pairs_outside_the_groups_are_reported_after_scoring(db, model, caplog, 
     def stop(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("nmph_db.runner.stages.run_trials", stop)
+    monkeypatch.setattr("nmph_db.runner.working.stages.run_trials", stop)
     with pytest.raises(KeyboardInterrupt):
         db.run(model, "odd", groups="0.98:1:0.01", **QUICK)
     low, high = db["odd"].pairs().initial_similarity.agg(["min", "max"])

@@ -8,7 +8,7 @@ import nmph_db
 from nmph_db import analysis, extending
 from nmph_db.config import MEASURES, METRICS, STRATEGIES
 from nmph_db.experiment import draws
-from nmph_db.runner import stages
+from nmph_db.runner.working import stages
 from nmph_db.store.queue.leases import Queue
 from tests.compute.plain import Plain
 from tests.designs.conftest import QUICK

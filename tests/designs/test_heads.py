@@ -12,7 +12,7 @@ import nmph_db
 from nmph_db import Design, InputError
 from nmph_db.experiment.lesions import choose_heads, scoring_prompts
 from nmph_db.records import HeadScore
-from nmph_db.runner import stages
+from nmph_db.runner.working import stages
 from tests import tiny
 from tests.compute.plain import Plain, cosine
 from tests.designs.by_the_book import assert_trials, compared

@@ -13,8 +13,8 @@ import nmph_db
 from nmph_db.config import built_in_design
 from nmph_db.experiment.passes import tokens_read
 from nmph_db.experiment.prompts import Binding
-from nmph_db.runner import drawing
 from nmph_db.runner.models import Placement, using_model
+from nmph_db.runner.planning import drawing
 from tests import tiny
 from tests.compute.plain import Plain
 from tests.compute.test_fast_paths import LONGROPE

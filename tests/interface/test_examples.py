@@ -16,7 +16,7 @@ import nmph_db
 from nmph_db import analysis
 from nmph_db.config.options import option_text
 from nmph_db.inputs.study import read_study
-from nmph_db.runner.preparation import Request
+from nmph_db.runner.submission.preparation import Request
 from tests.helpers import nmph
 from tests.release.interface import public_objects
 

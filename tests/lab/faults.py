@@ -18,8 +18,8 @@ import sqlalchemy as sa
 
 from nmph_db import export, host
 from nmph_db.records import Attempt, Outcome, Step
-from nmph_db.runner import stages
-from nmph_db.runner.worker import Worker
+from nmph_db.runner.working import stages
+from nmph_db.runner.working.worker import Worker
 from nmph_db.store.access import sqlite_file
 from nmph_db.store.queue import leases
 from nmph_db.store.queue.leases import Queue

@@ -8,7 +8,8 @@ import sys
 import time
 
 from nmph_db import cli
-from nmph_db.runner import plan, stages
+from nmph_db.runner.planning import plan
+from nmph_db.runner.working import stages
 from tests.helpers import Finished
 
 # Only a hang takes this long.
@@ -21,7 +22,7 @@ CONTEXT.set_forkserver_preload(
         "nmph_db.api.database",
         "nmph_db.cli",
         "nmph_db.lm.loading",
-        "nmph_db.runner.stages",
+        "nmph_db.runner.working.stages",
         "psutil",
         "psycopg",
         "pytest",

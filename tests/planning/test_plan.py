@@ -14,9 +14,9 @@ from nmph_db.api.planning import plan
 from nmph_db.lm.identity import identify, read_config
 from nmph_db.lm.loading import load
 from nmph_db.lm.source import locate
-from nmph_db.runner import stages
 from nmph_db.runner.costs import estimate, timing
 from nmph_db.runner.costs.rehearsal import should_share_prefixes
+from nmph_db.runner.working import stages
 from tests import tiny
 from tests.helpers import flags, nmph
 from tests.mock_hub import MockHub
@@ -103,7 +103,7 @@ def test_pairs_that_lack_a_designs_word_are_not_counted(tmp_path, model, tokens_
 
 
 def test_many_tasks_are_counted(tmp_path, model, tokens_read, monkeypatch):
-    monkeypatch.setattr("nmph_db.runner.plan.TASK_TOKENS", 40)
+    monkeypatch.setattr("nmph_db.runner.planning.plan.TASK_TOKENS", 40)
     cues = [300, 300, 300, 301, 302, 302, 303, 303, 304, 305, 306, 307, 308]
     options = SUPPLIED | {"pairs": [(x, 400 + n) for n, x in enumerate(cues)], "control": True}
     real_run(tmp_path, model, **options)

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import nmph_db
 from nmph_db.records import Step
-from nmph_db.runner import stages
+from nmph_db.runner.working import stages
 from nmph_db.store.access.schema import REVISIONS
 from nmph_db.store.queue.leases import Queue
 from tests import tiny

@@ -10,7 +10,7 @@ import pytest
 
 import nmph_db
 from nmph_db import InputError, Question
-from nmph_db.runner import submission
+from nmph_db.runner.submission import submission
 from nmph_db.store.queries.browsing import fingerprint
 from tests.helpers import nmph
 from tests.lab.conftest import lab  # noqa: F401  (a fixture)

@@ -9,7 +9,7 @@ from nmph_db.config.symbols import is_column
 from nmph_db.experiment.symbol_draws import pairs_at_hand
 from nmph_db.records import PairSymbol, PairTokens
 from nmph_db.runner.costs.span import Span
-from nmph_db.runner.missing_work import Lacking
+from nmph_db.runner.planning.missing_work import Lacking
 from nmph_db.store.writing.runs import NewRun
 
 # A gradient search's steps for each pair sought, with those of failed attempts.

@@ -30,7 +30,7 @@ from nmph_db.runner.costs.plans import RunPlan, StudyPlan, Unplanned
 from nmph_db.runner.costs.rehearsal import Rehearsal, should_share_prefixes
 from nmph_db.runner.costs.span import Span
 from nmph_db.runner.models import check_weights, without_model
-from nmph_db.runner.preparation import Request, resolve
+from nmph_db.runner.submission.preparation import Request, resolve
 from nmph_db.store.writing.runs import NewRun
 
 logger = logging.getLogger(__name__)

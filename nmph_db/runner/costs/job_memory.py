@@ -10,7 +10,7 @@ from nmph_db.experiment.passes import TOKENS_PER_PREDICTION
 from nmph_db.lm.kernels import MOST_PACKED_BYTES
 from nmph_db.lm.weights import Footprint, room_for_full_weights
 from nmph_db.runner.costs.memory import PassShape, batch_tokens, peak_memory, process_bytes
-from nmph_db.runner.worker import Assignment
+from nmph_db.runner.working.worker import Assignment
 from nmph_db.store.access.connection import Store
 from nmph_db.store.models import Run, SuppliedPair
 from nmph_db.store.queries import catalog

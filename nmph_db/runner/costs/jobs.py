@@ -20,10 +20,11 @@ from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.model import CPU_BATCH_TOKENS, LanguageModel
-from nmph_db.runner import plan, tasks
+from nmph_db.runner import tasks
 from nmph_db.runner.costs.counts import Counts, screens
 from nmph_db.runner.costs.span import Span
-from nmph_db.runner.half_precision import SAMPLE_PAIRS
+from nmph_db.runner.planning import plan
+from nmph_db.runner.working.half_precision import SAMPLE_PAIRS
 from nmph_db.store.queue.leases import NewTask
 from nmph_db.store.writing.runs import NewRun
 

@@ -11,7 +11,7 @@ from nmph_db.config.symbols import WORDS, is_drawn
 from nmph_db.experiment.calibration import RANGE_CUES, RANGE_TARGETS
 from nmph_db.runner.costs.counts import Counts, screens
 from nmph_db.runner.costs.span import Span
-from nmph_db.runner.plan import TASK_TOKENS
+from nmph_db.runner.planning.plan import TASK_TOKENS
 from nmph_db.store.queries.symbols import needed_rows
 from nmph_db.store.writing.runs import NewRun
 

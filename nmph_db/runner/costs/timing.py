@@ -21,7 +21,7 @@ from nmph_db.runner.costs.jobs import Job
 from nmph_db.runner.costs.memory import PassShape
 from nmph_db.runner.costs.rehearsal import Rehearsal
 from nmph_db.runner.costs.span import Span
-from nmph_db.runner.plan import TASK_TOKENS
+from nmph_db.runner.planning.plan import TASK_TOKENS
 from nmph_db.store.writing.runs import NewRun
 
 # A quicker sample is repeated for this long, and its first time, which warms up, is left out.

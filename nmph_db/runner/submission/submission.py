@@ -19,10 +19,10 @@ from nmph_db.inputs.questions import read_questions
 from nmph_db.inputs.spelling import Spelling
 from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
 from nmph_db.records import Row
-from nmph_db.runner import fitting
 from nmph_db.runner.context import require_registered
 from nmph_db.runner.models import Placement, preload
-from nmph_db.runner.preparation import Request, resolve, token_table
+from nmph_db.runner.submission import fitting
+from nmph_db.runner.submission.preparation import Request, resolve, token_table
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView

@@ -14,8 +14,9 @@ from nmph_db.experiment import draws
 from nmph_db.experiment.balancing import balanced_pairs
 from nmph_db.experiment.search.strategy import LastRound
 from nmph_db.records import PairTokens, Record, SampledToken
-from nmph_db.runner import drawing, missing_work, tasks
+from nmph_db.runner import tasks
 from nmph_db.runner.context import RunContext
+from nmph_db.runner.planning import drawing, missing_work
 from nmph_db.runner.tasks import Plan
 from nmph_db.store.queries import coverage
 from nmph_db.store.queue import planning

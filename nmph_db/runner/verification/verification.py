@@ -47,7 +47,7 @@ def verify(
     from nmph_db.experiment.plain_trials import PlainTrials
     from nmph_db.lm.loading import choose_device, load_network
     from nmph_db.lm.precision import full_precision
-    from nmph_db.runner.comparisons import Checker
+    from nmph_db.runner.verification.comparisons import Checker
 
     target = choose_device(placement.device)
     with without_model(), full_precision(target):  # it is loaded afresh, with no fast path

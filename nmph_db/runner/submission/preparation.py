@@ -25,8 +25,8 @@ from nmph_db.inputs.spelling import Skipped, Spelling
 from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
 from nmph_db.records import PairTokens
-from nmph_db.runner.fitting import check_heads, check_pairs_suffice, fit_to_model
-from nmph_db.runner.run_pairs import by_text, pairs_of
+from nmph_db.runner.submission.fitting import check_heads, check_pairs_suffice, fit_to_model
+from nmph_db.runner.submission.run_pairs import by_text, pairs_of
 from nmph_db.store.queries.design_warnings import other_comparisons
 from nmph_db.store.queries.lists import DIGESTS, SKIPPED_ROWS
 from nmph_db.store.queries.view import RunView

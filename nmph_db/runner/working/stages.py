@@ -17,9 +17,10 @@ from nmph_db.experiment.trials import run_trials
 from nmph_db.lm.heads import score_heads, with_lesion
 from nmph_db.records import MeasureBatch, Pair, RangeSample, Record
 from nmph_db.run_prompts import read_bindings
-from nmph_db.runner import plan, tasks
+from nmph_db.runner import tasks
 from nmph_db.runner.context import RunContext
-from nmph_db.runner.half_precision import distance_from_float32
+from nmph_db.runner.planning import plan
+from nmph_db.runner.working.half_precision import distance_from_float32
 from nmph_db.store.queries import coverage
 from nmph_db.store.queue import planning
 from nmph_db.store.queue.leases import Claim, Commit

@@ -25,11 +25,11 @@ from nmph_db.errors import (
     StoreUnavailableError,
 )
 from nmph_db.runner import models
-from nmph_db.runner.committer import BackgroundCommit
 from nmph_db.runner.context import RunContext
-from nmph_db.runner.heartbeat import beating
-from nmph_db.runner.progress import Progress
-from nmph_db.runner.signals import Interrupts
+from nmph_db.runner.working.committer import BackgroundCommit
+from nmph_db.runner.working.heartbeat import beating
+from nmph_db.runner.working.progress import Progress
+from nmph_db.runner.working.signals import Interrupts
 from nmph_db.store.access.connection import Store
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView
@@ -214,7 +214,7 @@ class Worker:
 
     def perform(self, context: RunContext, claim: Claim) -> Commit:
         """Compute a task. Its checkpoints are committed, and its last commit is returned."""
-        from nmph_db.runner.stages import compute
+        from nmph_db.runner.working.stages import compute
 
         info, dtype = context.run.model, context.config.dtype
         with models.using_model(info, dtype, self.assignment.placement) as context.model:

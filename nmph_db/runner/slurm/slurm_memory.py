@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from nmph_db.errors import NmphError
-from nmph_db.runner.slurm_options import SlurmOptions
-from nmph_db.runner.worker import Assignment
+from nmph_db.runner.slurm.slurm_options import SlurmOptions
+from nmph_db.runner.working.worker import Assignment
 from nmph_db.store.access.schema import open_store
 
 logger = logging.getLogger(__name__)

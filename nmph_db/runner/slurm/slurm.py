@@ -18,10 +18,10 @@ from io import StringIO
 import submitit
 
 from nmph_db.errors import ComputeError, InputError, NmphError
-from nmph_db.runner.launch import login_environment
-from nmph_db.runner.signals import interrupt_on_termination
-from nmph_db.runner.slurm_options import SlurmOptions
-from nmph_db.runner.worker import Assignment, serve
+from nmph_db.runner.slurm.slurm_options import SlurmOptions
+from nmph_db.runner.working.launch import login_environment
+from nmph_db.runner.working.signals import interrupt_on_termination
+from nmph_db.runner.working.worker import Assignment, serve
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from itertools import cycle, islice
 
 from nmph_db.errors import ComputeError, InputError
-from nmph_db.runner.worker import Assignment, check_filters
+from nmph_db.runner.working.worker import Assignment, check_filters
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queue import leases

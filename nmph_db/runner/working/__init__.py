@@ -1,0 +1,1 @@
+"""Claim tasks, compute them and commit their rows."""
