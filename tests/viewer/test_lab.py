@@ -77,7 +77,7 @@ def test_a_database_that_hangs_still_gives_a_page(
     client_of,
     postgres,
     postgres_url,
-    impatient,  # noqa: F811
+    request,
     monkeypatch,
     how,
     table,
@@ -87,6 +87,7 @@ def test_a_database_that_hangs_still_gives_a_page(
         Synthetic(db._store, "r")
     client = client_of(postgres_url)
     get(client, "/lab")
+    request.getfixturevalue("impatient")
     with hanging(postgres, postgres_url, how, table):
         assert "does not answer" in words(get(client, path, 503, name="r"))
         stuck = set(threading.enumerate())
@@ -98,6 +99,7 @@ def test_a_database_that_hangs_still_gives_a_page(
 
 def test_slow_work_is_not_taken_for_a_hang(url, monkeypatch):
     monkeypatch.setattr(watchdog, "SLOW_SECONDS", 0.01)
+    monkeypatch.setattr(watchdog, "ANSWER_SECONDS", 60)
     dog = watchdog.Watchdog(Location.parse(url))
     assert dog.run(lambda: time.sleep(0.3) or "done") == "done"
     assert dog._question.exception() is None

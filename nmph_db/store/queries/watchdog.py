@@ -19,7 +19,7 @@ from nmph_db.store.columns import Base
 Result = TypeVar("Result")
 
 SLOW_SECONDS = 2.0
-ANSWER_SECONDS = 4.0
+ANSWER_SECONDS = 6.0
 
 
 class Watchdog:
