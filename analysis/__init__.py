@@ -8,59 +8,86 @@ the warnings behind it.
 True
 """
 
-from nmph_db.analysis.data.interference_levels import interference_levels
-from nmph_db.analysis.figures.accuracy import plot_accuracy
-from nmph_db.analysis.figures.as_published import plot_as_published
-from nmph_db.analysis.figures.change_by_group import (
-    plot_change,
-    plot_change_by_level,
-    plot_change_by_repetition,
-    plot_controls,
+from nmph_db.analysis.core.notices import AnalysisWarning
+from nmph_db.analysis.core.public import RunPlots, add
+from nmph_db.analysis.extension import register
+from nmph_db.analysis.paper.as_published import AS_PUBLISHED
+from nmph_db.analysis.paper.categories import CATEGORIES, COURSE
+from nmph_db.analysis.paper.depth import BY_BAND, BY_LAYER
+from nmph_db.analysis.paper.forgetting import FORGETTING
+from nmph_db.analysis.paper.interference import (
+    BY_VOCABULARY,
+    INTERFERENCE_BY_LAYER,
+    LEVEL_COUNTS,
+    LEVEL_OF_EACH,
 )
-from nmph_db.analysis.figures.change_by_layer import plot_change_by_band, plot_change_by_layer
-from nmph_db.analysis.figures.comparison import plot_compare
-from nmph_db.analysis.figures.contrasts import plot_contrasts
-from nmph_db.analysis.figures.forgetting import plot_forgetting
-from nmph_db.analysis.figures.heads import plot_heads
-from nmph_db.analysis.figures.heat_maps import plot_survey
-from nmph_db.analysis.figures.interference import (
-    plot_interference,
-    plot_interference_by_layer,
-    plot_interference_by_vocabulary,
-)
-from nmph_db.analysis.figures.learning_speed import plot_learning_speed
-from nmph_db.analysis.figures.measures import plot_measures
-from nmph_db.analysis.figures.one_pair import plot_pair
-from nmph_db.analysis.figures.power import plot_power
-from nmph_db.analysis.figures.regression import plot_regress
-from nmph_db.analysis.figures.run_plots import RunPlots
-from nmph_db.analysis.figures.shapes import plot_categories, plot_u_shape
-from nmph_db.analysis.figures.trajectory import plot_trajectory
-from nmph_db.analysis.phases.phase_tables import phase_intervals, phase_table, phases
-from nmph_db.analysis.phases.rules import segment
+from nmph_db.analysis.paper.levels import BY_LEVEL, REGRESSION
+from nmph_db.analysis.paper.robustness import ROBUSTNESS
+from nmph_db.analysis.paper.stimuli import COUNTS, DESIGNS, EXAMPLES, MODELS
+from nmph_db.analysis.paper.survey import SURVEY
+from nmph_db.analysis.pilots.power import POWER
+from nmph_db.analysis.questions.display import ANSWERS
 from nmph_db.analysis.reporting.findings import findings
 from nmph_db.analysis.reporting.page import report
-from nmph_db.analysis.results import AnalysisWarning
-from nmph_db.analysis.statistics.as_published import as_published
-from nmph_db.analysis.statistics.comparison import compare
-from nmph_db.analysis.statistics.contrasts import contrasts
-from nmph_db.analysis.statistics.group_change import change, controls
-from nmph_db.analysis.statistics.interference_regression import interference_regression
-from nmph_db.analysis.statistics.learning_speed import learning_speed
-from nmph_db.analysis.statistics.means import means
-from nmph_db.analysis.statistics.power import power
-from nmph_db.analysis.statistics.regression import regress
-from nmph_db.analysis.statistics.robustness import robustness
-from nmph_db.analysis.statistics.similarity_categories import categories, category_change
-from nmph_db.analysis.statistics.u_shape import u_shape
-from nmph_db.analysis.tables.interference_counts import level_counts, survey_counts
-from nmph_db.analysis.tables.pair_values import pair_values
-from nmph_db.analysis.tables.stimuli import count_table, design_table, example_pairs, model_table
-from nmph_db.analysis.tables.tidy import tidy
+from nmph_db.analysis.topics.accuracy import ACCURACY
+from nmph_db.analysis.topics.change import BY_REPETITION, CHANGE, PAIR_VALUES
+from nmph_db.analysis.topics.comparison import COMPARE
+from nmph_db.analysis.topics.contrasts import CONTRASTS, CONTROLS
+from nmph_db.analysis.topics.heads import HEADS
+from nmph_db.analysis.topics.means import MEANS
+from nmph_db.analysis.topics.measures import COURSES
+from nmph_db.analysis.topics.one_pair import PAIR, TRAJECTORY
+from nmph_db.analysis.topics.phases import PHASE_INTERVALS, PHASE_OF_EACH, PHASE_TABLE, segment
+from nmph_db.analysis.topics.regression import REGRESS
+from nmph_db.analysis.topics.speed import SPEED
+from nmph_db.analysis.topics.tidy import TIDY
+from nmph_db.analysis.topics.u_shape import U_SHAPE
+
+# Each analysis gives its table and its figure. A report shows them in this order.
+answers, plot_answers = add(ANSWERS)
+_, plot_accuracy = add(ACCURACY)
+phase_table, _ = add(PHASE_TABLE)
+phase_intervals, _ = add(PHASE_INTERVALS)
+phases, _ = add(PHASE_OF_EACH)
+contrasts, plot_contrasts = add(CONTRASTS)
+regress, plot_regress = add(REGRESS)
+learning_speed, plot_learning_speed = add(SPEED)
+_, plot_heads = add(HEADS)
+means, _ = add(MEANS)
+_, plot_measures = add(COURSES)
+compare, plot_compare = add(COMPARE)
+change, plot_change = add(CHANGE)
+u_shape, plot_u_shape = add(U_SHAPE)
+pair_values, _ = add(PAIR_VALUES)
+robustness, _ = add(ROBUSTNESS)
+_, plot_change_by_repetition = add(BY_REPETITION)
+category_change, plot_categories = add(COURSE)
+categories, _ = add(CATEGORIES)
+as_published, plot_as_published = add(AS_PUBLISHED)
+controls, plot_controls = add(CONTROLS)
+_, plot_change_by_level = add(BY_LEVEL)
+interference_regression, _ = add(REGRESSION)
+interference_levels, plot_interference = add(LEVEL_OF_EACH)
+level_counts, _ = add(LEVEL_COUNTS)
+survey_counts, plot_survey = add(SURVEY)
+_, plot_forgetting = add(FORGETTING)
+_, plot_interference_by_vocabulary = add(BY_VOCABULARY)
+_, plot_change_by_layer = add(BY_LAYER)
+_, plot_change_by_band = add(BY_BAND)
+_, plot_interference_by_layer = add(INTERFERENCE_BY_LAYER)
+model_table, _ = add(MODELS)
+design_table, _ = add(DESIGNS)
+example_pairs, _ = add(EXAMPLES)
+count_table, _ = add(COUNTS)
+tidy, _ = add(TIDY)
+_, plot_pair = add(PAIR)
+_, plot_trajectory = add(TRAJECTORY)
+power, plot_power = add(POWER)
 
 __all__ = [
     "AnalysisWarning",
     "RunPlots",
+    "answers",
     "as_published",
     "categories",
     "category_change",
@@ -83,6 +110,7 @@ __all__ = [
     "phase_table",
     "phases",
     "plot_accuracy",
+    "plot_answers",
     "plot_as_published",
     "plot_categories",
     "plot_change",
@@ -107,6 +135,7 @@ __all__ = [
     "plot_trajectory",
     "plot_u_shape",
     "power",
+    "register",
     "regress",
     "report",
     "robustness",

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nmph_db.config import Design
 from nmph_db.config.symbols import FILLER
-from nmph_db.experiment.prompts import Binding, tokens_of_tests
+from nmph_db.experiment.prompts import Binding, prompts, tokens_of_tests
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.view import RunView
 
@@ -56,3 +56,11 @@ def compared_tokens(run: RunView) -> pd.DataFrame:
     texts = run.token_text(sorted({*table["first"], *table["second"]}))
     table = table.assign(first=table["first"].map(texts), second=table["second"].map(texts))
     return table.assign(target=table["second"])
+
+
+def sample_prompts(run: RunView, design: Design, pair_id: int, repetition: int) -> list[list[str]]:
+    """One pair's prompts as text, without the BOS. There are none if it lacks a symbol."""
+    bindings = read_bindings(run, [design], [pair_id])
+    found = [ids[1:] for binding in bindings for ids in prompts(design, binding, repetition)]
+    texts = run.token_text({token for ids in found for token in ids})
+    return [[texts.get(token, f"<{token}>") for token in ids] for ids in found]

@@ -1,1 +1,1 @@
-"""The findings in words, and the HTML report."""
+"""Questions, answers and the rest of a run, as a page and as text. It knows no topic by name."""

@@ -1,102 +1,94 @@
-"""A methods paragraph. Each sentence comes from the run's rows, or from a test that was made."""
+"""A methods section, to paste into a paper. Each sentence comes from the run's own rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.phases.rules import THRESHOLD
-from nmph_db.analysis.reporting import requirements
-from nmph_db.analysis.reporting.design_methods import design_sentences
-from nmph_db.analysis.reporting.requirements import lacking
-from nmph_db.analysis.reporting.run_results import PREDICTED, RunResults, tested
-from nmph_db.analysis.results import counted, listing
+import numpy as np
+
+from nmph_db.analysis.core.phase_rules import THRESHOLD
+from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.word_errors import numbered, recur
+from nmph_db.analysis.questions.answers import AFTER, BEFORE, DEFAULT, Answer
+from nmph_db.analysis.questions.sentences import layer_name, predictor_of, subject_of
+from nmph_db.analysis.reporting.design_methods import design_paragraphs
+
+_DECLARED = {
+    BEFORE: "stored before its trials were computed",
+    AFTER: "added after its trials had begun",
+    DEFAULT: "asked by the software's default",
+}
 
 
-def methods_paragraph(results: RunResults) -> str:
-    snapshot = results.snapshot
-    sentences = [*_model(snapshot), *_pairs(snapshot), *design_sentences(snapshot)]
-    sentences += [*_interference(snapshot), *_statistics(results)]
-    if snapshot.partial:
-        sentences.append("The run was unfinished when this was written.")
-    return " ".join(sentences)
+def methods_of(run: Snapshot, answers: Sequence[Answer]) -> list[str]:
+    """Paragraphs on the model and the stimuli, the designs, and the questions."""
+    stimuli = [*_model(run), *_pairs(run), *_interference(run)]
+    stimuli += ["The run was unfinished when this was written."] * run.partial
+    paragraphs = [stimuli, *design_paragraphs(run), list(_questions(run, answers))]
+    return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
-def _model(snapshot: Snapshot) -> Iterator[str]:
-    config, model = snapshot.config, snapshot.model
+def _model(run: Snapshot) -> Iterator[str]:
+    config, model = run.config, run.model
     revision = f"revision {config.revision}, " if config.revision else ""
     yield (
         f"We studied {model.name} ({revision}version {model.commit_hash[:19]}, "
         f"{model.parameters:,} parameters, {config.dtype}) with nmph-db and seed {config.seed}."
     )
     yield (
-        f"At layer {config.layer} of {model.layers}, the similarity of a cue x and a target y was "
-        f"{snapshot.run.metric_description}."
+        f"The similarity of two tokens was {run.run.metric_description}, at layer {config.layer} "
+        f"of {model.layers} unless stated."
     )
 
 
-def _pairs(snapshot: Snapshot) -> Iterator[str]:
-    config, own = snapshot.config, snapshot.pairs[snapshot.own]
-    so_far = " so far" if snapshot.partial else ""
-    stored = config.similarity_groups.edges
+def _pairs(run: Snapshot) -> Iterator[str]:
+    config, own, origin = run.config, run.pairs[run.own], run.run.provenance
+    so_far = " so far" if run.partial else ""
     if config.pairs:
-        yield f"We supplied the pairs, and scored {len(own):,}{so_far}."
-        yield from _skipped(snapshot)
+        listed = str(origin.get("pairs_source", ""))
+        source = f" from {PurePath(listed).name}" if PurePath(listed).suffix else ""
+        spaced = ", each word with a leading space" if config.as_words else ""
+        scored = f"and scored {len(own):,}{so_far}"
+        yield f"We supplied pairs of a cue x and a target y{source}{spaced}, {scored}."
     else:
-        source = snapshot.run.provenance.get("vocabulary_source", config.vocabulary)
-        vocabulary = PurePath(source).name
+        vocabulary = PurePath(origin.get("vocabulary_source", config.vocabulary)).name
+        edges = config.similarity_groups.edges
         yield (
-            f"We sought {counted(config.per_group, 'pair')} a group in {_span(stored)}, by "
-            f"{snapshot.run.search_traits.description} over the vocabulary '{vocabulary}', "
-            f"and found {len(own):,}{so_far}."
+            f"We sought {counted(config.per_group, 'pair')} of a cue x and a target y in each of "
+            f"{counted(len(edges) - 1, 'group')} of initial similarity from {edges[0]:g} to "
+            f"{edges[-1]:g}, by {run.run.search_traits.description} over the vocabulary "
+            f"'{vocabulary}', and found {len(own):,}{so_far}."
         )
-        yield from _skipped(snapshot)
-        if len(own) > 1 and own["x_id"].is_unique:
-            yield "No cue served two of these pairs."
+    for kind, count in (origin.get("skipped") or {}).items():
+        if count:
+            why = "with a word that was" if kind == "pairs" else "for being"
+            yield f"We skipped {counted(count, kind.removesuffix('s'))} {why} not one token."
     if own.empty:
         return
-    if config.pairs or snapshot.edges != stored:
-        inside = int((snapshot.grouped & snapshot.own).sum())
-        if inside:
-            share = "all" if inside == len(own) else f"{inside:,}"
-            yield f"We sorted {share} of them into {_span(snapshot.edges)}."
-        else:
-            start = own["initial_similarity"]
-            yield (
-                f"Their initial similarities ran from {start.min():.3f} to {start.max():.3f}, "
-                "outside every similarity group, so they were not analysed by group."
-            )
-    if count := int((snapshot.identical & snapshot.own).sum()):
-        yield f"In {counted(count, 'pair')}, x and y were the same token."
-    elif config.distinct and not config.pairs:
-        yield "The search never paired a token with itself."
+    first, start = run.words[run.own].iloc[:3].to_numpy(), own["initial_similarity"]
+    yield (
+        f"The pairs included {listing(f'{x}–{y}' for x, y in first)}, and their initial "
+        f"similarity ran from {start.min():.3f} to {start.max():.3f}."
+    )
+    if columns := run.run.extra_columns:
+        yield f"The list also gave {listing(columns)}."
+    if count := int((run.identical & run.own).sum()):
+        yield f"In {counted(count, 'pair')}, x and y were the same token; the tests left these out."
 
 
-def _skipped(snapshot: Snapshot) -> Iterator[str]:
-    skipped = snapshot.run.provenance.get("skipped") or {}
-    if skipped.get("pairs"):
-        yield f"We skipped {counted(skipped['pairs'], 'pair')} with a word that was not one token."
-    if skipped.get("words"):
-        yield f"We skipped {counted(skipped['words'], 'word')} for not being one token."
-
-
-def _span(edges: tuple[float, ...]) -> str:
-    groups = counted(len(edges) - 1, "group")
-    return f"{groups} of initial similarity from {edges[0]:g} to {edges[-1]:g}"
-
-
-def _interference(snapshot: Snapshot) -> Iterator[str]:
-    config = snapshot.config
-    if not lacking(snapshot, requirements.interference):
+def _interference(run: Snapshot) -> Iterator[str]:
+    config = run.config
+    if not np.isnan(run.interference([run.layer]).astype(float)).all():
         yield (
             "Vocabulary interference was the median similarity of y to "
             f"{config.interference_sample:,} sampled tokens in its place, before learning. Its "
             "tertiles were the levels of interference."
         )
-    if not lacking(snapshot, requirements.survey):
-        yield f"We surveyed {len(snapshot.survey):,} pairs of those tokens."
-    if count := int((~snapshot.own).sum()):
+    if config.survey and len(run.survey):
+        yield f"We surveyed {len(run.survey):,} pairs of those tokens."
+    if count := int((~run.own).sum()):
         yield (
             f"From the survey, {counted(count, 'further pair')} topped up the cells of group × "
             f"interference (width {config.interference_bin:g}) towards {config.balanced_per_cell} "
@@ -104,45 +96,57 @@ def _interference(snapshot: Snapshot) -> Iterator[str]:
         )
 
 
-def _statistics(results: RunResults) -> Iterator[str]:
-    snapshot = results.snapshot
-    if lacking(snapshot, requirements.change):
-        return
-    yield (
-        f"Phases came from accuracy in {PAIRED}. Forgetting was defined to start at the first "
-        f"point after the last peak that was more than {THRESHOLD:.0%} below the mean of the two "
-        f"before it; and consolidation, once accuracy had reached {1 - THRESHOLD:.0%} of its peak, "
-        f"at the first point at most {THRESHOLD:.0%} above its predecessor. We averaged each "
-        "pair's change over a phase."
+def _questions(run: Snapshot, answers: Sequence[Answer]) -> Iterator[str]:
+    tested = [answer for answer in answers if answer.outcome != "untested"]
+    for answer in answers:
+        yield f"The question “{answer.ask}” was {_DECLARED[answer.declared]}."
+        yield _test(answer) if answer.outcome != "untested" else "It could not be tested."
+    if any(answer.found.fit["phase"] != "all" for answer in tested):
+        yield (
+            f"Phases came from accuracy in {PAIRED}. Forgetting started at the first point after "
+            f"the last peak that was more than {THRESHOLD:.0%} below the mean of the two before "
+            f"it; and consolidation, once accuracy had reached {1 - THRESHOLD:.0%} of its peak, at "
+            f"the first point at most {THRESHOLD:.0%} above its predecessor."
+        )
+    if any(recur(numbered(each.found.pairs)) for each in tested if not each.found.shams):
+        yield (
+            "Standard errors allowed for words that occurred in several pairs, as a cue or as a "
+            "target, by leaving out each such word in turn."
+        )
+    if tested[1:]:
+        yield "We corrected these tests by the method of Benjamini and Yekutieli (q < 0.05)."
+        if {BEFORE, AFTER} <= {answer.declared for answer in tested}:
+            yield "Those declared beforehand were one family; later ones were corrected over all."
+    elif tested:
+        yield "The level of significance was 0.05."
+
+
+def _test(answer: Answer) -> str:
+    found, question = answer.found, answer.question
+    layer = f" in {layer_name(found)}" if found.result and found.result.choices.has_layer else ""
+    text = (
+        f"For each of {counted(found.n, 'pair')}, we averaged {subject_of(question)}{layer} over "
+        f"r = {found.fit['repetitions'].replace(',', ', ')}"
     )
-    means = {
-        "each group's mean change": results.by_group,
-        "the mean change of all pairs together": results.overall,
-        "the differences between conditions (pair by pair)": results.contrasts,
-        **results.asymmetries,
-    }
-    if subjects := [subject for subject, table in means.items() if tested(table)]:
-        shared_cues = not snapshot.pairs["x_id"][snapshot.own].is_unique
-        yield (
-            f"We tested {listing(subjects)} against zero with two-sided t-tests"
-            f"{', clustered by cue' if shared_cues else ''}."
+    if found.shams:
+        text += (
+            f", and tested the mean in {question.condition} as a single case against the means of "
+            f"{found.shams} shams (Crawford and Howell, 1998; two-sided)."
         )
-    if tested(results.shapes):
-        yield "We tested for a U with Simonsohn's two-lines test."
-    if tested(results.regression):
-        yield (
-            "We regressed change on initial similarity, interference and their product, with "
-            "errors clustered by cue."
+    elif question.test == "contrast":
+        text += f", and compared {question.condition} with {question.baseline}"
+        text += " by a two-sided paired t-test."
+    elif question.test == "change":
+        text += f" in {question.condition}, and tested the mean against 0 by a two-sided t-test."
+    elif question.test == "regress":
+        adjusted = question.adjust and question.predictor != "initial_similarity"
+        text += f" in {question.condition}, and regressed it on {predictor_of(question)}"
+        text += " and initial similarity" * adjusted + ", with robust standard errors."
+    else:
+        text += (
+            f" in {question.condition}, and tested for a U over initial similarity with the "
+            "two-lines test (Simonsohn, 2018)."
         )
-    predicted = [PREDICTED[name] for name, table in results.predictions.items() if tested(table)]
-    if predicted:
-        yield (
-            f"We regressed each pair's {listing(predicted)} on each of the supplied columns in "
-            "turn, adjusting for initial similarity, with errors clustered by cue and by target."
-        )
-    if not (subjects or predicted or tested(results.shapes) or tested(results.regression)):
-        yield "There was too little data or variation for any test."
-        return
-    yield "Each table of tests had its own Benjamini–Yekutieli correction (q < 0.05)."
-    if results.overall["identical_share"].any():
-        yield "Pairs with x = y were left out of these tests unless stated."
+    if question.smallest and question.test != "u_shape":
+        text += f" An effect was negligible if its 90% interval lay within ±{question.smallest:g}."
+    return text

@@ -3,46 +3,44 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from nmph_db.analysis.arguments import check_choice, takes
-from nmph_db.analysis.data.groups import Grouping
-from nmph_db.analysis.data.snapshot import Runs, Snapshot, read
-from nmph_db.analysis.reporting import outputs
-from nmph_db.analysis.reporting.across_runs import kept_apart
-from nmph_db.analysis.reporting.caveats import as_caveat
-from nmph_db.analysis.reporting.contents import sections
-from nmph_db.analysis.reporting.findings import findings_of
-from nmph_db.analysis.reporting.item import Item
-from nmph_db.analysis.reporting.methods import methods_paragraph
-from nmph_db.analysis.reporting.next_steps import NextSteps
+from nmph_db.analysis.core.alike import kept_apart, sets_of
+from nmph_db.analysis.core.analysis import FIGURE, Entry
+from nmph_db.analysis.core.checks import check_choice
+from nmph_db.analysis.core.choices import Choices
+from nmph_db.analysis.core.groups import regrouped
+from nmph_db.analysis.core.notices import LACK, Notice, each_once
+from nmph_db.analysis.core.public import call_text
+from nmph_db.analysis.core.snapshot import Runs, Snapshot, read
+from nmph_db.analysis.questions.answers import Answer, answered
+from nmph_db.analysis.questions.defaults import unasked
+from nmph_db.analysis.questions.display import figures_of, result_of
+from nmph_db.analysis.reporting import first_screen, outputs
+from nmph_db.analysis.reporting.contents import Item, findings_of, items_of, lacks_line
+from nmph_db.analysis.reporting.methods import methods_of
 from nmph_db.analysis.reporting.provenance import provenance
-from nmph_db.analysis.reporting.readable import ReadableTable, title_and_aside
-from nmph_db.analysis.reporting.run_results import RunResults
-from nmph_db.analysis.reporting.verdict import QUESTION, main_figure, verdict_of
-from nmph_db.analysis.results import entry_point
 from nmph_db.version import __version__
 
 
-@entry_point
-@takes(Grouping)
 def report(
     runs: Runs,
     out: str | os.PathLike[str],
     *,
     formats: str | Iterable[str] = ("png",),
-    **shared: Any,
+    groups: str | int | None = None,
 ) -> Path:
     """Write `index.html` in the folder `out`, and return its path.
 
-    The page leads with the verdict, its figure and its caveats. Findings, warnings, every table and
-    figure that the runs support, methods and provenance follow, folded. Figures are also saved in
-    `out/figures` in each of `formats` (png, svg, pdf), and tables in `out/tables` as CSV.
+    The page leads with the answers. Other findings, warnings, every table and figure that the runs
+    support, methods and provenance follow, folded. Figures are also saved in `out/figures` in each
+    of `formats` (png, svg, pdf), and tables in `out/tables` as CSV. `groups` gives other similarity
+    groups, as in `change`.
 
     >>> analysis.report(run, "report").name
     'index.html'
@@ -51,24 +49,22 @@ def report(
     kinds = list(dict.fromkeys(str(kind).strip().lower() for kind in asked))
     for kind in kinds:
         check_choice("A figure's format", kind, outputs.FORMATS)
-    grouping = Grouping(**shared)
-    snapshots, folder = grouping.applied(read(runs)), Path(out).expanduser()
+    snapshots, folder = regrouped(read(runs), groups), Path(out).expanduser()
     outputs.prepare_folder(folder)
-    builder = _Builder(snapshots, folder, kinds, grouping)
-    main = builder.main_figure()
-    parts = {title: builder.section(items) for title, items in sections(snapshots).items()}
-    steps = NextSteps(snapshot.run.name for snapshot in snapshots)
-    about = [_about(snapshot, steps) for snapshot in snapshots]
-    messages = [*builder.warnings, *kept_apart(snapshots), *builder.gaps]
-    warnings = _not_yet_given(steps.without_remedy(messages), snapshots, about)
-    steps.add(["nmph", "ui"], "Look at other layers, conditions and single pairs in a browser:")
+    writer, answers = _Writer(snapshots, folder, kinds, groups), answered(snapshots)
+    every = [answer for group in answers for answer in group]
+    outputs.save_table(result_of(snapshots, every, Choices()).frame(), folder, "answers")
+    sections: dict[str, list[dict[str, Any]]] = {}
+    for item in items_of(snapshots):
+        if parts := writer.parts_of(item):
+            sections.setdefault(item.section, []).extend(parts)
     page = _render(
-        question=QUESTION,
-        runs=about,
-        main=main,
-        sections={title: entries for title, entries in parts.items() if entries},
-        warnings=warnings,
-        steps=steps,
+        unfinished=first_screen.unfinished(snapshots),
+        unasked=writer.unasked(),
+        answers=[(group, writer.figures_of(group, n)) for n, group in enumerate(answers, 1)],
+        runs=[_about(run, every, writer.notices) for run in snapshots],
+        warnings=_warnings(snapshots, writer.notices, every),
+        sections=sections,
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         version=__version__,
     )
@@ -77,95 +73,79 @@ def report(
     return folder / "index.html"
 
 
-class _Builder:
-    """Makes each item from the runs that support it. Collects warnings, and what runs lack."""
+@dataclass
+class _Writer:
+    """Saves each figure and table, and collects the notices that come with them."""
 
-    def __init__(
-        self,
-        snapshots: Sequence[Snapshot],
-        folder: Path,
-        formats: Sequence[str],
-        grouping: Grouping,
-    ) -> None:
-        self._snapshots = snapshots
-        self._folder = folder
-        self._formats = formats
-        self._grouping = grouping
-        self._main: Item | None = None
-        self._tables: list[ReadableTable] = []
-        self.warnings = [f"{s.name}: {text}" for s in snapshots for text in s.run.warnings()]
-        self.gaps: list[str] = []
+    runs: Sequence[Snapshot]
+    folder: Path
+    formats: Sequence[str]
+    groups: str | int | None
+    notices: list[Notice] = field(default_factory=list)
 
-    def main_figure(self) -> dict[str, Any] | None:
-        """The report's own item for the first run's main figure. No section then repeats it."""
-        main = next(filter(None, map(main_figure, self._snapshots)), None)
-        if main is None:
-            return None
-        items = (item for section in sections(self._snapshots).values() for item in section)
-        self._main = next(i for i in items if (i.name, i.function) == (main.name, main.function))
-        able, _ = self._main.sort(self._snapshots)
-        return self._entry(self._main, able) | {"title": main.title}
+    def parts_of(self, item: Item) -> list[dict[str, Any]]:
+        result, entry, parts = item.result(), item.entry, []
+        if not entry.combines:
+            self.notices += item.lacks
+        if result is None:
+            return []
+        self.notices += result.notices
+        options = item.options | ({} if self.groups is None else {"groups": self.groups})
+        for part in item.parts if len(result.table) else ():
+            if part == FIGURE:
+                figure = item.analysis.figure(result, **item.options)
+                saved = outputs.save_figure(figure, self.folder, entry.name, self.formats)
+            else:
+                saved = outputs.save_table(result.frame(), self.folder, entry.name)
+            some = [run.name for run in item.runs] if len(item.runs) < len(self.runs) else []
+            about = {"title": entry.title, "aside": entry.aside, "runs": some}
+            parts.append({**saved, **about, "call": call_text(item.analysis, part, options)})
+        return parts if entry.shown else []
 
-    def section(self, items: Iterable[Item]) -> list[dict[str, Any]]:
-        entries = []
-        for item in items:
-            able, lacks = item.sort(self._snapshots)
-            self.gaps += lacks
-            if able and item != self._main:
-                entries.append(self._entry(item, able))
-        return entries
+    def figures_of(self, group: Sequence[Answer], number: int) -> list[dict[str, Any] | None]:
+        saved: list[dict[str, Any] | None] = []
+        for answer, figure in zip(group, figures_of(group, first_screen.FIGURE_SIZE), strict=True):
+            words = re.findall("[A-Za-z0-9]+", answer.question.name)
+            name = "_".join([f"answer_{number}", *words])[:60]
+            name += f"_run_{self.runs.index(answer.run) + 1}" if self.runs[1:] else ""
+            saved.append(figure and outputs.save_figure(figure, self.folder, name, self.formats))
+        return saved
 
-    def _entry(self, item: Item, able: Sequence[Snapshot]) -> dict[str, Any]:
-        result = item.function(able, **item.options)
-        # With the run's own groups, its own warning has told of the pairs outside them.
-        own_groups = self._grouping.groups is None
-        self.warnings += [
-            warning
-            for warning in result.attrs.get("warnings", [])
-            if not (own_groups and warning.endswith("outside every group."))
-        ]
-        if isinstance(result, pd.DataFrame):
-            saved = outputs.save_table(result, self._folder, item.name)
-            saved["repeats"] = item.is_among_contrasts or any(
-                map(saved["table"].repeats, self._tables)
-            )
-            self._tables.append(saved["table"])
-        else:
-            saved = outputs.save_figure(result, self._folder, item.name, self._formats)
-        some = [snapshot.name for snapshot in able] if len(able) < len(self._snapshots) else []
-        title, aside = title_and_aside(item.title)
-        call = item.call(self._grouping.groups)
-        return {"title": title, "aside": aside, "call": call, "runs": some, **saved}
+    def unasked(self) -> list[dict[str, Any]]:
+        found = []
+        for suffix, runs in sets_of(self.runs, lambda run: repr(unasked(run))):
+            if about := unasked(runs[0]):
+                entry = Entry(f"side_by_side{suffix}", "Side by side", about.options, [FIGURE])
+                figures = self.parts_of(Item(about.analysis, entry, runs, []))
+                line = first_screen.asking_line(runs[0], about)
+                found.append({"about": about, "line": line, "figures": figures})
+        return found
 
 
-def _about(snapshot: Snapshot, steps: NextSteps) -> dict[str, Any]:
-    results = RunResults(snapshot)
-    verdict = verdict_of(results).without_commands(steps)
-    findings = [steps.take(sentence) for sentence in findings_of(results)]
-    # The first screen has said that much.
-    findings = [text for text in findings if not text.startswith("The run is unfinished")]
+def _about(run: Snapshot, answers: Sequence[Answer], notices: Sequence[Notice]) -> dict[str, Any]:
+    lacks = each_once(each for each in notices if each.kind == LACK and each.run == run.name)
     return {
-        "name": snapshot.name,
-        "model": snapshot.model.name,
-        "verdict": verdict,
-        "findings": [sentence for sentence in findings if sentence not in verdict.sentences],
-        "methods": methods_paragraph(results),
-        "config": snapshot.config.as_text(),
-        "notes": snapshot.run.notes().to_dict("records"),
-        **provenance(snapshot),
+        "name": run.name,
+        "basis": first_screen.basis_line(run),
+        "findings": findings_of(run),
+        "lacks": lacks,
+        "lacks_line": lacks and lacks_line(lacks),
+        "methods": methods_of(run, [answer for answer in answers if answer.run is run]),
+        "config": run.config.as_text(),
+        "notes": run.run.notes().to_dict("records"),
+        **provenance(run),
     }
 
 
-def _not_yet_given(
-    warnings: Iterable[str], snapshots: Sequence[Snapshot], about: Sequence[dict[str, Any]]
-) -> list[str]:
-    """Each warning once, and none that the first screen gives as a caveat."""
-    verdicts = [(snapshot, run["verdict"]) for snapshot, run in zip(snapshots, about, strict=True)]
-    return [
-        warning
-        for warning in dict.fromkeys(warnings)
-        if not any(as_caveat(warning, s) in [*v.caveats, *v.sentences] for s, v in verdicts)
-    ]
+def _warnings(
+    runs: Sequence[Snapshot], notices: Sequence[Notice], answers: Sequence[Answer]
+) -> list[Notice]:
+    """Each once, and none that the first screen or the run's own warnings give."""
+    stored = [Notice("stored", text, run.name) for run in runs for text in run.run.warnings()]
+    given = {notice.with_run for answer in answers for notice in answer.caveats}
+    said = (LACK, "unfinished", "outside_groups")
+    others = [each for each in notices if each.kind not in said and each.with_run not in given]
+    return each_once([*stored, *others, *kept_apart(runs)])
 
 
 def _render(**values: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from nmph_db.analysis.data.snapshot import Snapshot
+from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.display import duration
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,13 +18,13 @@ MOST_ROWS = 1000
 _HEADERS = {
     "n": "Pairs",
     "q": "q",
-    "q_by_word": "q by word",
+    "verdict": "A U?",
+    "similarity_difference": "Difference in similarity",
     "sem": "Standard error",
     "se": "Standard error",
     "similarity_group": "Group, from",
     "initial_similarity": "Initial similarity",
     "identical_share": "Share with x = y",
-    "is_u": "U shape?",
     "is_u_with_identical": "A U with x = y pairs?",
     "differentiates": "Dips below zero?",
     "trough_below_zero": "Dips below zero?",
@@ -68,6 +67,7 @@ _INTERVALS = (("ci_low", "ci_high"), ("trough_low", "trough_high"))
 _WORKINGS = (
     *("sem", "se", "t", "df", "p", "p_low", "p_high", "start_low", "start_high", "trough_n"),
     *("n_distinct", "mean_distinct", "q_distinct", "effect_distinct", "q_with_identical"),
+    *("q_by_word", "is_u"),
 )
 _SAID_ONCE = (
     "run",
@@ -83,7 +83,8 @@ _SAID_ONCE = (
 _PROBABILITIES = ("p", "q", "q_by_word", "p_low", "p_high", "q_distinct", "q_with_identical")
 _EDGES = ("similarity_group", "interference_bin")
 _MOST_COLUMNS = 10
-_ASIDE = re.compile(r"(.*) \(((?:Figs?\.|Tables?) [^()]*|main result)\)")
+# A test that finds nothing has not shown that there is nothing.
+_NOT_SHOWN = ("is_u_with_identical", "differentiates", "trough_below_zero")
 
 
 class Column(NamedTuple):
@@ -116,12 +117,6 @@ class ReadableTable:
         """A table of many columns and few rows fits the page when turned."""
         return self.is_wide and 0 < self.shown <= 4
 
-    def repeats(self, other: ReadableTable) -> bool:
-        whole = self.shown == self.length == other.length
-        return (
-            whole and self.shared == other.shared and all(c in other.columns for c in self.columns)
-        )
-
 
 def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
     hidden = set(_WORKINGS) if "q" in table else set()
@@ -140,7 +135,8 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
         if name in _SAID_ONCE and values.dtype.kind != "f" and values.nunique(dropna=False) == 1:
             shared[_header(name, table)] = _cell(name, values.iloc[0])
         else:
-            cells = [_cell(name, value) for value in values.iloc[rows]]
+            decimals = _decimals(values)
+            cells = [_cell(name, value, decimals) for value in values.iloc[rows]]
             columns[name] = Column(name, _header(name, table), _kind(values, cells), cells)
     for low, high in _INTERVALS:
         if low in columns and high in columns:
@@ -160,12 +156,6 @@ def literal(table: pd.DataFrame) -> ReadableTable:
         for name, values in table.items()
     ]
     return ReadableTable(columns, {}, len(table))
-
-
-def title_and_aside(title: str) -> tuple[str, str]:
-    """A title without the paper's number for it; and that number."""
-    parts = _ASIDE.fullmatch(title)
-    return (parts[1], f"the paper's {parts[2]}") if parts else (title, "")
 
 
 @contextmanager
@@ -191,19 +181,29 @@ def _kind(values: pd.Series[Any], cells: list[str]) -> str:
     return "long" if any(len(cell) > 20 for cell in cells) else "text"
 
 
-def _cell(column: str, value: Any) -> str:
+def _decimals(values: pd.Series[Any]) -> int:
+    """Enough for three digits of the column's size, and two of its spread."""
+    finite = values[values.abs() < math.inf] if values.dtype.kind == "f" else []
+    if not len(finite) or not (size := max(map(abs, finite))):
+        return 3
+    spread = max(finite) - min(finite)
+    digits = max(2 - math.log10(size), 1 - math.log10(spread) if spread > 1e-6 else 0)
+    return min(max(3, math.ceil(digits)), 7)
+
+
+def _cell(column: str, value: Any, decimals: int = 3) -> str:
     if isinstance(value, tuple | list):
         return ", ".join(map(str, value))
     if pd.isna(value):
         return "–"
     if pd.api.types.is_bool(value):
-        return "yes" if value else "no"
+        return "yes" if value else "not shown" if column in _NOT_SHOWN else "no"
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d %H:%M} UTC"
     if not isinstance(value, float):
-        return str(value)
+        return "inconclusive" if (column, value) == ("effect", "none") else str(value)
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     if column in _PROBABILITIES:
         return f"{value:.3g}"
-    return f"{value:g}" if column in _EDGES or value.is_integer() else f"{value:z.3f}"
+    return f"{value:g}" if column in _EDGES or value.is_integer() else f"{value:z.{decimals}f}"

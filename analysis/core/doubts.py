@@ -1,0 +1,92 @@
+"""Notices about observations, whichever test they then go into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from nmph_db.analysis.core import lacks
+from nmph_db.analysis.core.choices import Choices
+from nmph_db.analysis.core.columns import BUILT_IN, is_continuous, users_name
+from nmph_db.analysis.core.notices import ANALYSE, Notice, Remedy
+from nmph_db.analysis.core.snapshot import Snapshot
+from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.timeline import Timeline
+from nmph_db.analysis.core.values import called, to_criterion
+from nmph_db.config.lesion import Lesion
+from nmph_db.reserved_names import SUPPLIED
+
+ENOUGH_SHAMS = 8
+
+
+def is_fixed(run: Snapshot, condition: str) -> bool:
+    """Whether a design's prompt is the same at every repetition."""
+    design = run.conditions[run.baselines(condition)[0]].design
+    return design.length(2) == design.length(1)
+
+
+def never_changes(run: Snapshot, choices: Choices, condition: str) -> list[str]:
+    """Those of a condition and its baseline whose change is 0 by construction."""
+    names = filter(None, [condition, choices.baseline]) if choices.is_change else ()
+    return [name for name in names if is_fixed(run, name)]
+
+
+def doubts_of(found: Sequence[Timeline], choices: Choices, rows: pd.DataFrame) -> Iterator[Notice]:
+    for timeline in found:
+        run = timeline.snapshot
+        yield from _fixed_designs(run, choices)
+        if "to_criterion" in choices.values:
+            yield from _censoring(timeline)
+        for name in choices.by:
+            if name in BUILT_IN and SUPPLIED + name in run.run.extra_columns:
+                remedy = Remedy("For that", ANALYSE, options={"by": SUPPLIED + name})
+                text = f"Here, {name} is not the pairs' own column."
+                yield Notice("built_in_column", text, run.name, remedy)
+    for column in choices.by:
+        if column not in BUILT_IN and column in rows and is_continuous(rows[column]):
+            name = users_name(column)
+            text = (
+                f"by={name!r} makes a cell for each of its {rows[column].nunique():,} values. For "
+                f"a continuous column, use analysis.regress(run, {name!r})."
+            )
+            yield Notice("continuous_column", text, facts={"column": name})
+
+
+def these_shams_only(runs: Sequence[Snapshot], baseline: str | None) -> Iterator[Notice]:
+    """For a test over pairs, in which the heads of a sham are fixed."""
+    for run in runs if baseline else ():
+        names = run.baselines(str(baseline))
+        lesion = run.conditions[names[0]].design.lesion
+        if lesion and Lesion.parse(lesion).sham:
+            which = "this one sham" if len(names) == 1 else f"these {len(names)} shams"
+            text = (
+                f"This test is over pairs, so it speaks of {which} alone. Other heads drawn at "
+                "random could give another answer."
+            )
+            can_grow = baseline in ("sham", "shams") and run.config.shams == 1 and run.config.lesion
+            more = lacks.extension(run, "To test against more shams", shams=ENOUGH_SHAMS)
+            yield Notice("these_shams", text, run.name, more if can_grow else None)
+
+
+def _fixed_designs(run: Snapshot, choices: Choices) -> Iterator[Notice]:
+    names = choices.side_by_side or [choices.condition]
+    fixed = list(dict.fromkeys(n for name in names for n in never_changes(run, choices, name)))
+    if fixed:
+        text = (
+            f"The prompt of {listing(fixed)} does not grow with the repetitions, so its "
+            f"{called(choices.value)} is 0 by construction, and is no effect. Compare similarity "
+            "or accuracy."
+        )
+        yield Notice("fixed_design", text, run.name, facts={"conditions": fixed})
+
+
+def _censoring(timeline: Timeline) -> Iterator[Notice]:
+    _, censored = to_criterion(timeline.correct, np.array(timeline.grid))
+    if count := int(censored.sum()):
+        text = (
+            f"In {timeline.condition}, {count:,} of {counted(len(censored), 'pair')} never reached "
+            f"the criterion, and count as reaching it at the last repetition, {timeline.grid[-1]}."
+        )
+        yield Notice("censored", text, timeline.snapshot.name, facts={"pairs": count})

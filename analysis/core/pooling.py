@@ -1,0 +1,96 @@
+"""Whether runs can be pooled or compared."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from nmph_db.analysis.core.layers import LayerSet, band_of
+from nmph_db.analysis.core.snapshot import Snapshot
+from nmph_db.config import Design
+from nmph_db.errors import InputError
+
+
+def require_same(
+    what: str, values: Mapping[str, object], remedy: str, verb: str = "pooled"
+) -> None:
+    if len(set(values.values())) > 1:
+        raise _unlike(what, values, remedy, verb)
+
+
+def _unlike(
+    what: str, values: Mapping[str, object], remedy: str, verb: str = "pooled"
+) -> InputError:
+    listing = "; ".join(f"{name!r} has {value}" for name, value in values.items())
+    return InputError(f"Runs with different {what} cannot be {verb}: {listing}. {remedy}")
+
+
+def require_same_metric(snapshots: Sequence[Snapshot], remedy: str) -> None:
+    require_same("metrics", {s.name: s.config.metric for s in snapshots}, remedy)
+
+
+def require_same_groups(snapshots: Sequence[Snapshot], remedy: str) -> None:
+    if len({snapshot.edges for snapshot in snapshots}) > 1:
+        groups = {
+            s.name: f"{len(s.edges) - 1} from {s.edges[0]} to {s.edges[-1]}" for s in snapshots
+        }
+        raise _unlike("groups", groups, remedy)
+
+
+def require_same_designs(
+    snapshots: Sequence[Snapshot], conditions: Sequence[str], verb: str = "pooled"
+) -> None:
+    """A name of the user's own can stand for another design in each run."""
+    for name in conditions:
+        designs = {s.name: s.conditions[name].design for s in snapshots}
+        if len(set(designs.values())) > 1:
+            texts = {run: _design_text(design) for run, design in designs.items()}
+            raise _unlike(f"designs called {name}", texts, "Analyse each run alone.", verb)
+
+
+def _design_text(design: Design) -> str:
+    lesion = f", with the lesion {design.lesion} ({design.ablation})" if design.lesion else ""
+    return f"{design.study_text}, tested on {design.test_text}{lesion}"
+
+
+def require_comparable(
+    snapshots: Sequence[Snapshot],
+    conditions: Sequence[str],
+    measured: Sequence[Sequence[LayerSet]] | None,
+) -> None:
+    """`measured` is None for a value that depends on no layer and no metric."""
+    require_same_designs(snapshots, conditions, "compared")
+    if measured is not None:
+        metrics = {s.name: s.config.metric for s in snapshots}
+        require_same("metrics", metrics, "Their accuracy can, with value='correct'.", "compared")
+        remedy = "Name the last (layer=-1), a band, or a relative depth such as '50%'."
+        require_same("layers", _labels(snapshots, measured), remedy, "compared")
+
+
+def require_poolable(
+    snapshots: Sequence[Snapshot], measured: Sequence[Sequence[LayerSet]] | None
+) -> None:
+    """`measured` is None when each run's own layer is used and bands are kept apart."""
+    apart = "They can be analysed side by side, without pooling."
+    require_same_metric(snapshots, apart)
+    require_same_groups(snapshots, apart)
+    if measured is None:
+        return
+    require_same(
+        "search layers",
+        {s.name: band_of(s.layer, s.model.layers) for s in snapshots},
+        f'{apart} Or pool within each band: analysis.change(runs, by="band", pool=True).',
+    )
+    require_same(
+        "depths for these layers",
+        _labels(snapshots, measured),
+        "Name a band, or a relative depth such as layer='50%'.",
+    )
+
+
+def _labels(
+    snapshots: Sequence[Snapshot], measured: Sequence[Sequence[LayerSet]]
+) -> dict[str, str]:
+    return {
+        snapshot.name: ", ".join(str(chosen.label) for chosen in own)
+        for snapshot, own in zip(snapshots, measured, strict=True)
+    }

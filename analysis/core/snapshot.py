@@ -1,0 +1,214 @@
+"""One consistent reading of a run, which lasts for a single analysis or report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nmph_db.analysis.core.notices import Remedy
+from nmph_db.errors import InputError
+from nmph_db.records import SPACE_MARK
+from nmph_db.store.queries.view import RunView
+
+Array: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[np.intp]
+
+PAIRED = "paired"
+POOLED = "pooled"
+
+_OWN_SOURCES = ("searched", "spillover", "supplied")
+
+
+class Snapshot:
+    """A run's rows as arrays of pair × repetition, with NaN where a trial is still to come.
+
+    Rows are only ever added. So the status, grid and pairs are read first, and whatever a worker
+    adds beyond them is ignored: a run is never called complete on the strength of fewer rows.
+    """
+
+    def __init__(self, run: RunView, name: str) -> None:
+        self.run = run
+        self.name = name
+        self.status = run.status
+        self.config = run.config
+        self.model = run.model
+        self.grid = pd.Index(self.config.grid)
+        self.layer = self.config.layer_index
+        self.pairs = run.pairs()
+        self.partial = self.status != "complete" or run.status != "complete"
+        self.own: Mask = (self.pairs["source"] != "balanced").to_numpy()
+        self.identical: Mask = (self.pairs["x_id"] == self.pairs["y_id"]).to_numpy()
+        self.conditions = self.config.conditions(self.model.max_positions)
+        self.edges = self.config.similarity_groups.edges
+        # Results that a page needs more than once.
+        self.kept: dict[str, Any] = {}
+        self._trial_rows: dict[str, pd.DataFrame] = {}
+        self._trials: dict[tuple[str, str], Array] = {}
+        self._by_layer: dict[tuple[str, int, str, bool], Array] = {}
+        self._layers: dict[str, list[int]] = {}
+        self._interference: dict[tuple[int, int], Array] = {}
+
+    @property
+    def grouped(self) -> Mask:
+        return self.pairs["similarity_group"].notna().to_numpy()
+
+    @property
+    def state(self) -> str:
+        """Of an unfinished run. It may have been extended since its status was read."""
+        return {"complete": "being extended", "failed": "stopped by a failure"}.get(
+            self.status, self.status
+        )
+
+    @property
+    def resumption(self) -> Remedy | None:
+        """None for a run that is complete, or that a worker is on."""
+        if self.status in ("complete", "running"):
+            return None
+        lead = "To try again" if self.status == "failed" else "To compute the rest"
+        return Remedy(lead, "resume", self.run.name)
+
+    @cached_property
+    def words(self) -> pd.DataFrame:
+        """`x_word` and `y_word` by `pair_id`, which match pairs across runs and tokenizers."""
+        pairs, words = self.pairs.set_index("pair_id"), {}
+        for side in "xy":
+            by_id = f"{self.model.tokenizer_hash}:" + pairs[f"{side}_id"].astype(str)
+            # Pieces of characters all read alike, so they go by their id.
+            is_piece = pairs[side].str.contains("\ufffd")
+            words[f"{side}_word"] = word_of(pairs[side]).mask(is_piece, by_id)
+        return pd.DataFrame(words)
+
+    def baselines(self, name: str) -> list[str]:
+        """The conditions behind a baseline: `sham` stands for all of the run's different shams."""
+        shams = self.config._sham_conditions()
+        if not shams or not (name == shams[0] or (name == "shams" and name not in self.conditions)):
+            return [name]
+        first_with: dict[object, str] = {}
+        for sham in shams:
+            first_with.setdefault(frozenset(self.heads(sham)) or sham, sham)
+        return list(first_with.values())
+
+    def heads(self, condition: str) -> list[str]:
+        """The heads that a condition silences, as `block.head`."""
+        own = self.lesions[self.lesions["condition"] == condition]
+        return [f"{block}.{head}" for block, head in zip(own["block"], own["head"], strict=True)]
+
+    @cached_property
+    def measure_values(self) -> list[str]:
+        return list(self.run.measure_values)
+
+    @cached_property
+    def head_scores(self) -> pd.DataFrame:
+        return self.run.head_scores()
+
+    @cached_property
+    def lesions(self) -> pd.DataFrame:
+        return self.run.lesions()
+
+    @cached_property
+    def survey(self) -> pd.DataFrame:
+        return self.run.survey()[["similarity", "interference"]]
+
+    def trials(self, value: str = "correct", condition: str = PAIRED) -> Array:
+        """A column of `run.trials()`."""
+        if condition not in self._trial_rows:
+            self._trial_rows[condition] = self.run.trials(condition)
+        if (value, condition) not in self._trials:
+            self._trials[value, condition] = self._spread(self._trial_rows[condition], value)
+        return self._trials[value, condition]
+
+    def at_layers(
+        self, value: str, layers: Sequence[int], condition: str = PAIRED, balanced: bool = False
+    ) -> Array:
+        """The mean over `layers` of the similarity, or of a measure's value."""
+        self.fetch(value, layers, condition, balanced)
+        arrays = [self._by_layer[value, layer, condition, balanced] for layer in layers]
+        return np.asarray(np.mean(arrays, axis=0))
+
+    def fetch(self, value: str, layers: Iterable[int], condition: str, balanced: bool) -> None:
+        """Read the layers not yet read, in one query."""
+        missing = {n for n in layers if (value, n, condition, balanced) not in self._by_layer}
+        if not missing:
+            return
+        # Trials are read first, so that every known trial is found below.
+        unwritten = np.isnan(self.trials(condition=condition))
+        source = None if balanced or self.own.all() else _OWN_SOURCES
+        if value == "similarity":
+            rows = self.run.similarities(sorted(missing), condition=condition, source=source)
+        else:
+            rows = self.run.measures(value, sorted(missing), condition=condition, source=source)
+        column = "similarity" if value == "similarity" else "value"
+        for layer in missing:
+            values = self._spread(rows[rows["layer"] == layer], column)
+            self._by_layer[value, layer, condition, balanced] = np.where(unwritten, np.nan, values)
+
+    def layers_of(self, value: str) -> list[int]:
+        """The layers at which a measure's value is stored so far."""
+        if value not in self._layers:
+            stored = value in self.measure_values
+            layers = self.run.measures(value, repetition=1)["layer"].tolist() if stored else []
+            self._layers[value] = sorted(set(layers))
+        return self._layers[value]
+
+    def interference(self, layers: Sequence[int], repetition: int = 1) -> Array:
+        """Pair × layer."""
+        if missing := [n for n in layers if (n, repetition) not in self._interference]:
+            rows = self.run.interference(missing, repetition)
+            for layer in missing:
+                values = rows[rows["layer"] == layer].set_index("pair_id")["interference"]
+                self._interference[layer, repetition] = self.pairs["pair_id"].map(values).to_numpy()
+        return np.column_stack([self._interference[layer, repetition] for layer in layers])
+
+    def _spread(self, rows: pd.DataFrame, column: str) -> Array:
+        pair = pd.Index(self.pairs["pair_id"]).get_indexer(pd.Index(rows["pair_id"]))
+        point = self.grid.get_indexer(pd.Index(rows["repetition"]))
+        known = (pair >= 0) & (point >= 0)
+        values = np.full((len(self.pairs), len(self.grid)), np.nan)
+        values[pair[known], point[known]] = rows[column].to_numpy()[known]
+        return values
+
+
+def word_of(tokens: pd.Series[str]) -> pd.Series[str]:
+    """A word is the same with or without its leading space."""
+    return tokens.str.replace(f"^{SPACE_MARK}(?=.)", "", regex=True)
+
+
+OneRun: TypeAlias = RunView | Snapshot
+Runs: TypeAlias = OneRun | Iterable[OneRun]
+
+
+def read(runs: Runs) -> list[Snapshot]:
+    """Each run once. Runs of one name from different stores are told apart by their UUID."""
+    many = isinstance(runs, Iterable) and not isinstance(runs, str | pd.DataFrame)
+    given: list[object] = list(runs) if many and isinstance(runs, Iterable) else [runs]
+    unique: dict[str, OneRun] = {}
+    for run in given:
+        if not isinstance(run, RunView | Snapshot):
+            raise InputError(
+                'An analysis takes a run or a list of runs, such as db["name"] or '
+                f"[db[name] for name in db.runs().name], not a {type(run).__name__}."
+            )
+        unique.setdefault((run.run if isinstance(run, Snapshot) else run).uuid, run)
+    if not unique:
+        raise InputError("An analysis needs at least one run.")
+    uses = Counter(run.name for run in unique.values())
+    return [
+        run
+        if isinstance(run, Snapshot)
+        else Snapshot(run, run.name if uses[run.name] == 1 else f"{run.name} ({uuid[:8]})")
+        for uuid, run in unique.items()
+    ]
+
+
+def read_one(run: Runs) -> Snapshot:
+    first, *others = read(run)
+    if others:
+        raise InputError(f"This takes one run, not {len(others) + 1}.")
+    return first

@@ -1,0 +1,25 @@
+"""Numbers and lists, as sentences give them."""
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listing(items: Iterable[object], joint: str = "and") -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} {joint} {last}" if first else last
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def number(value: float, sign: str = "") -> str:
+    """Three significant digits, so that a small effect is never shown as 0."""
+    return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}z.3g}"
+
+
+def signed(value: float) -> str:
+    return number(value, "+")

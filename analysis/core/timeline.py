@@ -1,0 +1,158 @@
+"""A run's grid, accuracy and phases, as one analysis uses them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nmph_db.analysis.core import lacks
+from nmph_db.analysis.core.choices import Choices
+from nmph_db.analysis.core.notices import Notice
+from nmph_db.analysis.core.phase_rules import PHASES, Rules, boundaries
+from nmph_db.analysis.core.pinned_phases import Pin
+from nmph_db.analysis.core.result import Result
+from nmph_db.analysis.core.snapshot import PAIRED, Array, Ints, Mask, Snapshot
+from nmph_db.config.grid import LONG_GRID, format_grid, parse_grid
+
+# In the `phase` column, for a value that belongs to no one phase.
+ALL_PHASES = "all"
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """`whole` marks the pairs that have a trial of `condition` at every point of `grid`."""
+
+    snapshot: Snapshot
+    condition: str
+    grid: list[int]
+    whole: Mask
+    accuracy: Array
+    phases: list[str]
+    notices: list[Notice]
+    # The first repetition is what change is measured from, so it is tested only on request.
+    tests_first: bool = False
+
+    @property
+    def columns(self) -> Ints:
+        """Where the grid lies in the snapshot's arrays."""
+        return np.searchsorted(self.snapshot.grid, self.grid)
+
+    @property
+    def correct(self) -> Array:
+        """Pair × repetition, for the pairs that define accuracy."""
+        correct = self.snapshot.trials(condition=self.condition)
+        return correct[self.whole & self.snapshot.own][:, self.columns]
+
+    @property
+    def boundaries(self) -> dict[str, int | None]:
+        return boundaries(self.grid, self.phases)
+
+    def points(self, phase: str) -> list[int]:
+        return [r for r, label in zip(self.grid, self.phases, strict=True) if label == phase]
+
+    @property
+    def tested(self) -> dict[str, list[int]]:
+        """The repetitions that are averaged in each phase."""
+        least = 1 if self.tests_first else 2
+        return {p: [r for r in self.points(p) if r >= least] for p in dict.fromkeys(self.phases)}
+
+    @property
+    def positions(self) -> Array:
+        """Phase `k` is stretched onto `k` to `k + 1`, with its grid points evenly spaced."""
+        counts = [self.phases.count(phase) for phase in PHASES]
+        first = np.linspace(0, 1, counts[0]) if counts[0] > 1 else np.ones(counts[0])
+        later = [k + np.arange(1, counts[k] + 1) / max(counts[k], 1) for k in (1, 2)]
+        return np.concatenate([first, *later])
+
+
+def timelines(
+    snapshots: Sequence[Snapshot], choices: Choices, condition: str | None = None
+) -> tuple[list[Timeline], Result]:
+    """Accuracy is that of `condition`; by default, of the one that defines the phases."""
+    if condition is None and choices.whole_grid:
+        condition = choices.condition
+    elif condition is None:
+        condition = choices.phases if isinstance(choices.phases, str) else PAIRED
+    found = [_timeline(snapshot, choices, condition) for snapshot in snapshots]
+    result = Result.start(snapshots, choices)
+    for timeline in found:
+        result.grid[timeline.snapshot.name] = timeline.grid
+        if ALL_PHASES not in timeline.phases:
+            result.boundaries[timeline.snapshot.name] = timeline.boundaries
+        result.tell(*timeline.notices)
+    return found, result
+
+
+def usual_timeline(snapshot: Snapshot) -> Timeline:
+    return _timeline(snapshot, Choices(), PAIRED)
+
+
+def _timeline(snapshot: Snapshot, choices: Choices, condition: str) -> Timeline:
+    lacks.require_conditions(snapshot, [condition])
+    rules, pin = Rules.of(choices.threshold), _pin(snapshot, choices, condition)
+    asked = _asked_grid(snapshot, choices) or (pin.grid if pin else None)
+    if asked and (absent := set(asked) - set(snapshot.grid)):
+        raise lacks.no_repetitions(snapshot, absent)
+    wanted = [r for r in asked or snapshot.grid if r in snapshot.conditions[condition].grid]
+    grid = wanted if asked else _latest_measured_grid(snapshot, condition, wanted)
+    whole = _have(snapshot, condition, grid)
+    counted, pairs = int((whole & snapshot.own).sum()), int(snapshot.own.sum())
+    of_condition = "" if condition == PAIRED else f" of {condition}"
+    if not counted or not grid:
+        raise lacks.no_rows(snapshot, f"trials{of_condition} on the whole grid")
+    correct = snapshot.trials(condition=condition)[whole & snapshot.own]
+    accuracy = correct[:, np.searchsorted(snapshot.grid, grid)].mean(axis=0)
+    doubts = {}
+    if choices.whole_grid:
+        labels = [ALL_PHASES] * len(grid)
+    elif pin or len(grid) == 1:
+        labels = pin.label(grid) if pin else rules.label(accuracy)
+    else:
+        labels, doubts = rules.label(accuracy), rules.doubts(grid, accuracy)
+    if grid != wanted:
+        doubts["earlier_grid"] = (
+            f"No pair has the extended grid yet, so {format_grid(grid)} is used."
+        )
+    if counted < pairs:
+        doubts["pairs_waiting"] = (
+            f"Only {counted} of {pairs} pairs have the whole grid"
+            f"{' so far' if snapshot.partial else ''}; the others are left out."
+        )
+    subject = "" if condition == PAIRED else f" This is in {condition}."
+    notices = [Notice(kind, text + subject, snapshot.name) for kind, text in doubts.items()]
+    only_first = grid == [1] and (asked or (len(snapshot.grid) == 1 and not choices.whole_grid))
+    tests_first = bool(choices.exactly or (only_first and not choices.is_change))
+    return Timeline(snapshot, condition, grid, whole, accuracy, labels, notices, tests_first)
+
+
+def _pin(snapshot: Snapshot, choices: Choices, condition: str) -> Pin | None:
+    if not isinstance(choices.phases, str):
+        return None if choices.phases is None else Pin(choices.phases, snapshot.name)
+    if choices.phases == condition:
+        return None
+    unpinned = Choices(repetitions=choices.repetitions, threshold=choices.threshold)
+    source = _timeline(snapshot, unpinned, choices.phases)
+    return Pin(source.boundaries, snapshot.name)
+
+
+def _asked_grid(snapshot: Snapshot, choices: Choices) -> Sequence[int] | None:
+    if isinstance(choices.repetitions, str) and choices.repetitions == "long":
+        return lacks.fitting(snapshot, LONG_GRID)
+    return choices.exactly if choices.repetitions is None else parse_grid(choices.repetitions)
+
+
+def _have(snapshot: Snapshot, condition: str, grid: Sequence[int]) -> Mask:
+    trials = snapshot.trials(condition=condition)[:, np.searchsorted(snapshot.grid, grid)]
+    return np.asarray(~np.isnan(trials).any(axis=1))
+
+
+def _latest_measured_grid(snapshot: Snapshot, condition: str, wanted: list[int]) -> list[int]:
+    """`wanted`, or while an extension is waiting, the last grid that has trials."""
+    if not (_have(snapshot, condition, wanted) & snapshot.own).any():
+        for config in reversed(snapshot.run.config_history):
+            earlier = [r for r in wanted if r in config.grid]
+            if (_have(snapshot, condition, earlier) & snapshot.own).any():
+                return earlier
+    return wanted

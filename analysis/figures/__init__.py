@@ -1,1 +1,0 @@
-"""Figures. Matplotlib is imported only when one is drawn."""

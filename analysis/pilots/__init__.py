@@ -1,0 +1,1 @@
+"""How often a new run would detect a stated effect, judged from a pilot."""

@@ -1,0 +1,1 @@
+"""From a run's questions to their answers: one estimate, one outcome and one sentence each."""

@@ -1,0 +1,79 @@
+"""What a run was evidently made to ask, when its user has stored no question."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from nmph_db.analysis.core.analysis import Analysis
+from nmph_db.analysis.core.columns import predictor, usable_predictors
+from nmph_db.analysis.core.doubts import is_fixed
+from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.topics.accuracy import ACCURACY
+from nmph_db.analysis.topics.contrasts import contrasts_of
+from nmph_db.analysis.topics.regression import REGRESS
+from nmph_db.config.question import Question
+
+_MOST_COLUMNS = 6
+
+
+class Unasked(NamedTuple):
+    """What to show side by side where the product does not guess, and a question that would ask."""
+
+    text: str
+    analysis: Analysis
+    options: dict[str, Any]
+    example: dict[str, Any]
+
+
+def default_questions(run: Snapshot) -> Iterator[Question]:
+    own, columns = _own_designs(run), _numeric_columns(run)
+    if run.config.lesion:
+        ask = "Do the silenced heads matter to accuracy, more than other heads do?"
+        yield Question(
+            name="lesion", ask=ask, condition="lesioned", baseline="sham", value="correct"
+        )
+    if len(columns) == 1:
+        yield Question(name="column", test="regress", predictor=columns[0])
+    built_in = {name for name, each in run.conditions.items() if each.design.description}
+    contrasts = [c for c in contrasts_of(run) if {c.condition, c.baseline} <= built_in]
+    # Controls of `paired` are there for the sake of the U, and so come after it.
+    for of_paired in (False, True):
+        if of_paired and not run.config.pairs and not own:
+            yield Question(name="u_shape", test="u_shape")
+        for condition, baseline, ask in contrasts:
+            if (condition == PAIRED) == of_paired:
+                name = f"{condition}_vs_{baseline}"
+                yield Question(name=name, ask=ask, condition=condition, baseline=baseline)
+
+
+def unasked(run: Snapshot) -> Unasked | None:
+    if run.run._stored_questions():
+        return None
+    own, columns = _own_designs(run), _numeric_columns(run)
+    if own:
+        first, second, *_ = [*own, PAIRED]
+        example: dict[str, Any] = {"condition": first, "baseline": second, "value": "correct"}
+        if len(run.grid) == 1 or (is_fixed(run, first) and is_fixed(run, second)):
+            example["repetitions"] = 1
+        text = "No question about your own designs is stored."
+        return Unasked(text, ACCURACY, {"condition": [*own, PAIRED]}, example)
+    if len(columns) > 1:
+        options = {"predictors": columns[:_MOST_COLUMNS], "value": "accuracy", "separately": True}
+        example = {"test": "regress", "predictor": columns[0], "value": "correct"}
+        text = "No question about your columns is stored."
+        return Unasked(text, REGRESS, options, example)
+    if not list(default_questions(run)):
+        return Unasked("No question is stored.", ACCURACY, {}, {"test": "change"})
+    return None
+
+
+def _own_designs(run: Snapshot) -> list[str]:
+    return [design.name for design in run.config.designs if not design.description]
+
+
+def _numeric_columns(run: Snapshot) -> list[str]:
+    usable = usable_predictors(run)
+    return [name for name in usable if pd.api.types.is_numeric_dtype(predictor(run, name))]

@@ -1,1 +1,0 @@
-"""Observations, and the tests that are made on them."""
