@@ -27,10 +27,11 @@ LISTS = [
 
 @pytest.mark.parametrize("declared", ["windows-1252", "cp1252", "utf-16", "latin-1"])
 @pytest.mark.parametrize("line", ["# -*- coding: {} -*-", '<meta charset="{}">', "encoding={}"])
-@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig"])
-def test_a_stale_charset_declaration_is_ignored(tmp_path, declared, line, saved_as):
-    text = f"{line.format(declared)}\nx,y\n" + "the house,the garden\n" * 40 + "café,dog\n"
-    assert decode(text.encode(saved_as), tmp_path) == (text, [])
+@pytest.mark.parametrize("rows", [0, 400])
+def test_a_stale_charset_declaration_is_ignored(tmp_path, declared, line, rows):
+    text = f"{line.format(declared)}\nx,y\n" + "the house,the garden\n" * rows + "café,dog\n"
+    for saved_as in ("utf-8", "utf-8-sig"):
+        assert decode(text.encode(saved_as), tmp_path) == (text, [])
 
 
 @pytest.mark.parametrize(("read", "name", "header", "row"), LISTS)
