@@ -143,6 +143,7 @@ def read_config(name: str, folder: Path) -> Any:
                 f"{name} is quantised, so its arithmetic would not be that of the run's dtype. Use "
                 "the checkpoint that it was made from; --weights compact halves that one's memory."
             )
+        vars(part).pop("quantization_config", None)  # an empty one trips Transformers 5.4
         for key, value in _PASS_SETTINGS.items():
             if getattr(part, key, value) != value:
                 setattr(part, key, value)

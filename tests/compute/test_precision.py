@@ -63,6 +63,7 @@ def default_device():
         assert torch.empty(0).is_meta
     finally:
         torch.set_default_device(None)
+        vars(torch._GLOBAL_DEVICE_CONTEXT).clear()  # or torch 2.6 fails at get_default_device
 
 
 @contextmanager
