@@ -19,6 +19,7 @@ from nmph_db.store.queries.watchdog import Watchdog
 from nmph_db.viewer.access import Access
 from nmph_db.viewer.addresses import address, here
 from nmph_db.viewer.cache import Cache, cached
+from nmph_db.viewer.choices import kept_choices, remedy_address
 from nmph_db.viewer.pages import compare, details, explore, lab, pairs, run, runs
 from nmph_db.viewer.source import Source
 
@@ -36,14 +37,16 @@ _HEADERS = {
 PAGES = {
     "/": runs.run_list,
     "/lab": lab.lab,
-    "/compare": compare.compare,
-    "/run": cached(run.answer),
+    "/compare": cached(compare.compare),
+    "/run": cached(run.answers),
     "/run/explore": cached(explore.explore),
     "/run/pairs": cached(pairs.pair_list),
     "/run/pair": cached(pairs.pair),
     "/run/details": cached(details.details),
     "/run/item": cached(details.item),
 }
+# Only the list's script asks for this, so it is no address to rely on.
+_FOR_THE_LIST = {"/parts/first-answer": cached(run.first_answer, draws=False)}
 
 
 def create_app(source: Source, access: Access) -> Flask:
@@ -59,9 +62,8 @@ def create_app(source: Source, access: Access) -> Flask:
         "trim_blocks": True,
         "lstrip_blocks": True,
     }
-    app.jinja_env.globals.update(
-        address=address, here=here, duration=duration, command_line=command_line
-    )
+    helpers = (address, here, kept_choices, remedy_address, duration, command_line)
+    app.jinja_env.globals.update({helper.__name__: helper for helper in helpers})
     watchdog = Watchdog(source.location)
 
     def read(page: Callable[[], Response]) -> Response:
@@ -69,7 +71,7 @@ def create_app(source: Source, access: Access) -> Flask:
         g.db = Database(g.store)
         return page()
 
-    for path, page in PAGES.items():
+    for path, page in (PAGES | _FOR_THE_LIST).items():
         app.add_url_rule(path, path, partial(watchdog.run, partial(read, page)))
     app.add_url_rule("/static/report.css", "shared_style", _shared_style)
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Hashable
 
 from flask import Response, current_app, g, request
 
-from nmph_db.analysis.results import entry_point
+from nmph_db.analysis.core.analysis import ANALYSES
 from nmph_db.store.queries.browsing import fingerprint
 from nmph_db.viewer.views import View, respond
 
 MOST_BYTES = 100_000_000
 
 # Matplotlib's settings and Python's warning filters belong to the whole process.
-_computing = threading.Lock()
+_drawing = threading.Lock()
 
 
 class Cache:
@@ -41,23 +41,23 @@ class Cache:
                 self._kept.popitem(last=False)
 
 
-def cached(page: Callable[[], View]) -> Callable[[], Response]:
-    """For a page that depends only on its address and on the runs that this names."""
+def cached(page: Callable[[], View], *, draws: bool = True) -> Callable[[], Response]:
+    """For a page that depends only on its address and on the runs that this names.
 
-    @entry_point  # analyses within it then issue no warning, and open no window
-    def compute() -> Response:
-        return respond(page())
+    One that never draws has a queue of its own, so that it keeps no other page waiting.
+    """
+    turn = _drawing if draws else threading.Lock()
 
     @functools.wraps(page)
     def serve() -> Response:
         cache: Cache = current_app.extensions["cache"]
         if response := cache.get(_key()):
             return response
-        with _computing:
+        with turn:
             key = _key()
             if response := cache.get(key):
                 return response
-            response = compute()
+            response = respond(page())
             if key == _key():  # else a worker wrote meanwhile, and the page is of neither state
                 cache.put(key, response)
         return response
@@ -66,4 +66,5 @@ def cached(page: Callable[[], View]) -> Callable[[], Response]:
 
 
 def _key() -> Hashable:
-    return request.full_path, fingerprint(g.store, request.args.getlist("name"))
+    runs = fingerprint(g.store, request.args.getlist("name"))
+    return request.full_path, runs, tuple(ANALYSES.values())

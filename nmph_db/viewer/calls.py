@@ -5,15 +5,13 @@ The text is only ever shown. It is made from the same function and arguments as 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
-
-from nmph_db import analysis
-from nmph_db.analysis.data.snapshot import Snapshot
 
 
 class Step(NamedTuple):
@@ -21,6 +19,7 @@ class Step(NamedTuple):
 
     code: Callable[[str], str]
     apply: Callable[[pd.DataFrame], pd.DataFrame]
+    imports: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -38,33 +37,18 @@ class Call:
         return result
 
     def then(self, *steps: Step) -> Call:
-        return replace(self, steps=(*self.steps, *steps))
+        imports = (*self.imports, *(line for step in steps for line in step.imports))
+        return replace(self, steps=(*self.steps, *steps), imports=imports)
 
     def where(self, **columns: object) -> Call:
         """Keep the rows that have these values. None keeps all."""
         return self.then(*(_equal(*item) for item in columns.items() if item[1] is not None))
 
 
-def analysed(
-    function: Callable[..., Any], subject: Snapshot | Sequence[Snapshot], /, **options: object
-) -> Call:
-    """An analysis of the page's `run`, or of its `runs`."""
-    name, imports = f"analysis.{function.__name__}", "from nmph_db import analysis"
-    if function.__name__ not in analysis.__all__:
-        name, imports = function.__name__, f"from {function.__module__} import {function.__name__}"
-    arguments = ["run" if isinstance(subject, Snapshot) else "runs", *_spelt(options)]
-    expression = f"{name}({', '.join(arguments)})"
-    return Call(expression, lambda: function(subject, **options), imports=(imports,))
-
-
 def asked(variable: str, method: Callable[..., Any], /, **options: object) -> Call:
     """A method of the page's `run` or `db`."""
-    expression = f"{variable}.{method.__name__}({', '.join(_spelt(options))})"
-    return Call(expression, lambda: method(**options))
-
-
-def _spelt(options: Mapping[str, object]) -> list[str]:
-    return [f"{name}={value!r}" for name, value in options.items()]
+    arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    return Call(f"{variable}.{method.__name__}({arguments})", lambda: method(**options))
 
 
 def _equal(column: str, value: object) -> Step:
@@ -74,16 +58,17 @@ def _equal(column: str, value: object) -> Step:
     )
 
 
-def containing(text: str, columns: list[str]) -> Step:
-    """Keep the rows in which one of the columns holds the text, in any case."""
-    sought = text.casefold()
+def matching(pattern: str, columns: list[str]) -> Step:
+    """Keep the rows in which one of the columns holds the regular expression, in any case."""
 
     def apply(table: pd.DataFrame) -> pd.DataFrame:
-        found = table[columns].map(lambda cell: sought in str(cell).casefold())
+        found = table[columns].map(lambda cell: bool(re.search(pattern, str(cell), re.I)))
         return table[found.any(axis=1)]
 
-    test = f"lambda cell: {sought!r} in str(cell).casefold()"
-    return Step(lambda name: f"{name}[{name}[{columns!r}].map({test}).any(axis=1)]", apply)
+    test = f"lambda cell: bool(re.search({pattern!r}, str(cell), re.I))"
+    return Step(
+        lambda name: f"{name}[{name}[{columns!r}].map({test}).any(axis=1)]", apply, ("import re",)
+    )
 
 
 def sorted_by(order: str) -> Step:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from nmph_db.analysis.data.outcome import VALUE_LABELS
-from nmph_db.analysis.data.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.results import PHASES
+from flask import request
+
+from nmph_db.analysis.core.notices import ANALYSE, Notice
+from nmph_db.analysis.core.phase_rules import PHASES
+from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.core.values import SPEEDS, VALUES, called
 from nmph_db.config.layers import BANDS
-from nmph_db.viewer.addresses import one_of
+from nmph_db.viewer.addresses import address, here, one_of
 
 EVERY_CHOICE = ("layer", "condition", "baseline", "value", "phase", "groups")
-_NUMBERS = ("layer", "groups")
+_WHOLE = re.compile(r"-?[0-9]{1,6}")
+_DEPTH = re.compile(r"[0-9.]{1,8}%")
 
 
 class Control(NamedTuple):
@@ -28,48 +33,60 @@ class Control(NamedTuple):
         return cls(name, label, options, one_of(name, options))
 
 
-def controls_for(snapshots: Sequence[Snapshot], names: Iterable[str]) -> list[Control]:
-    """Each offers what all of the runs have."""
-    conditions = _common([list(snapshot.conditions) for snapshot in snapshots])
-    values = VALUE_LABELS | _common([snapshot.measure_values for snapshot in snapshots])
+def controls_for(runs: Sequence[Snapshot], names: Iterable[str]) -> list[Control]:
+    """Each offers what any of the runs has."""
+    conditions = {name: name for run in runs for name in run.conditions}
+    values = [*VALUES, *(value for run in runs for value in run.measure_values)]
+    whole_grid = {value: f"{called(value)}, with no phases" for value in SPEEDS}
     quantiles = {str(count): f"{count} quantiles" for count in (3, 4, 6, 10)}
     offered = {
-        "layer": ("Layer", _layers(snapshots)),
+        "layer": ("Layer", _layers(runs)),
         "condition": ("Condition", _with_default(conditions, PAIRED)),
         "baseline": ("Baseline to subtract", {"": "none", **conditions}),
-        "value": ("Measure", _with_default(values, "delta")),
+        "value": ("Measure", _with_default({v: called(v) for v in values} | whole_grid, "delta")),
         "phase": ("Phase", {"": "all", **{phase: phase for phase in PHASES}}),
         "groups": ("Groups", {"": "as run", **quantiles}),
     }
-    return [Control.read(name, *offered[name]) for name in names]
+    return [Control.read(name, *offered[name]) for name in EVERY_CHOICE if name in names]
 
 
 def options_of(controls: Iterable[Control]) -> dict[str, Any]:
     """The choices that differ from the defaults."""
     return {
-        name: int(chosen) if name in _NUMBERS and chosen.isdigit() else chosen
+        name: int(chosen) if name in ("layer", "groups") and _WHOLE.fullmatch(chosen) else chosen
         for name, _, _, chosen in controls
         if chosen
     }
 
 
-def without(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in names}
+def kept_choices() -> dict[str, str]:
+    """What the reader has chosen, which links to the run's other pages pass on."""
+    return {name: request.args[name] for name in EVERY_CHOICE if request.args.get(name)}
 
 
-def _common(lists: Sequence[Sequence[str]]) -> dict[str, str]:
-    return {name: name for name in lists[0] if all(name in other for other in lists)}
+def remedy_address(notice: Notice) -> str | None:
+    """For a remedy that a control can carry out."""
+    remedy = notice.remedy
+    if not remedy or remedy.action != ANALYSE or set(remedy.options) - set(EVERY_CHOICE):
+        return None
+    if request.path in ("/run/explore", "/run/pairs", "/compare"):
+        return here(**remedy.options)
+    return address("/run/explore", name=notice.run, **remedy.options)
 
 
 def _with_default(options: dict[str, str], default: str) -> dict[str, str]:
     return {"" if value == default else value: text for value, text in options.items()}
 
 
-def _layers(snapshots: Sequence[Snapshot]) -> dict[str, str]:
-    own, depths = {s.layer for s in snapshots}, {s.model.layers for s in snapshots}
+def _layers(runs: Sequence[Snapshot]) -> dict[str, str]:
+    own, depths = {run.layer for run in runs}, {run.model.layers for run in runs}
     if len(depths) == 1:
-        places = {str(layer): str(layer) for layer in range(depths.pop() + 1)}
+        places = [str(layer) for layer in range(depths.pop() + 1)]
     else:
-        places = {f"{depth}%": f"depth {depth}%" for depth in range(0, 101, 10)}
+        places = [f"{depth}%" for depth in range(0, 101, 10)]
+    # A comparison or a question can name a layer in another way than this list does.
+    if _DEPTH.fullmatch(given := request.args.get("layer", "")) or _WHOLE.fullmatch(given):
+        places.append(given)
     default = f"{own.pop()}, as run" if len(own) == 1 else "each run's own"
-    return {"": default, **{band: f"{band} layers" for band in BANDS}, **places}
+    named = {place: f"depth {place}" if "%" in place else place for place in places}
+    return {"": default, **{band: f"{band} layers" for band in BANDS}, **named}

@@ -1,24 +1,23 @@
-"""A figure as an image for a page, with links laid over its points."""
+"""A figure as an image for a page, with links from its points to the pairs behind them."""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable
 from io import BytesIO
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
-from nmph_db.analysis.reporting.readable import WIDE_INCHES, missing_glyphs_allowed
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from nmph_db.analysis.core.choices import SHARED, Choices
+from nmph_db.analysis.core.drawing.styles import Figure
+from nmph_db.analysis.reporting.readable import missing_glyphs_allowed
+from nmph_db.viewer.addresses import address
+from nmph_db.viewer.choices import EVERY_CHOICE
 
 _POINTS_PER_INCH = 72
 
 
 class Point(NamedTuple):
-    """A link at a place in the data of one of a figure's panels."""
+    """A link, in the image's own units from its top left corner."""
 
-    panel: int
     x: float
     y: float
     href: str
@@ -26,12 +25,9 @@ class Point(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    """`points` are in the image's own units, from its top left corner."""
-
     base64: str
     width: float
     height: float
-    is_wide: bool
     points: list[Point]
 
 
@@ -42,13 +38,31 @@ def svg_of(figure: Figure) -> bytes:
     return image.getvalue()
 
 
-def drawing_of(figure: Figure, points: Iterable[Point]) -> Drawing:
+def drawing_of(figure: Figure, choices: Choices) -> Drawing:
     """The SVG is shown as an image, so that nothing in it is ever part of the page."""
     image = base64.b64encode(svg_of(figure)).decode()  # first, since saving lays the panels out
     width, height = (figure.get_size_inches() * _POINTS_PER_INCH).tolist()
-    to_shares = [ax.transData + figure.transFigure.inverted() for ax in figure.axes]
-    placed = []
-    for point in points:
-        across, up = to_shares[point.panel].transform((point.x, point.y))
-        placed.append(point._replace(x=round(across * width, 1), y=round((1 - up) * height, 1)))
-    return Drawing(image, width, height, figure.get_figwidth() > WIDE_INCHES, placed)
+    to_shares = {ax: (ax.transData + figure.transFigure.inverted()).frozen() for ax in figure.axes}
+    points = []
+    for mark in vars(figure)["_marks"]:
+        if href := pairs_address(mark.pairs, choices):
+            across, up = to_shares[mark.ax].transform((mark.x, mark.y))
+            place = round(across * width, 1), round((1 - up) * height, 1)
+            points.append(Point(*place, href, mark.label))
+    return Drawing(image, width, height, points)
+
+
+def pairs_address(behind: dict[Any, Any], choices: Choices) -> str | None:
+    """The page of one pair, or the list of a group's. None if no list would hold just those."""
+    chosen: dict[str, Any] = {
+        name: value
+        for name in EVERY_CHOICE
+        if isinstance(value := getattr(choices, name), int | str) and value != SHARED[name].default
+    }
+    if "pair_id" in behind:
+        return address("/run/pair", name=behind["run"], pair=behind["pair_id"], **chosen)
+    if choices.but(family="table", per_run=False, identical=False) != Choices(**chosen):
+        return None
+    chosen |= {"group": behind["similarity_group"], "identical": "" if choices.identical else "no"}
+    chosen["phase"] = None if choices.whole_grid else behind["phase"]
+    return address("/run/pairs", name=behind["run"], **chosen)

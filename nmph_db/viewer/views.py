@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
 from flask import Response, g, render_template, request
 
-from nmph_db.analysis.reporting.next_steps import NextSteps
-from nmph_db.analysis.reporting.readable import MOST_ROWS, ReadableTable, readable
-from nmph_db.errors import InputError, RunNotFoundError, SchemaError
+from nmph_db.analysis.core.notices import Notice
+from nmph_db.analysis.reporting.readable import MOST_ROWS, ReadableTable
+from nmph_db.errors import InputError
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.store.queries.lab import CommandTarget
 from nmph_db.viewer.addresses import Paging, one_of
-from nmph_db.viewer.calls import Call, script
-from nmph_db.viewer.drawing import Drawing, Point, drawing_of, svg_of
+from nmph_db.viewer.calls import script
+from nmph_db.viewer.drawing import Drawing, drawing_of, svg_of
+from nmph_db.viewer.panels import Panel, notice_of
 
-
-@dataclass(frozen=True)
-class Panel:
-    """A figure or a table. `points` links a figure's points, and `links` a table's cells."""
-
-    title: str
-    call: Call
-    points: Callable[[], Iterable[Point]] = list
-    links: Callable[[pd.DataFrame], Mapping[str, list[str]]] = lambda table: {}
-    as_shown: Callable[[pd.DataFrame], ReadableTable] | None = None
-    paged: bool = False
+_LONGEST_FILE_NAME = 160  # bytes
 
 
 @dataclass(frozen=True)
@@ -39,67 +32,85 @@ class View:
     template: str
     panels: Mapping[str, Panel]
     setup: Sequence[str] = ()
-    context: Callable[[], dict[str, Any]] = dict
+    context: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Shown:
-    """A panel's drawing or table; or the `problem` for which it has neither."""
+    """A panel's drawing or table. If it has neither, the notices say why."""
 
     name: str
     title: str
+    notices: Sequence[Notice]
     drawing: Drawing | None = None
     table: ReadableTable | None = None
-    links: Mapping[str, list[str]] = field(default_factory=dict)
+    links: Mapping[str, list[Any]] = field(default_factory=dict)
     paging: Paging | None = None
-    problem: str = ""
+
+
+class Panels(dict[str, Shown]):
+    """A panel is drawn only when the template asks for it."""
+
+    def __init__(self, view: View) -> None:
+        self._view, self._calls = view, {n: p.call for n, p in view.panels.items() if p.call}
+
+    def __missing__(self, name: str) -> Shown:
+        panel = self._view.panels[name]
+        try:
+            self[name] = _shown(name, panel)
+        except InputError as error:
+            self[name] = Shown(name, panel.title, [notice_of(error)])
+            del self._calls[name]
+        return self[name]
+
+    def __bool__(self) -> bool:
+        return bool(self._calls)
+
+    def python(self) -> str:
+        return script(g.db.url, self._view.setup, self._calls)
 
 
 def respond(view: View) -> Response:
-    if download := one_of("download", view.panels):
-        return _download(download, view.panels[download].call.result)
+    if name := one_of("download", view.panels):
+        return _download(name, view.panels[name])
     target = CommandTarget.of(g.store)
-    steps = NextSteps(request.args.getlist("name"), target.db)
-    shown = {name: _shown(name, panel, steps) for name, panel in view.panels.items()}
-    made = {name: panel.call for name, panel in view.panels.items() if not shown[name].problem}
-    warnings = [
-        warning for call in made.values() for warning in call.result.attrs.get("warnings", [])
-    ]
-    page = render_template(
-        view.template,
-        panels=shown,
-        python=script(g.db.url, view.setup, made) if made else "",
-        warnings=list(dict.fromkeys(map(steps.take, warnings))),
-        steps=steps,
-        target=target,
-        **view.context(),
-    )
+    page = render_template(view.template, panels=Panels(view), target=target, **view.context)
     return Response(page, mimetype="text/html")
 
 
-def _shown(name: str, panel: Panel, steps: NextSteps) -> Shown:
-    try:
-        result = panel.call.result
-    except (RunNotFoundError, SchemaError):
-        raise
-    except InputError as error:  # these choices give nothing, and the reader can make others
-        return Shown(name, panel.title, problem=steps.take(str(error)))
-    if not isinstance(result, pd.DataFrame):
-        return Shown(name, panel.title, drawing=drawing_of(result, panel.points()))
+def _shown(name: str, panel: Panel) -> Shown:
+    shown = Shown(name, panel.title, panel.notices)
+    if panel.call is None:
+        return shown
+    if not isinstance(result := panel.call.result, pd.DataFrame):
+        return replace(shown, drawing=drawing_of(result, panel.choices))
     paging = Paging.of(len(result)) if panel.paged else None
     rows = paging.rows if paging else slice(MOST_ROWS)
-    table = panel.as_shown(result) if panel.as_shown else readable(result, rows)
-    links = panel.links(result.iloc[rows])
-    return Shown(name, panel.title, table=table, links=links, paging=paging)
+    table, links = panel.as_shown(result, rows), panel.links(result.iloc[rows])
+    return replace(shown, table=table, links=links, paging=paging)
 
 
-def _download(name: str, result: Any) -> Response:
-    if isinstance(result, pd.DataFrame):
+def _download(name: str, panel: Panel) -> Response:
+    if panel.call is None:
+        raise InputError(" ".join(notice.with_run for notice in panel.notices))
+    if isinstance(result := panel.call.result, pd.DataFrame):
         # Without the byte-order mark, Excel garbles ▁ and names in other scripts.
         content = protect_frame(result).to_csv(index=False).encode("utf-8-sig")
         kind, mimetype = "csv", "text/csv"
     else:
         content, kind, mimetype = svg_of(result), "svg", "image/svg+xml"
-    words = re.findall(r"[A-Za-z0-9]+", " ".join([*request.args.getlist("name"), name]))
-    disposition = f'attachment; filename="{"-".join(words)[-100:]}.{kind}"'
+    disposition = f"attachment; filename*=UTF-8''{quote(_file_name(name))}.{kind}"
     return Response(content, mimetype=mimetype, headers={"Content-Disposition": disposition})
+
+
+def _file_name(panel: str) -> str:
+    """The runs, what is shown, and the choices, so that no two views give the same name."""
+    given = {name: value for name, value in request.args.items() if value}
+    subject = [given.pop(name) for name in ("figure", "item") if name in given]
+    unsaid = ("name", "download", "page", "figures", "tab")
+    choices = [f"{name} {value}" for name, value in given.items() if name not in unsaid]
+    text = " ".join([*request.args.getlist("name"), *subject, panel, *choices])
+    name = "-".join(re.findall(r"\w+(?:\.\w+)*", text.replace("%", "pct"))).encode()
+    if len(name) > _LONGEST_FILE_NAME:
+        name = name[: _LONGEST_FILE_NAME - 9] + f"-{hashlib.sha256(name).hexdigest()[:8]}".encode()
+    return name.decode(errors="ignore")

@@ -9,7 +9,7 @@ import pytest
 
 import nmph_db
 from nmph_db import analysis
-from nmph_db.analysis.tables.pair_values import pair_values
+
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.viewer import addresses
 from tests.analysis import direct
@@ -53,7 +53,7 @@ def test_the_python_shown_gives_the_downloads(client, view):
     path, query = VIEWS[view]
     page = get(client, path, **{"name": NAME} | query)
     assert "<img" not in page and "<script>" not in page
-    assert 'class="caution" id=' not in page, "a panel was refused"
+    assert 'class="refused"' not in page, "a panel was refused"
     results = {}
     exec(python_of(page), results)
     assert downloads(page)
@@ -71,7 +71,7 @@ def test_the_python_shown_gives_the_downloads(client, view):
 
 def test_pair_values_are_plain_means_of_trials(filled):
     run = filled[NAME]
-    table = pair_values(run, baseline="unpaired").set_index(["phase", "pair_id"])
+    table = analysis.pair_values(run, baseline="unpaired").set_index(["phase", "pair_id"])
     plain = direct.trials(run, baseline="unpaired").groupby(["phase", "pair_id"]).delta.mean()
     assert len(table) == len(plain) == 3 * 32
     assert table["value"][plain.index].tolist() == pytest.approx(plain.tolist())

@@ -20,10 +20,6 @@ class Failure(NamedTuple):
     traceback: str
     tasks: int
 
-    @property
-    def cause(self) -> str:
-        return self.traceback.strip().rpartition("\n")[2]
-
 
 def fingerprint(store: Store, names: Iterable[str]) -> Hashable:
     """Changes whenever anything that can be read about these runs does.

@@ -1,72 +1,76 @@
-"""Several runs: overlaid, the options in which they differ, and their paired test."""
+"""Several runs: their answers side by side, or overlaid with controls."""
 
 from __future__ import annotations
 
-import pandas as pd
-from flask import Response, g, render_template, request
+from collections.abc import Sequence
 
-from nmph_db import analysis
-from nmph_db.analysis.data.snapshot import read
+import pandas as pd
+from flask import g, request
+
+from nmph_db.analysis.core.analysis import FIGURE, TABLE
+from nmph_db.analysis.core.snapshot import Snapshot, read_one
+from nmph_db.analysis.reporting import first_screen
 from nmph_db.analysis.reporting.readable import literal
-from nmph_db.api.run import Run
-from nmph_db.errors import InputError
-from nmph_db.viewer.cache import cached
-from nmph_db.viewer.calls import Call, analysed
-from nmph_db.viewer.choices import EVERY_CHOICE, controls_for, options_of, without
-from nmph_db.viewer.figures import group_means
-from nmph_db.viewer.views import Panel, View
+from nmph_db.errors import InputError, RunNotFoundError
+from nmph_db.viewer.addresses import one_of
+from nmph_db.viewer.calls import Call
+from nmph_db.viewer.choices import EVERY_CHOICE, controls_for, kept_choices, options_of
+from nmph_db.viewer.pages.run import answers_of
+from nmph_db.viewer.panels import Panel, analysed
+from nmph_db.viewer.views import View
 
 MOST_RUNS = 12
 
 
-def compare() -> Response:
-    names = _names()
+def compare() -> View:
+    names = list(dict.fromkeys(filter(None, request.args.getlist("name"))))
     if len(names) > MOST_RUNS:
         raise InputError(f"Up to {MOST_RUNS} runs can be told apart in a figure, not {len(names)}.")
-    if len(names) < 2:
-        return Response(render_template("choose.html", names=names), mimetype="text/html")
-    return _comparison()
+    runs, gone = [], []
+    for name in names:
+        try:
+            runs.append(read_one(g.db[name]))
+        except RunNotFoundError:
+            gone.append(name)
+    context = {"names": names, "gone": gone, "unfinished": first_screen.unfinished(runs)}
+    if len(runs) < 2:
+        return View("choose.html", {}, (), context)
+    setup = [f"runs = db.select({[run.name for run in runs]!r})"]
+    panels = {f"differences_{n}": _differences(runs, n) for n in range(1, len(runs))}
+    download = request.args.get("download")
+    if download and download in panels:
+        return View("compare.html", panels)
+    # An address with no tab, as released ones are, gets the tab that has what it asks for.
+    to_explore = not download.startswith("answer") if download else kept_choices()
+    if (one_of("tab", ("answers", "explore")) or ("explore" if to_explore else "")) == "explore":
+        controls = controls_for(runs, EVERY_CHOICE)
+        panels = _overlaid(runs, options_of(controls))
+        return View("compare.html", panels, (), context | {"controls": controls})
+    answers, about = answers_of(runs, "runs")
+    bases = {run.name: first_screen.basis_line(run) for run in runs}
+    return View("compare.html", answers | panels, setup, context | about | {"bases": bases})
 
 
-def _names() -> list[str]:
-    return list(dict.fromkeys(filter(None, request.args.getlist("name"))))
-
-
-@cached
-def _comparison() -> View:
-    names = _names()
-    runs = g.db.select(names)
-    snapshots = read(runs)
-    controls = controls_for(snapshots, EVERY_CHOICE)
-    options = options_of(controls)
-    test = analysed(analysis.compare, snapshots, **without(options, "phase", "groups"))
-    condition = {name: options[name] for name in ["condition"] if name in options}
-    panels = {
-        **group_means(snapshots, options, "Group means, overlaid"),
-        "paired_test": Panel(
-            "The paired test, on the pairs that the runs share",
-            test.where(phase=options.get("phase")),
-        ),
-        "paired_figure": Panel(
-            "The paired differences, with their intervals",
-            analysed(analysis.plot_compare, snapshots, **without(options, "groups")),
-        ),
-        "accuracy": Panel(
-            "Accuracy", analysed(analysis.plot_accuracy, snapshots, **condition, overlay=True)
-        ),
-        **{f"differences_{n}": _differences(runs, n) for n in range(1, len(runs))},
+def _overlaid(runs: Sequence[Snapshot], options: dict[str, object]) -> dict[str, Panel]:
+    """Each run has its own correction, so that no other run changes what is significant."""
+    options = {**options, "family": "run", "overlay": True}
+    paired = analysed("compare", runs, options)
+    accuracy = {name: options[name] for name in ("condition", "overlay") if name in options}
+    return {
+        **analysed("change", runs, options, "Group means, overlaid"),
+        "paired_figure": paired[FIGURE],
+        "paired_test": paired[TABLE],
+        "accuracy": analysed("accuracy", runs, accuracy, "Accuracy")[FIGURE],
     }
-    context = {"names": names, "controls": controls}
-    return View("compare.html", panels, [f"runs = db.select({names!r})"], context.copy)
 
 
-def _differences(runs: list[Run], place: int) -> Panel:
-    first, other = runs[0], runs[place]
+def _differences(runs: Sequence[Snapshot], place: int) -> Panel:
+    first, other = runs[0].name, runs[place].name
 
     def table() -> pd.DataFrame:
-        return first.diff(other).reset_index(allow_duplicates=True)
+        differing: pd.DataFrame = g.db[first].diff(g.db[other])
+        return differing.reset_index(allow_duplicates=True)
 
     call = Call(f"runs[0].diff(runs[{place}]).reset_index(allow_duplicates=True)", table)
-    return Panel(
-        f"Options that differ between {first.name} and {other.name}", call, as_shown=literal
-    )
+    title = f"Options that differ between {first} and {other}"
+    return Panel(title, call, as_shown=lambda table, _: literal(table))

@@ -2,66 +2,57 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
 
-from nmph_db.analysis.data.snapshot import Snapshot
-from nmph_db.analysis.reporting.contents import sections
-from nmph_db.analysis.reporting.findings import findings_of
-from nmph_db.analysis.reporting.item import Item
-from nmph_db.analysis.reporting.methods import methods_paragraph
+from nmph_db import analysis
+from nmph_db.analysis.core.notices import Notice, each_once
+from nmph_db.analysis.questions.answers import answered
+from nmph_db.analysis.reporting.contents import findings_of, items_of, lacks_line
+from nmph_db.analysis.reporting.methods import methods_of
 from nmph_db.analysis.reporting.provenance import provenance
-from nmph_db.analysis.reporting.readable import title_and_aside
-from nmph_db.analysis.reporting.run_results import RunResults
 from nmph_db.errors import InputError
 from nmph_db.viewer.addresses import one_of
-from nmph_db.viewer.calls import Call, analysed
+from nmph_db.viewer.calls import Call
 from nmph_db.viewer.pages.run import named_run, run_view
-from nmph_db.viewer.views import Panel, View
+from nmph_db.viewer.panels import ANALYSIS, Panel, panels_of
+from nmph_db.viewer.views import View
 
 
 def details() -> View:
-    snapshot = named_run()
-    results = RunResults(snapshot)
+    run = named_run()
     findings = Call(
         "pd.DataFrame({'finding': analysis.findings(run)})",
-        lambda: pd.DataFrame({"finding": list(findings_of(results))}),
-        imports=("import pandas as pd", "from nmph_db import analysis"),
+        lambda: pd.DataFrame({"finding": analysis.findings(run)}),
+        imports=("import pandas as pd", *ANALYSIS),
     )
-
-    def context() -> dict[str, Any]:
-        index: dict[str, dict[str, str]] = {}
-        gaps: list[str] = []
-        for section, items in sections([snapshot]).items():
-            for each in items:
-                able, lacks = each.sort([snapshot])
-                gaps += lacks
-                if able and not each.is_among_contrasts:
-                    title, _ = title_and_aside(each.title)
-                    index.setdefault(section, {}).setdefault(each.name, title)
-        return {
-            "shortfalls": snapshot.run.warnings(),
-            "index": index,
-            "gaps": list(dict.fromkeys(gaps)),
-            "methods": methods_paragraph(results),
-            "about": provenance(snapshot),
-        }
-
-    return run_view("details.html", snapshot, {"findings": Panel("Findings", findings)}, context)
+    items = [each for each in items_of([run]) if not each.entry.combines]
+    index: dict[str, dict[str, str]] = {}
+    for each in items:
+        if each.is_possible and each.entry.shown:
+            index.setdefault(each.section, {}).setdefault(each.entry.name, each.entry.title)
+    lacks = each_once(notice for each in items for notice in each.lacks)
+    return run_view(
+        "details.html",
+        run,
+        {"findings": Panel("Findings", findings)},
+        findings=findings_of(run),
+        shortfalls=[Notice("stored", text) for text in run.run.warnings()],
+        index=index,
+        lacks=lacks,
+        lacks_line=lacks and lacks_line(lacks),
+        methods=methods_of(run, [answer for (answer,) in answered([run])]),
+        about=provenance(run),
+    )
 
 
 def item() -> View:
     """A figure and its table share a name, and so a page."""
-    snapshot = named_run()
-    items = [each for section in sections([snapshot]).values() for each in section]
-    if not (name := one_of("item", dict.fromkeys(each.name for each in items))):
+    run = named_run()
+    items = list(items_of([run]))
+    if not (name := one_of("item", dict.fromkeys(each.entry.name for each in items))):
         raise InputError("The address names no item.")
-    panels = dict(_panel(each, snapshot) for each in items if each.name == name)
-    return run_view("item.html", snapshot, panels)
-
-
-def _panel(item: Item, snapshot: Snapshot) -> tuple[str, Panel]:
-    kind = "figure" if item.function.__name__.startswith("plot_") else "table"
-    title, _ = title_and_aside(item.title)
-    return kind, Panel(title, analysed(item.function, snapshot, **item.options))
+    panels: dict[str, Panel] = {}
+    for each in items:
+        if each.entry.name == name:
+            panels |= panels_of(each)
+    return run_view("item.html", run, panels)

@@ -34,7 +34,7 @@ def lab() -> Response:
         "workers": state.workers,
     }
     panels = {"runs": panel("runs", state.runs), "workers": panel("workers", state.workers)}
-    return respond(View("lab.html", panels, setup, context.copy))
+    return respond(View("lab.html", panels, setup, context))
 
 
 def _id_of(advice: Advice) -> str:

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, cast
 
 import pandas as pd
 from flask import abort, request
 
-from nmph_db import analysis
-from nmph_db.analysis.data.groups import Grouping
-from nmph_db.analysis.data.snapshot import PAIRED, TRIAL_VALUES, Snapshot
-from nmph_db.analysis.figures.captions import value_label
-from nmph_db.analysis.reporting import requirements
-from nmph_db.analysis.reporting.readable import literal
-from nmph_db.analysis.tables.pair_values import pair_values
+from nmph_db.analysis.core.analysis import FIGURE, TABLE
+from nmph_db.analysis.core.groups import regrouped
+from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.core.values import WITHOUT_LAYER
+from nmph_db.analysis.reporting.readable import ReadableTable, literal, readable
 from nmph_db.api.run import Run
-from nmph_db.viewer.addresses import whole_number
-from nmph_db.viewer.calls import Call, Step, analysed, asked, containing, sorted_by
-from nmph_db.viewer.choices import EVERY_CHOICE, Control, controls_for, options_of, without
+from nmph_db.viewer.addresses import address, whole_number
+from nmph_db.viewer.calls import Call, Step, asked, matching, sorted_by
+from nmph_db.viewer.choices import EVERY_CHOICE, Control, controls_for, kept_choices, options_of
 from nmph_db.viewer.pages.run import named_run, run_view
-from nmph_db.viewer.points import pair_address
-from nmph_db.viewer.views import Panel, View
+from nmph_db.viewer.panels import Panel, analysed
+from nmph_db.viewer.views import View
 
 _ORDERS = {
     "": "as found",
@@ -34,38 +35,71 @@ _ORDERS = {
 
 
 def pair_list() -> View:
-    snapshot = named_run()
-    measured = not requirements.lacking(snapshot, requirements.change)
-    controls = controls_for([snapshot], EVERY_CHOICE if measured else ())
+    """Where the choices give no values, the pairs are listed without."""
+    run = named_run()
+    controls = controls_for([run], EVERY_CHOICE)
     options = options_of(controls)
-    group = _group_control(snapshot, options)
-    controls.append(group)
-    if measured:
-        call = analysed(pair_values, snapshot, **without(options, "phase"))
-        call = call.where(phase=options.get("phase"))
-        controls.append(order := Control.read("sort", "Order", _ORDERS))
-        if order.chosen:
-            call = call.then(sorted_by(order.chosen))
+    panel = analysed("pair_values", [run], options)[TABLE]
+    group, order = _group_control(run, options), Control.read("sort", "Order", _ORDERS)
+    same = Control.read("identical", "Pairs with x = y", {"": "listed", "no": "left out"})
+    controls += [group, order, *[same] * bool(run.identical.any())]
+    own = {name: name for name in run.run.extra_columns}
+    if call := panel.call:
+        own = {name: f"{name} (yours)" if name in call.result else name for name in own}
+        call = call.then(_with_columns(run, own)) if own else call
+        call = call.where(identical=False if same.chosen else None)
+        call = call.then(sorted_by(order.chosen)) if order.chosen else call
     else:
-        call = asked("run", snapshot.run.pairs)
-    call = call.where(similarity_group=float(group.chosen) if group.chosen else None)
+        call = asked("run", run.run.pairs)
+    if group.chosen and (panel.call or "groups" not in options):
+        call = call.where(similarity_group=float(group.chosen))
     if search := request.args.get("search", "").strip():
-        call = call.then(containing(search, ["x", "y"]))
+        call = call.then(matching(re.escape(search), ["x", "y"]))
 
     def links(rows: pd.DataFrame) -> dict[str, list[str]]:
-        return {"pair_id": [pair_address(snapshot.name, key, options) for key in rows["pair_id"]]}
+        kept = {"name": run.name, **kept_choices()}
+        return {"pair_id": [address("/run/pair", pair=key, **kept) for key in rows["pair_id"]]}
 
-    label = value_label({"value": "delta", **options}) if measured else ""
-    panels = {"pairs": Panel("Pairs", call, links=links, paged=True)}
-    context: dict[str, Any] = {"controls": controls, "search": search, "value_label": label}
-    context["lost_group"] = "" if group.chosen else request.args.get("group", "")
-    return run_view("pairs.html", snapshot, panels, context.copy)
+    listed = replace(panel, title="Pairs", call=call, links=links, paged=True)
+    return run_view(
+        "pairs.html",
+        run,
+        {"pairs": replace(listed, as_shown=partial(_pairs_table, run, list(own.values())))},
+        controls=controls,
+        search=search,
+        value_label=panel.call and panel.choices.label,
+        count=call.result["pair_id"].nunique(),
+        lost_group="" if group.chosen else request.args.get("group", ""),
+    )
 
 
-def _group_control(snapshot: Snapshot, options: dict[str, Any]) -> Control:
+def _with_columns(run: Snapshot, names: dict[str, str]) -> Step:
+    """Add columns of the pairs, each under its name in `names`."""
+    own = run.pairs.set_index("pair_id")[list(names)].rename(columns=names)
+    code = f"run.pairs().set_index('pair_id')[{list(names)!r}].rename(columns={names!r})"
+    return Step(lambda t: f"{t}.join({code}, on='pair_id')", lambda t: t.join(own, on="pair_id"))
+
+
+def _pairs_table(run: Snapshot, own: list[str], table: pd.DataFrame, rows: slice) -> ReadableTable:
+    """Each similarity is headed with its layer. The user's `own` columns keep their names."""
+    shown = readable(table.drop(columns=own), rows)
+    headers = {
+        "initial": f"Similarity at r = 1, layer {shown.shared.get('Layer', run.layer)}",
+        "initial_similarity": f"Similarity before learning, layer {run.layer}",
+        "similarity_group": f"Group at layer {run.layer}, from",
+    }
+    columns = [each._replace(header=headers.get(each.name, each.header)) for each in shown.columns]
+    return replace(shown, columns=columns + literal(table[own].iloc[rows].map(_as_typed)).columns)
+
+
+def _as_typed(value: Any) -> str:
+    return "–" if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _group_control(run: Snapshot, options: dict[str, Any]) -> Control:
     """A group that other `groups` have no more gives way to all of them."""
-    (regrouped,) = Grouping(groups=options.get("groups")).applied([snapshot])
-    groups = {str(low): f"{low:.3g} to {high:.3g}" for low, high in pairwise(regrouped.edges)}
+    edges = regrouped([run], options.get("groups"))[0].edges if run.own.any() else ()
+    groups = {str(low): f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges)}
     chosen = request.args.get("group", "")
     return Control("group", "Group", {"": "all", **groups}, chosen if chosen in groups else "")
 
@@ -75,37 +109,43 @@ def pair() -> View:
     found = snapshot.pairs[snapshot.pairs["pair_id"] == pair_id]
     if found.empty:
         abort(404, f"The run {snapshot.name!r} has no pair {pair_id}.")
-    run = cast(Run, snapshot.run)
-    condition, value = controls_for([snapshot], ["condition", "value"])
-    by_layer = {key: text for key, text in value.options.items() if key not in TRIAL_VALUES}
-    value = Control.read("value", "Measure in the map", by_layer)
-    name, options = condition.chosen or PAIRED, options_of([condition, value])
+    run, facts = cast(Run, snapshot.run), found.to_dict("records")[0]
+    controls = controls_for([snapshot], ("layer", "condition", "baseline", "value"))
+    options = options_of(controls)
+    name, value = options.get("condition", PAIRED), options.get("value", "delta")
     repetition = _repetition_control(snapshot.conditions[name].grid)
     own: dict[str, Any] = {"condition": name, "pair_id": pair_id}
-    values = asked("run", run.similarities, **own)
-    if value.chosen in snapshot.measure_values:
-        values = asked("run", run.measures, measure=value.chosen, **own)
+    numbers = asked("run", run.similarities, **own)
+    if value in snapshot.measure_values:
+        numbers = asked("run", run.measures, measure=value, **own)
+    prompts = _prompts(run, pair_id, repetition, name)
+    values = analysed("pair_values", [snapshot], options)[TABLE]
+    mapped = own if value in WITHOUT_LAYER else own | {"value": value}
     panels = {
-        "prompts": Panel(
-            "What the model reads", _prompts(run, pair_id, repetition, name), as_shown=literal
+        "prompts": Panel("What the model reads", prompts, as_shown=lambda table, _: literal(table)),
+        "values": replace(
+            values,
+            title=f"{values.choices.label}, by phase" if values.call else values.title,
+            call=values.call and values.call.where(pair_id=pair_id),
+            as_shown=partial(_pairs_table, snapshot, []),
         ),
-        "layer_map": Panel(
-            "Through layers and repetitions",
-            analysed(analysis.plot_pair, snapshot, pair_id=pair_id, **options),
-        ),
-        "map_values": Panel("The map's numbers", values),
+        "layer_map": analysed("pair", [snapshot], mapped)[FIGURE],
+        "map_values": Panel("The map's numbers", numbers),
         "trials": Panel(
             "Predictions", asked("run", run.trials, **own).then(_spelt_predictions(run))
         ),
         **dict(_search(snapshot, pair_id)),
     }
-    context = {
-        "pair": found.to_dict("records")[0],
-        "extra_columns": run.extra_columns,
-        "design": snapshot.conditions[name].design,
-        "controls": [condition, repetition, value],
-    }
-    return run_view("pair.html", snapshot, panels, context.copy)
+    return run_view(
+        "pair.html",
+        snapshot,
+        panels,
+        pair=facts,
+        own_columns={column: _as_typed(facts[column]) for column in run.extra_columns},
+        design=snapshot.conditions[name].design,
+        heads=snapshot.heads(name),
+        controls=[*controls, repetition],
+    )
 
 
 def _repetition_control(grid: tuple[int, ...]) -> Control:
@@ -143,7 +183,6 @@ def _spelt_predictions(run: Run) -> Step:
 def _search(snapshot: Snapshot, pair_id: int) -> Iterator[tuple[str, Panel]]:
     searches = snapshot.run.searches().dropna(subset="pair_id")
     for search_id in searches["search_id"][searches["pair_id"] == pair_id].tolist():
-        figure = analysed(analysis.plot_trajectory, snapshot, search_id=search_id)
-        yield "search", Panel("How the search found it", figure)
+        yield "search", analysed("trajectory", [snapshot], {"search_id": search_id})[FIGURE]
         steps = asked("run", snapshot.run.trajectory, search_id=search_id)
         yield "search_steps", Panel("The search's steps", steps)

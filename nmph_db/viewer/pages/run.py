@@ -1,23 +1,31 @@
-"""A run's first screen, which is the report's; and what all of a run's pages share."""
+"""A run's answers, as its report gives them; and what all of a run's pages share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import json
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from flask import g, request
 
-from nmph_db import analysis
-from nmph_db.analysis.data.snapshot import Snapshot, read_one
-from nmph_db.analysis.reporting import requirements
-from nmph_db.analysis.reporting.requirements import lacking
-from nmph_db.analysis.reporting.run_results import RunResults
-from nmph_db.analysis.reporting.verdict import QUESTION, main_figure, verdict_of
+from nmph_db.analysis.core.analysis import FIGURE, TABLE
+from nmph_db.analysis.core.choices import Choices
+from nmph_db.analysis.core.drawing.styles import Figure
+from nmph_db.analysis.core.notices import Remedy
+from nmph_db.analysis.core.public import call_text
+from nmph_db.analysis.core.snapshot import Snapshot, read_one
+from nmph_db.analysis.questions.answers import Answer, answered
+from nmph_db.analysis.questions.defaults import unasked
+from nmph_db.analysis.questions.display import ANSWERS, figures_of, result_of
+from nmph_db.analysis.reporting import first_screen
 from nmph_db.errors import InputError
-from nmph_db.viewer.calls import analysed
-from nmph_db.viewer.figures import FIGURES
-from nmph_db.viewer.views import Panel, View
+from nmph_db.viewer.addresses import one_of
+from nmph_db.viewer.calls import Call
+from nmph_db.viewer.drawing import Drawing, drawing_of
+from nmph_db.viewer.figures import former_first_screen
+from nmph_db.viewer.panels import ANALYSIS, Panel, analysed
+from nmph_db.viewer.views import View
 
 
 def named_run() -> Snapshot:
@@ -26,37 +34,62 @@ def named_run() -> Snapshot:
     return read_one(g.db[name])
 
 
-def run_view(
-    template: str,
-    snapshot: Snapshot,
-    panels: Mapping[str, Panel],
-    context: Callable[[], dict[str, Any]] = dict,
-) -> View:
-    setup = [f"run = db[{snapshot.name!r}]"]
-    return View(template, panels, setup, lambda: {"run": snapshot, **context()})
+def run_view(template: str, run: Snapshot, panels: Mapping[str, Panel], **context: Any) -> View:
+    heading = {"basis": first_screen.basis_line(run), "unfinished": first_screen.unfinished([run])}
+    return View(template, panels, [f"run = db[{run.name!r}]"], {"run": run, **heading, **context})
 
 
-def answer() -> View:
-    snapshot, panels = named_run(), {}
-    results = RunResults(snapshot)
-    if main := main_figure(snapshot):
-        panels = FIGURES[main.name].panels(snapshot, {}, main.title)
-        # The verdict has need of these two as well, so they are computed once.
-        test = replace(analysed(analysis.u_shape, snapshot), compute=lambda: results.shapes)
-        panels["u_test"] = Panel("The test for a U", test)
-        if not lacking(snapshot, requirements.contrasts):
-            call = replace(
-                analysed(analysis.contrasts, snapshot), compute=lambda: results.contrasts
-            )
-            panels["contrasts"] = Panel("Contrasts with controls and other designs", call)
+def answers() -> View:
+    run = named_run()
+    if former := former_first_screen(run, request.args.get("download")):
+        return run_view("run.html", run, former)
+    about = unasked(run)
+    panels, context = answers_of([run], "run", drawn=0 if about else 1)
+    if about:
+        shown = analysed(about.analysis.name, [run], about.options, "Side by side")
+        panels["side_by_side"] = shown[FIGURE]
+        keys = [
+            f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in about.example.items()
+        ]
+        context["question_file"] = "\n".join(["[[questions]]", 'name = "mine"', *keys])
+        context["asking_command"] = Remedy("", "ask", run.name, {"questions": "questions.toml"})
+        context["asking_line"] = first_screen.asking_line(run, about)
+    notes = run.run.notes().to_dict("records")
+    return run_view("run.html", run, panels, unasked=about, notes=notes, **context)
 
-    def context() -> dict[str, Any]:
-        if main and main.name == "change":
-            results.by_group = panels["table"].call.result
-        return {
-            "question": QUESTION,
-            "verdict": verdict_of(results),
-            "notes": snapshot.run.notes().to_dict("records"),
-        }
 
-    return run_view("run.html", snapshot, panels, context)
+def first_answer() -> View:
+    run = named_run()
+    about = unasked(run)
+    groups = [] if about else answered([run])
+    return View("first_answer.html", {}, (), {"unasked": about, "groups": groups})
+
+
+def answers_of(
+    runs: Sequence[Snapshot], variable: str, drawn: int = 1
+) -> tuple[dict[str, Panel], dict[str, Any]]:
+    """The downloads, and what `widgets.answers` needs. At first it draws `drawn` questions."""
+    groups = answered(runs)
+    every = [answer for group in groups for answer in group]
+
+    def panel(part: str, compute: Any, **options: str) -> Panel:
+        text = call_text(ANSWERS, part, options, variable)
+        return Panel(ANSWERS.title, Call(text, compute, imports=ANALYSIS))
+
+    def figure(name: str) -> Figure:
+        own = [answer for answer in every if answer.question.name == name]
+        return ANSWERS.figure(result_of(runs, own, Choices()))
+
+    panels = {"answers": panel(TABLE, lambda: result_of(runs, every, Choices()).frame())}
+    for number, name in enumerate((group[0].question.name for group in groups), 1):
+        panels[f"answer_{number}"] = panel(FIGURE, partial(figure, name), question=name)
+    shown = groups if one_of("figures", ["all"]) else groups[:drawn]
+    figures = [] if request.args.get("download") else list(map(_drawings, shown))
+    return panels, {"groups": groups, "figures": figures}
+
+
+def _drawings(group: Sequence[Answer]) -> list[Drawing | None]:
+    return [
+        drawing_of(figure, answer.found.result.choices) if figure and answer.found.result else None
+        for answer, figure in zip(group, figures_of(group, first_screen.FIGURE_SIZE), strict=True)
+    ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ from flask import Response, g, request
 from nmph_db.store.queries import browsing, catalog
 from nmph_db.store.queue.status import STATUSES
 from nmph_db.viewer.addresses import Paging, one_of
-from nmph_db.viewer.calls import Step, asked, containing, sorted_by
+from nmph_db.viewer.calls import Step, asked, matching, sorted_by
 from nmph_db.viewer.choices import Control
 from nmph_db.viewer.views import Panel, View, respond
 
@@ -27,20 +28,17 @@ def run_list() -> Response:
     call = asked("db", g.db.runs, **{c.name: c.chosen for c in controls if c.chosen})
     call = call.then(_TAGS_AS_TEXT)
     if search := request.args.get("search", "").strip():
-        call = call.then(containing(search, ["name", "model", "owner", "tags"]))
+        call = call.then(matching(_loosely(search), ["name", "model", "owner", "tags"]))
     order = one_of("sort", [*_SORTABLE, *(f"-{name}" for name in _SORTABLE)]) or "-created_at"
     call = call.then(sorted_by(order))
+    context = {"controls": controls, "search": search, "order": order}
+    rows = {"runs": _described(call.result), "is_empty": not offered["owner"]}
+    return respond(View("runs.html", {"runs": Panel("Runs", call, paged=True)}, (), context | rows))
 
-    def context() -> dict[str, Any]:
-        return {
-            "controls": controls,
-            "search": search,
-            "order": order,
-            "is_empty": not offered["owner"],
-            "runs": _described(call.result),
-        }
 
-    return respond(View("runs.html", {"runs": Panel("Runs", call, paged=True)}, (), context))
+def _loosely(text: str) -> str:
+    """A pattern by which `GPT-2` finds `gpt2`, and `gpt2` finds `gpt_2`."""
+    return "[-_ ]?".join(map(re.escape, re.sub("[-_ ]", "", text) or text))
 
 
 def _filter(name: str, values: list[str]) -> Control:

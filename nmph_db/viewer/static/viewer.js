@@ -2,6 +2,7 @@
 const PAUSE_MS = 2000;
 const GIVE_UP_MS = 20000;
 const STALE_MS = 10000;
+const FINGER_PX = 44;
 const main = document.querySelector("main");
 const line = document.getElementById("read-at");
 
@@ -109,6 +110,7 @@ function keepLive() {
     keepingPlace(() => patch(main, page.querySelector("main")));
     patch(line.firstElementChild, page.getElementById("read-at").firstElementChild);
     document.title = page.title;
+    watch();
     readAt = askedAt;
     return "";
   }
@@ -130,3 +132,38 @@ function keepLive() {
 }
 
 if (main.querySelector("[data-live]")) keepLive();
+
+// A data-later link gives way to the element of that id on its page, once it is nearly in sight.
+// They are fetched one at a time, so that they never take all of the server's threads.
+const fetched = new Map();
+let queue = Promise.resolve();
+async function fill(link) {
+  if (!fetched.has(link.href)) {
+    const text = await (await fetch(link.href)).text();
+    fetched.set(link.href, new DOMParser().parseFromString(text, "text/html"));
+  }
+  const part = fetched.get(link.href).getElementById(link.dataset.later);
+  if (part) link.replaceWith(part);
+}
+const watcher = new IntersectionObserver((entries) => {
+  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+    watcher.unobserve(target);
+    queue = queue.then(() => fill(target)).catch(() => {}); // the link itself then remains
+  }
+}, { rootMargin: "200px" });
+const watch = () => main.querySelectorAll("[data-later]").forEach((link) => watcher.observe(link));
+watch();
+
+// After Back, a browser would show the choices that led away from this page, not those behind it.
+addEventListener("pageshow", () => main.querySelectorAll(".controls").forEach((form) => form.reset()));
+
+// A point is smaller than a finger, so a tap near one counts for the nearest.
+main.addEventListener("click", ({ target, clientX, clientY }) => {
+  let [nearest, least] = [null, FINGER_PX / 2];
+  for (const circle of target.matches(".drawn image") ? target.parentNode.querySelectorAll("circle") : []) {
+    const { x, y, width, height } = circle.getBoundingClientRect();
+    const distance = Math.hypot(x + width / 2 - clientX, y + height / 2 - clientY);
+    if (distance < least) [nearest, least] = [circle, distance];
+  }
+  if (nearest) location.assign(nearest.parentNode.getAttribute("href"));
+});
