@@ -46,6 +46,7 @@ def default_questions(run: Snapshot) -> Iterator[Question]:
         for condition, baseline, ask in contrasts:
             if (condition == PAIRED) == of_paired:
                 name = f"{condition}_vs_{baseline}"
+                ask = f"{ask} ({condition} against {baseline})"
                 yield Question(name=name, ask=ask, condition=condition, baseline=baseline)
 
 

@@ -1,6 +1,5 @@
 """`nmph demo`: a real experiment that a laptop finishes in a few minutes."""
 
-import warnings
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Annotated, Any
@@ -8,14 +7,32 @@ from typing import Annotated, Any
 import typer
 
 from nmph_db.cli.common import Db, Device, db_flag, open_database
-from nmph_db.display import fitted_to_terminal
+from nmph_db.cli.results import print_answers
 from nmph_db.errors import InputError
 
 app = typer.Typer()
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 NAME = "demo"
-DESIGNS: dict[str, Any] = {"designs": "random,list,rearranged", "design_repetitions": "2,3,5,10"}
+QUESTIONS = [
+    {
+        "name": "u_shape",
+        "ask": "Do moderately similar pairs move apart, in a U, as the paper found?",
+        "test": "u_shape",
+        "expect": "lower",
+    },
+    {
+        "name": "order",
+        "ask": "Does a reliable order change similarity, at equal exposure?",
+        "baseline": "random",
+    },
+]
+# A demo from an earlier release may lack these.
+ADDED: dict[str, Any] = {
+    "designs": "random,list,rearranged",
+    "design_repetitions": "2,3,5,10",
+    "questions": QUESTIONS,
+}
 OPTIONS: dict[str, Any] = {
     "strategy": "screen",  # `gcg` alone would take longer than all the rest
     "per_group": 6,
@@ -23,7 +40,7 @@ OPTIONS: dict[str, Any] = {
     "interference_sample": 100,
     "control": True,
     "control_repetitions": "2,3,5,10",
-    **DESIGNS,
+    **ADDED,
 }
 
 
@@ -44,23 +61,11 @@ def demo(
             f"Cannot write to {out}: {error.strerror}. Choose another --out."
         ) from None
     store = open_database(db, create=True)
-    if NAME in store and store[NAME].model.name == MODEL:  # perhaps from a release with no designs
-        run = store[NAME].extend(device=device, **DESIGNS)
+    if NAME in store and store[NAME].model.name == MODEL:
+        run = store[NAME].extend(device=device, **ADDED)
     else:
         run = store.run(MODEL, NAME, device=device, **OPTIONS)
-    with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
-        sentences = [*analysis.findings(run), *(f"Warning: {text}" for text in run.warnings())]
-    print(*map(fitted_to_terminal, sentences), sep="\n\n")
-    page = analysis.report(run, out)
-    where = db_flag(db)
-    print(
-        f"\nDatabase: {store.url}"
-        f"\nFigures:  {out / 'figures' / 'accuracy.png'} and {out / 'figures' / 'change.png'}"
-        f"\nReport:   {page}"
-        "\n\nNext:"
-        f"\n  nmph ui{where}    # see it in a browser"
-        f"\n  nmph show demo{where}    # the test of every group"
-        f"\n  nmph shell{where}    # explore it in IPython"
-        f"\n  nmph verify demo{where}    # check it against plain forward passes"
-        f"\n  nmph extend demo --per-group 12{where}    # as many pairs as the paper"
-    )
+    page, where = analysis.report(run, out), db_flag(db)
+    print_answers(run, db, caveats=False)
+    print(f"Report, with the caveats: {page}")
+    print(f"Next: nmph ui{where} (a browser), or nmph shell{where} (IPython)")

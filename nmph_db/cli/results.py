@@ -2,8 +2,6 @@
 
 import json
 import signal
-import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,13 +9,14 @@ import typer
 
 from nmph_db.cli.common import AsJson, Db, Device, Name, Weights, open_database
 from nmph_db.display import fitted_to_terminal, text_table
-from nmph_db.errors import MissingDataError
+from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queries import catalog
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from nmph_db.analysis.core.notices import Notice
     from nmph_db.api.run import Run
 
 app = typer.Typer()
@@ -62,30 +61,53 @@ def ls(
 
 @app.command()
 def show(name: Name, db: Db = None) -> None:
-    """Show a run: its config, groups, warnings, phases and statistics."""
+    """Show a run: its answers, and then its config, groups, phases and statistics."""
     run = open_database(db, read_only=True)[name]
+    print_answers(run, db)
     print(text_table(run.summary().items()))
     print(f"\n{text_table(run.config.as_text().items(), ('option', 'value'))}")
     print(f"\n{run.groups().to_string(index=False)}")
-    _print_statistics(run)
+    _print_statistics(run, db)
     for note in run.notes().itertuples():
         print(f"\nNote by {note.author}, {note.created_at:%Y-%m-%d}: {note.text}")
     for traceback in dict.fromkeys(run.failures()):
         print(f"\n{traceback}")
 
 
-def _print_statistics(run: "Run") -> None:
-    from nmph_db import analysis
+def print_answers(run: "Run", db: str | None, caveats: bool = True) -> None:
+    from nmph_db.analysis.core.snapshot import read_one
+    from nmph_db.analysis.reporting.first_screen import answers_as_text
 
-    caveats = run.warnings()
-    with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
-        with suppress(MissingDataError):  # the findings say what is missing
-            _print_table("Phases", analysis.phases(run)[["repetition", "accuracy", "phase"]])
-            change = analysis.change(run, identical=False)
-            _print_table("Change in similarity, without x = y pairs", change[SHOWN_STATISTICS])
-            caveats += change.attrs["warnings"]
-        sentences = [*analysis.findings(run), *(f"Warning: {caveat}" for caveat in caveats)]
-    print("", *map(fitted_to_terminal, sentences), sep="\n")
+    for question, answer, notices in answers_as_text(read_one(run)):
+        lines = [question, answer, *(_for_shell(notice, db) for notice in notices if caveats)]
+        print(*map(fitted_to_terminal, lines), sep="\n", end="\n\n")
+
+
+def _for_shell(notice: "Notice", db: str | None) -> str:
+    command = notice.remedy and notice.remedy.shell(db and str(Location.parse(db)))
+    remedy = f" {notice.remedy.lead}: {command}" if notice.remedy and command else ""
+    return f"Note: {notice.text}{remedy}"
+
+
+def _print_statistics(run: "Run", db: str | None) -> None:
+    from nmph_db.analysis.core.notices import LackError
+    from nmph_db.analysis.core.snapshot import read_one
+    from nmph_db.analysis.reporting.contents import findings_of
+    from nmph_db.analysis.topics.change import CHANGE
+    from nmph_db.analysis.topics.phases import PHASE_OF_EACH
+
+    snapshot = read_one(run)
+    try:
+        phases = PHASE_OF_EACH.kept(snapshot).table
+        _print_table("Phases", phases[["repetition", "accuracy", "phase"]])
+        change = CHANGE.kept(snapshot)
+        _print_table("Change in similarity, without x = y pairs", change.table[SHOWN_STATISTICS])
+        notices = change.notices
+    except LackError as error:
+        notices = [error.notice]
+    lines = [*findings_of(snapshot), *(f"Warning: {text}" for text in run.warnings())]
+    lines += [_for_shell(notice, db) for notice in notices]
+    print("", *map(fitted_to_terminal, lines), sep="\n")
 
 
 def _print_table(title: str, table: "pd.DataFrame") -> None:

@@ -33,7 +33,7 @@ class SimulatedRun(RunView):
         initial, cue = group + random.uniform(0, 0.05, len(ids)), ids // pairs_per_cue
         self._pairs = pd.DataFrame({"pair_id": ids, "x_id": cue, "y_id": ids + 1000}).assign(
             x=[f"{name} {number}" for number in cue],
-            y="target",
+            y=[f"{name} target {number}" for number in ids],
             similarity_group=group,
             initial_similarity=initial,
             source="searched",
@@ -49,6 +49,9 @@ class SimulatedRun(RunView):
             target_logprob=0.0,
             similarity=(initial[:, None] + delta).ravel(),
         )
+
+    def _stored_questions(self):
+        return []
 
     def pairs(self):
         return self._pairs

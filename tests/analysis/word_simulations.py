@@ -1,148 +1,122 @@
-"""Seeded rates of `regress`, `compare` and `power`, through the functions that make their tests.
+"""Seeded error rates and power where words recur, through the estimators that the tests use.
 
-python -m tests.analysis.word_simulations [DRAWS]
+python -m tests.analysis.word_simulations [DRAWS] [FILE ...]
+
+A file has a pair of words at the start of each line, as SimLex-999 and MEN do. Without files,
+made-up lists of their sizes stand in for them.
 """
 
 import sys
-import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from nmph_db import analysis
-from nmph_db.analysis.data.words import WORDS
-from nmph_db.analysis.statistics.word_clusters import clustered_fit
-from nmph_db.config import ResolvedConfig
-from tests.analysis.simulations import ONE_PHASE, SimulatedRun, flat
-from tests.analysis.synthetic import GRID, MODEL
+from nmph_db.analysis.core.estimates import Criteria, against_shams, cell_means
+from nmph_db.analysis.core.two_lines import two_lines
+from nmph_db.analysis.core.word_errors import clustered_fit
 
-PAIRS = 300
+ALPHA = 0.05
 
 
-class Norms:
-    """Pairs drawn from a few words. `either_side` lets a word be both a cue and a target."""
+def drawn_list(pairs, words):
+    """Some words are far more common than others, and each can stand on either side."""
+    random = np.random.default_rng(0)
+    weights = random.gamma(1.5, size=words)
+    found = np.unique(random.choice(words, (2 * pairs, 2), p=weights / weights.sum()), axis=0)
+    return random.permutation(found[found[:, 0] != found[:, 1]])[:pairs]
 
-    def __init__(self, random, words=60, either_side=False, clustered=True):
-        self.random, self.words, self.clustered = random, words, clustered
-        self.cue, target = np.divmod(random.choice(words**2, PAIRS, replace=False), words)
-        self.target = target if either_side else target + words
+
+def list_in(path):
+    rows = [line.split()[:2] for line in Path(path).read_text().splitlines() if line.strip()]
+    rows = rows[1:] if rows[0][0].startswith("word") else rows
+    return pd.factorize(np.ravel(rows))[0].reshape(-1, 2)
+
+
+LAYOUTS = {
+    "like SimLex": drawn_list(999, 1400),
+    "like MEN": drawn_list(3000, 751),
+    "200 pairs on 20 targets": np.column_stack([np.arange(200), 200 + np.arange(200) % 20]),
+    "no word recurs": np.arange(400).reshape(-1, 2),
+}
+
+
+class Draw:
+    """One run on a list. The cue, the target and the pair each give a third of the variance."""
+
+    def __init__(self, random, words, allow=True):
+        self.random, self.words = random, words
+        self.seen = words if allow else np.arange(words.size).reshape(-1, 2)
 
     def trait(self):
-        """The cue, the target and the pair each give a third of the variance."""
-        of_word = self.random.normal(size=2 * self.words)
-        return of_word[self.cue] + of_word[self.target] + self.random.normal(size=PAIRS)
+        """With variance 1. A word acts alike on both sides, which is the hardest case."""
+        of_word = self.random.normal(size=self.words.max() + 1)
+        return (of_word[self.words].sum(axis=1) + self.random.normal(size=len(self.words))) / 3**0.5
 
-    def significant(self, value, *terms):
-        """By `p` and by `p_by_word`, for the first of the terms, or else for the mean."""
-        sides = (
-            (self.cue, self.target) if self.clustered else (range(PAIRS), range(PAIRS, 2 * PAIRS))
-        )
-        words = pd.DataFrame(dict(zip(WORDS, sides, strict=True)))
-        fit = clustered_fit(value, np.column_stack([*terms, np.ones(PAIRS)]), words, 0.05)
-        return fit["p"][0] < 0.05, fit["p_by_word"][0] < 0.05
+    def cells(self, value, cell=0):
+        cell = pd.Series(cell, range(len(value)))
+        means = cell_means(cell, pd.Series(value), self.seen)
+        return (Criteria().tested(means, pd.Series(0, means.index))["q"] < ALPHA).any()
+
+    def first_term(self, value, *terms):
+        design = np.column_stack([*terms, np.ones(len(value))])
+        return clustered_fit(value, design, self.seen, ALPHA)["p"][0] < ALPHA
+
+    def change(self, effect):
+        return self.cells(effect + self.trait())
+
+    def change_by_group(self, effect):
+        group = pd.qcut(self.trait(), 17, labels=False)
+        return self.cells(effect + self.trait(), group)
+
+    def contrasts(self, effect):
+        return self.cells(effect + (self.trait() - self.trait()) / 2**0.5)
+
+    def compare(self, effect):
+        return self.first_term(effect + (self.trait() - self.trait()) / 2**0.5)
+
+    def regress(self, effect):
+        """The rating goes with initial similarity, on which change falls."""
+        initial = self.trait()
+        rating = initial + self.trait()
+        return self.first_term(effect * rating - 0.5 * initial + self.trait(), rating, initial)
+
+    def u_shape(self, effect):
+        """With no effect the curve is an L, which most easily passes for a U."""
+        initial = self.trait()
+        curve = np.maximum(-initial, 0) + 4 * effect * np.maximum(initial, 0)
+        fit = two_lines(initial, curve + self.trait(), self.seen, np.zeros(len(initial)))
+        return fit.slope_low < 0 < fit.slope_high and max(fit.p_low, fit.p_high) < ALPHA
 
 
-def rate(draw, draws, **shape):
+TESTS = ("change", "change_by_group", "contrasts", "regress", "compare", "u_shape")
+# In standard deviations of a pair's value. For a U, the rising slope is four times this.
+EFFECT = 0.25
+
+
+def rate(test, words, draws, effect=0.0, allow=True):
     random = np.random.default_rng(0)
-    found = [draw(Norms(random, **shape)) for _ in range(draws)]
-    return pd.Series(np.mean(found, axis=0), ["p", "p_by_word"])
+    return np.mean([getattr(Draw(random, words, allow), test)(effect) for _ in range(draws)])
 
 
-def regress_rate(draws, slope=0.0, adjust=True, **shape):
-    """The rating goes with initial similarity, on which change falls."""
+def sham_rate(shams, draws, effect=0.0):
+    """Each set of heads has its own effect, as large as a pair's noise; and there are 200 pairs."""
+    random, cell = np.random.default_rng(0), pd.Series(np.repeat(np.arange(draws), 200))
+    sets = np.repeat(random.normal(size=(draws, shams + 1)), 200, axis=0)
+    values = sets + random.normal(size=sets.shape)
+    differences = pd.DataFrame(effect + values[:, :1] - values[:, 1:])
+    cells = against_shams(cell_means(cell, differences.mean(axis=1)), cell, differences)
+    return (Criteria(family="run").tested(cells, cells.index.to_series())["q"] < ALPHA).mean()
 
-    def draw(norms):
-        initial = norms.trait()
-        rating = initial + norms.trait()
-        change = slope * rating - 0.5 * initial + norms.trait()
-        return norms.significant(change, rating, *([initial] if adjust else []))
-
-    return rate(draw, draws, **shape)
-
-
-def compare_rate(draws, shift=0.0, **shape):
-    """Each of two models has its own leaning for each word."""
-
-    def draw(norms):
-        return norms.significant(shift + norms.trait() - norms.trait())
-
-    return rate(draw, draws, **shape)
-
-
-class ControlledRun(SimulatedRun):
-    """With a `novel` control that has noise of its own, and no effect."""
-
-    config = ResolvedConfig.create(
-        model="simulated", layer=MODEL.layers, repetitions=GRID, designs=["novel"]
-    )
-
-    def __init__(self, random, name, curve):
-        super().__init__(random, name, curve)
-        self._control = SimulatedRun(random, name, flat)._rows
-
-    def similarities(self, *_, condition, **__):
-        return self._rows if condition == "paired" else self._control
-
-
-EFFECTS = {"group": 0.12, "contrast": 0.022, "u_shape": 0.09}
-CURVES = {
-    "group": lambda s: EFFECTS["group"] * ((s >= 0.5) & (s < 0.55)),
-    "contrast": lambda s: flat(s) + EFFECTS["contrast"],
-    "u_shape": lambda s: EFFECTS["u_shape"] * (((s - 0.525) / 0.425) ** 2 - 1),
-}
-
-
-def fresh_rate(test, draws):
-    """The share of whole new runs in which the public call finds the effect."""
-    random = np.random.default_rng(1)
-    kind = ControlledRun if test == "contrast" else SimulatedRun
-    runs = [kind(random, str(i), CURVES[test]) for i in range(draws)]
-    options = {"phases": ONE_PHASE, "family": "run"}
-    if test == "u_shape":
-        return analysis.u_shape(runs, **options).is_u.mean()
-    if test == "contrast":
-        return (analysis.contrasts(runs, **options).effect == "integration").mean()
-    cells = analysis.change(runs, **options).query("similarity_group == 0.5")
-    return (cells.effect == "integration").mean()
-
-
-def predicted_rates(test, pilots, draws):
-    """What `power` says for each of several pilots, whose own effect it must ignore."""
-    random = np.random.default_rng(2)
-    kind = ControlledRun if test == "contrast" else SimulatedRun
-    options = {"test": test, "phases": ONE_PHASE, "draws": draws}
-    return [
-        analysis.power(kind(random, "pilot", CURVES[test]), EFFECTS[test], seed=i, **options).power[
-            0
-        ]
-        for i in range(pilots)
-    ]
-
-
-SCENARIOS = {
-    "regress: no effect": regress_rate,
-    "regress: no effect, 20 words a side": lambda n: regress_rate(n, words=20),
-    "regress: no effect, words on either side": lambda n: regress_rate(n, either_side=True),
-    "regress: no effect, unclustered": lambda n: regress_rate(n, clustered=False),
-    "regress: no effect, unadjusted": lambda n: regress_rate(n, adjust=False),
-    "regress: a slope": lambda n: regress_rate(n, slope=0.4),
-    "compare: no difference": compare_rate,
-    "compare: no difference, 20 words a side": lambda n: compare_rate(n, words=20),
-    "compare: no difference, words on either side": lambda n: compare_rate(n, either_side=True),
-    "compare: no difference, unclustered": lambda n: compare_rate(n, clustered=False),
-    "compare: a shift": lambda n: compare_rate(n, shift=1.2),
-}
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", analysis.AnalysisWarning)
-    count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    for name, scenario in SCENARIOS.items():
-        rates = scenario(count)
-        print(f"{name:<48}{rates.p:7.1%}; by word {rates.p_by_word:.1%}", flush=True)
-    for name in EFFECTS:
-        said = predicted_rates(name, 10, count // 10)
-        print(
-            f"power: {name:<10} fresh runs {fresh_rate(name, count * 3 // 10):.1%}; 10 pilots say "
-            f"{np.mean(said):.1%}, from {min(said):.0%} to {max(said):.0%}",
-            flush=True,
-        )
+    count, files = int(sys.argv[1]) if sys.argv[1:] else 1000, sys.argv[2:]
+    layouts = {Path(file).name: list_in(file) for file in files}
+    layouts |= {name: own for name, own in LAYOUTS.items() if not (files and "like" in name)}
+    for name, words in layouts.items():
+        for test in TESTS:
+            false, power = rate(test, words, count), rate(test, words, count // 5, EFFECT)
+            print(f"{name:<32}{test:<18}false {false:6.1%}   power {power:4.0%}", flush=True)
+    for shams in (1, 8):
+        false, power = sham_rate(shams, count), sham_rate(shams, count, 3)
+        print(f"{shams} shams: false {false:.1%}; power for 3 times their spread {power:.0%}")
