@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nmph_db.analysis.core.notices import Remedy
+from nmph_db.config.question_scope import baselines
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
 from nmph_db.store.queries.view import RunView
@@ -87,9 +88,8 @@ class Snapshot:
 
     def baselines(self, name: str) -> list[str]:
         """The conditions behind a baseline: `sham` stands for all of the run's different shams."""
-        shams = self.config._sham_conditions()
-        if not shams or not (name == shams[0] or (name == "shams" and name not in self.conditions)):
-            return [name]
+        if len(shams := baselines(name, self.config)) == 1:
+            return list(shams)
         first_with: dict[object, str] = {}
         for sham in shams:
             first_with.setdefault(frozenset(self.heads(sham)) or sham, sham)

@@ -25,6 +25,7 @@ from nmph_db.analysis.topics.contrasts import controls_of
 from nmph_db.analysis.topics.regression import regress
 from nmph_db.analysis.topics.u_shape import doubts_of_u, u_shape
 from nmph_db.config.question import Question
+from nmph_db.config.question_scope import goes_by_phase
 from nmph_db.errors import InputError
 
 
@@ -64,13 +65,12 @@ class Estimate:
 
 
 def choices_of(run: Snapshot, question: Question, alpha: float = 0.05) -> Choices:
-    by_phase = question.phase or (question.test == "u_shape" and not question.repetitions)
     return Choices(
         condition=question.condition,
         baseline=question.baseline,
         value="correct" if question.value == "accuracy" else question.value,
         layer=usual_layer(run, question.value) if question.layer is None else question.layer,
-        exactly=None if by_phase else question.repetitions or (),
+        exactly=None if goes_by_phase(question) else question.repetitions or (),
         alpha=alpha,
     )
 

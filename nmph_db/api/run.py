@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import pandas as pd
 
 from nmph_db.config.grid import format_grid
-from nmph_db.display import html_table
+from nmph_db.display import cause_of, command_line, html_table
 from nmph_db.errors import ComputeError, InputError
 from nmph_db.inputs.questions import read_questions
 from nmph_db.runner import recomputing
@@ -71,9 +70,14 @@ class Run(RunView):
         if self.status == "cancelled":
             raise ComputeError(f"{self.name} was cancelled. Its rows are kept, and it can resume.")
         if failed := self.failures():
+            name = ["--", self.name] if self.name.startswith("-") else [self.name]
+            show, resume = (
+                command_line(["nmph", verb, *name], str(self._store.location))
+                for verb in ("show", "resume")
+            )
             raise ComputeError(
-                f"{self.name} failed. {failed[0].strip().splitlines()[-1]}\nSee the traceback with "
-                f"`nmph show {shlex.quote(self.name)}`; `nmph resume` tries again."
+                f"{self.name} failed. {cause_of(failed[0])}\nSee the traceback with `{show}`, and "
+                f"try again with `{resume}`."
             )
         return self
 
@@ -349,7 +353,7 @@ class Run(RunView):
             "model": f"{model.name} ({config.dtype}, {model.commit_hash[:19]})",
             "pairs": ", ".join(f"{count:,} {source}" for source, count in sources.items())
             or "none",
-            "search": "" if config.pairs else f"{config.strategy}, {config.per_group} a group",
+            "search": "" if config.pairs else f"{config.strategy}, {config.per_group} per group",
             "groups": f"{config.groups}, {config.metric}, layer {config.layer} of {model.layers}",
             "repetitions": format_grid(config.grid),
             "designs": ", ".join(self.conditions),
@@ -364,7 +368,17 @@ class Run(RunView):
         return f"<Run {self.name!r} of {self.model.name}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text("\n".join(f"{label:<14} {text}" for label, text in self.summary().items()))
+        facts = [f"{label:<14} {text}" for label, text in self.summary().items()]
+        printer.text("\n\n".join([*map("\n".join, self._answers()), "\n".join(facts)]))
 
     def _repr_html_(self) -> str:
-        return html_table(self.summary().items())
+        return html_table([*self._answers(), *self.summary().items()])
+
+    def _answers(self) -> list[tuple[str, str]]:
+        from nmph_db.analysis.core.snapshot import read_one
+        from nmph_db.analysis.reporting.first_screen import answers_as_text
+
+        return [
+            (question, " ".join([answer, *(notice.text for notice in caveats)]))
+            for question, answer, caveats in answers_as_text(read_one(self))
+        ]

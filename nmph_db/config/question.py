@@ -36,14 +36,15 @@ class Question(BaseModel):
     - `name` tells it from the run's other questions, and `ask` puts it in your own words.
     - `test` is `contrast` (`condition` minus `baseline`, pair by pair), `change` (the mean against
       0), `regress` (the slope on `predictor`) or `u_shape`.
-    - `baseline` is a design, or `shams` for all shams of the run's lesion.
+    - `baseline` is a design. `sham` (or `shams`) stands for all shams of the run's lesion.
     - `predictor` is a column of the supplied pairs, or `initial_similarity`. With `adjust`, the
       slope on a column allows for initial similarity.
     - `value` is `delta`, `similarity`, `correct` (or `accuracy`), `target_logprob`, `target_rank`,
       `to_criterion`, or a value of one of the run's measures.
-    - `layer` is a number, `mid`, `mid+1`, the band `early` or `late`, or a depth such as `50%`.
+    - `layer` is a number, a band (`early`, `mid` or `late`), or a depth such as `50%`.
     - `repetitions` or `phase` says which trials of a pair are averaged.
-    - `expect` is `lower` or `higher`, and `smallest` is the smallest effect that would matter.
+    - `expect` is `lower` or `higher`; for a U, that is its trough against 0.
+    - `smallest` is the smallest effect that would matter.
 
     >>> nmph_db.Question(name="order", baseline="random", repetitions="2-4").repetitions
     (2, 3, 4)
@@ -137,8 +138,6 @@ class Question(BaseModel):
             raise ValueError(f"{self.condition!r} is both its condition and its baseline")
         if self.repetitions and self.phase:
             raise ValueError("give repetitions or a phase, not both")
-        if self.expect and self.test == "u_shape":
-            raise ValueError("u_shape expects a U, so leave expect out")
         if self.value == "delta" and self.repetitions == (1,):
             raise ValueError(
                 "delta is the change since repetition 1, so there it is always 0. Ask about "

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from nmph_db.config.built_in import PAIRED
 from nmph_db.config.grid import format_grid
-from nmph_db.config.layers import band_layers, resolve_layer
+from nmph_db.config.layers import BANDS, band_layers, resolve_layer
 from nmph_db.config.question import Question
 from nmph_db.config.registry import MEASURES
 from nmph_db.config.resolved import ResolvedConfig
@@ -22,18 +22,22 @@ VALUES = (
 )
 
 
-def baselines(question: Question, config: ResolvedConfig) -> tuple[str, ...]:
-    """The conditions that its `baseline` stands for: none, one, or all of the run's shams."""
-    own = {design.name for design in config.designs}
-    if question.baseline == SHAMS and config.lesion and SHAMS not in own:
-        return config._sham_conditions()
-    return () if question.baseline is None else (question.baseline,)
+def baselines(name: str | None, config: ResolvedConfig) -> tuple[str, ...]:
+    """The conditions that a baseline stands for: none, one, or all of the run's shams."""
+    shams, own = config._sham_conditions(), {design.name for design in config.designs}
+    if shams and (name == shams[0] or (name == SHAMS and SHAMS not in own)):
+        return shams
+    return () if name is None else (name,)
+
+
+def goes_by_phase(question: Question) -> bool:
+    return bool(question.phase or (question.test == "u_shape" and not question.repetitions))
 
 
 def conditions_read(question: Question, config: ResolvedConfig) -> set[str]:
     """Those that it compares, and `paired` if it goes by a phase, since that gives the phases."""
-    by_phase = question.phase or (question.test == "u_shape" and not question.repetitions)
-    return {question.condition, *baselines(question, config), *[PAIRED.name] * bool(by_phase)}
+    of_phases = [PAIRED.name] * goes_by_phase(question)
+    return {question.condition, *baselines(question.baseline, config), *of_phases}
 
 
 def layers_read(question: Question, last: int) -> tuple[int, ...] | None:
@@ -41,7 +45,7 @@ def layers_read(question: Question, last: int) -> tuple[int, ...] | None:
     layer = question.layer
     if layer is None:
         return None
-    if layer in ("early", "late"):
+    if layer in BANDS:
         return band_layers(str(layer), last)
     if isinstance(layer, str) and layer.endswith("%"):
         return (int(float(layer[:-1]) * last / 100 + 0.5),)
@@ -70,7 +74,10 @@ def check_question(
 
 
 def _check_conditions(question: Question, config: ResolvedConfig, model: ModelInfo) -> None:
-    conditions, against = config.conditions(model.max_positions), baselines(question, config)
+    conditions, against = (
+        config.conditions(model.max_positions),
+        baselines(question.baseline, config),
+    )
     _require(question.condition, conditions, "condition")
     if against == (SHAMS,) and SHAMS not in conditions:
         raise InputError(f"The baseline {SHAMS!r} needs a run with the option lesion.")

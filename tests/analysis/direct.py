@@ -44,3 +44,24 @@ def assert_same(table, expected):
         rtol=1e-7,
         atol=1e-300,
     )
+
+
+def without_each_word(estimate, pairs):
+    """For each word of several pairs, and each pair with no such word, the estimate without it."""
+    words = [set(row) for row in pairs[["x_id", "y_id"]].to_numpy()]
+    recurring = {word for own in words for word in own if sum(word in d for d in words) > 1}
+    left_out = [{word} for word in recurring] + [own for own in words if not own & recurring]
+    return [estimate(pairs[[not own & gone for own in words]]) for gone in left_out]
+
+
+def mean_error(pairs, column):
+    """The standard error of a mean where words recur, and its degrees of freedom."""
+    mean, count = pairs[column].mean(), min(pairs.x_id.nunique(), pairs.y_id.nunique())
+    moved = without_each_word(lambda kept: kept[column].mean() - mean, pairs)
+    uses = pd.concat([pairs.x_id, pairs.y_id[pairs.x_id != pairs.y_id]]).value_counts()
+    twice = pairs[(pairs.x_id.map(uses) > 1) & (pairs.y_id.map(uses) > 1)].query("x_id != y_id")
+    couple = [twice[["x_id", "y_id"]].min(axis=1), twice[["x_id", "y_id"]].max(axis=1)]
+    shares = ((twice[column] - mean) / len(pairs)).groupby(couple).sum()
+    squares = sum(move**2 for move in moved)
+    variance = max(squares - (shares**2).sum(), squares / 2) * (count - 1) / count
+    return variance**0.5, count - 1

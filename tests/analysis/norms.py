@@ -1,9 +1,12 @@
 """Runs on made-up norms, in which words repeat on both sides."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import statsmodels.formula.api as smf
+from scipy import stats
 
 from tests.analysis.synthetic import Synthetic
 
@@ -49,7 +52,29 @@ def pair_means(run, points, value="delta", condition="paired"):
     return run.pairs().join(means, on="pair_id")
 
 
+class Fit(NamedTuple):
+    params: pd.Series
+    bse: pd.Series
+    df: int
+
+    @property
+    def pvalues(self):
+        return 2 * (self.params / self.bse).abs().map(stats.t(self.df).sf)
+
+    def conf_int(self):
+        margin = stats.t.isf(0.025, self.df) * self.bse
+        return pd.concat([self.params - margin, self.params + margin], axis=1)
+
+
 def fitted(formula, pairs):
-    """Statsmodels, called as a user would."""
-    clusters = {"groups": pairs[["x_id", "y_id"]].to_numpy()}
-    return smf.ols(formula, pairs).fit(cov_type="cluster", cov_kwds=clusters, use_t=True)
+    """Statsmodels' errors by cue and target, or if larger those of refitting without each word."""
+    ends = pairs[["x_id", "y_id"]]
+    model = smf.ols(formula, pairs)
+    fit = model.fit(cov_type="cluster", cov_kwds={"groups": ends.to_numpy()})
+    kept = [(ends != word).all(axis=1).to_numpy() for word in np.unique(ends)]
+    moves = [np.linalg.lstsq(model.exog[rows], model.endog[rows])[0] - fit.params for rows in kept]
+    shares = pd.DataFrame(np.linalg.pinv(model.exog).T * fit.resid.to_numpy()[:, None], ends.index)
+    two = ends.x_id != ends.y_id
+    twice = shares[two].groupby([ends.min(axis=1), ends.max(axis=1)]).sum()
+    by_word = np.square(moves).sum(axis=0) - (twice**2).sum().to_numpy()
+    return Fit(fit.params, np.maximum(fit.bse**2, by_word) ** 0.5, ends.nunique().min() - 1)

@@ -1,10 +1,12 @@
-"""Reading a report's text."""
+"""Reading a report's text, and a result's notices."""
 
 import html
 import re
 from unittest import mock
 
 from nmph_db import analysis
+from nmph_db.analysis.core.analysis import ANALYSES
+from nmph_db.analysis.core.snapshot import read
 from nmph_db.analysis.reporting import outputs
 
 
@@ -23,3 +25,14 @@ def section(page, title):
     """The text under a heading."""
     text = re.search(rf"<h2[^>]*>{title}</h2>(.*?)(<h2|</body>)", page)[1]
     return " ".join(re.sub(r"<(?!img)[a-z/][^<>]*>", " ", text).split())
+
+
+def first_screen(page):
+    """The text before anything is folded."""
+    text = page.partition("<body>")[2].partition('<details class="part">')[0]
+    return " ".join(re.sub(r"<(?!img)[a-z/][^<>]*>", " ", text).split())
+
+
+def kinds(name, runs, **options):
+    """The notices of an analysis, by their kind."""
+    return {each.kind: each for each in ANALYSES[name].result(read(runs), **options).notices}

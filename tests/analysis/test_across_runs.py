@@ -7,6 +7,7 @@ from scipy import stats
 from nmph_db import analysis
 from nmph_db.errors import InputError
 from tests.analysis import direct
+from tests.analysis.pages import kinds
 from tests.analysis.synthetic import Synthetic, falling
 
 
@@ -30,18 +31,18 @@ def test_pooled_means_allow_for_run_effects(store, run):
         curve=falling,
         span=(0.5, 1),
         model=model,
+        texts={token: f"other {token}" for token in range(5000)},
         accuracy=analysis.phases(run).accuracy,
     ).fill()
     rows = pd.concat(
         direct.pair_means(direct.trials(r), "forgetting").assign(run=r.name) for r in (run, upper)
     )
-    # The two tokenizers spell an id alike, so it is one word.
-    by_word = {"groups": rows.x_id.to_numpy(), "use_correction": False}
+    by_word = {"groups": np.arange(len(rows)), "use_correction": False}
     regression = smf.ols("delta ~ 0 + C(similarity_group) + C(run, Sum)", rows)
     fit = regression.fit(cov_type="cluster", cov_kwds=by_word)
     table = analysis.change([run, upper], pool=True).query("phase == 'forgetting'")
     assert np.allclose(table["mean"], fit.params[:17])
-    cues = rows.groupby("similarity_group").x_id.nunique().to_numpy()
+    cues = rows.groupby("similarity_group").size().to_numpy()
     scale = cues / (cues - 1) * (len(rows) - 17) / (len(rows) - 18)
     assert np.allclose(table["sem"], fit.bse[:17].to_numpy() * np.sqrt(scale))
     run_means = rows.groupby(["similarity_group", "run"]).delta.mean().groupby(level=0)
@@ -54,7 +55,7 @@ def test_a_pair_of_the_same_weights_counts_once(store, run):
     twin = Synthetic(store, "twin", identical_from=0.8).fill()
     table = analysis.change([run, twin], pool=True)
     assert np.allclose(table.p, analysis.change(run).p)
-    assert "count once (102 pairs)" in table.attrs["warnings"][0]
+    assert kinds("change", [run, twin], pool=True)["recurring_pairs"].facts == {"pairs": 102}
 
 
 def test_layers_align_by_band_and_depth(run, other):

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis
+from nmph_db.analysis.core.snapshot import read
+from nmph_db.analysis.questions.answers import answered
 from nmph_db.errors import InputError
 from nmph_db.inputs.extras import free_names
 from tests.analysis import direct
@@ -13,8 +15,8 @@ from tests.analysis.synthetic import Synthetic
 
 def test_shared_arguments_show_in_help_and_others_are_refused(run):
     assert inspect.signature(analysis.u_shape).parameters["threshold"].default == 0.03
-    assert "`threshold` is" in analysis.u_shape.__doc__
-    assert "`phases` fixes" not in analysis.phase_intervals.__doc__
+    assert "- threshold: " in analysis.u_shape.__doc__
+    assert "- phases: " not in analysis.phase_intervals.__doc__
     with pytest.raises(TypeError, match=r"phase_intervals\(\) got an unexpected .*'phases'"):
         analysis.phase_intervals(run, phases={"consolidation": 2})
     with pytest.raises(TypeError, match="side_by_side"):
@@ -64,10 +66,11 @@ def test_slopes_come_with_the_correlation_of_later_and_initial_similarity(run):
     pairs = direct.pair_means(direct.trials(run).query("x_id != y_id"), "consolidation")
     expected = pairs.initial_similarity.corr(pairs.initial_similarity + pairs.delta)
     assert analysis.u_shape(run).start_correlation[1] == pytest.approx(expected)
-    assert f"correlates {expected:+.2f} with initial" in " ".join(analysis.findings(run))
+    assert f"correlates {expected:+.2f}" in " ".join(analysis.findings(run))
     assert analysis.interference_regression(run).start_correlation.between(0.5, 1).all()
 
 
 def test_a_forgotten_start_is_named(store):
     run = Synthetic(store, "reset", curve=lambda start: 0.5 - start, interference_sample=0).fill()
-    assert "the start is forgotten" in " ".join(analysis.findings(run))
+    ((answer,),) = answered(read(run))
+    assert "start_forgotten" in [notice.kind for notice in answer.caveats]

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis
-from nmph_db.analysis.statistics.as_published import published_steps
+from nmph_db.analysis.core.snapshot import read
+from nmph_db.analysis.paper.as_published import AS_PUBLISHED
 from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic, falling
 
@@ -15,10 +16,11 @@ def consolidation(table):
 
 
 def test_the_first_step_is_plain_t_tests_on_all_runs_trials(run, other):
-    table, steps = published_steps([run, other], None, None, 0.05)
+    result = AS_PUBLISHED.result(read([run, other]))
+    table, cells = result.table, result.rows.query("step == 'as published'")
     trials = pd.concat([direct.trials(run), direct.trials(other)])
     expected = direct.t_tests(trials, unit="trial").loc[["consolidation"]]
-    direct.assert_same(steps[0].cells, expected)
+    direct.assert_same(cells, expected)
     assert table.significant_groups[0] == (expected.q < 0.05).sum()
     assert table.n[0] == len(consolidation(trials))
     assert table.query("default").run.tolist() == ["full", "other"]
@@ -46,7 +48,7 @@ def test_later_steps_are_our_own_analyses(run, step, options):
     assert row.default == (step == "without x = y")
 
 
-def test_the_step_that_removes_a_u_is_named(store):
+def test_the_step_that_removes_a_u_leaves_it_inconclusive(store):
     made = Synthetic(store, "same", curve=falling, per_group=12, interference_sample=0)
     made.pairs = [
         pair._replace(y_id=pair.x_id)
@@ -56,7 +58,7 @@ def test_the_step_that_removes_a_u_is_named(store):
     ]
     run = made.fill()
     assert analysis.as_published(run).is_u.tolist() == [True, True, False]
-    assert "goes at the step 'without x = y'" in " ".join(analysis.findings(run))
+    assert analysis.as_published(run).verdict.tolist() == ["found", "found", "inconclusive"]
 
 
 def test_the_figure_has_each_steps_means(run):

@@ -6,6 +6,7 @@ import statsmodels.formula.api as smf
 from nmph_db import analysis, records
 from nmph_db.errors import InputError
 from tests.analysis import direct
+from tests.analysis.pages import kinds
 from tests.analysis.synthetic import Synthetic
 
 
@@ -110,17 +111,17 @@ def test_pairs_outside_every_group_are_reported(store):
     made.pairs[0] = made.pairs[0]._replace(similarity_group=None)
     table = analysis.change(made.fill())
     assert table.n[:2].tolist() == [5, 6]
-    assert table.attrs["warnings"] == ["outside: this leaves out 1 pair outside every group."]
+    assert kinds("change", made.run)["outside_groups"].facts == {"pairs": 1}
 
 
-def test_repeated_cues_are_clustered(store):
-    run = Synthetic(store, "cues", cues=68).fill()
+def test_cues_that_recur_equally_often_are_plain_clusters(store):
+    run = Synthetic(store, "cues", cues=51).fill()
     pairs = direct.pair_means(direct.trials(run), "encoding").query("similarity_group == 0.1")
     fit = smf.ols("delta ~ 1", pairs).fit(
         cov_type="cluster", cov_kwds={"groups": pairs.x_id}, use_t=True
     )
     row = analysis.change(run).iloc[0]
-    assert (row.n, row.df) == (6, 3)
+    assert (row.n, row.df) == (6, 2)
     assert (row["sem"], row.p) == pytest.approx((fit.bse.iloc[0], fit.pvalues.iloc[0]))
 
 

@@ -4,6 +4,7 @@ import pytest
 from nmph_db import analysis
 from nmph_db.errors import InputError, MissingDataError
 from tests.analysis.norms import POINTS, STARTS, Rated, fitted, pair_means
+from tests.analysis.pages import kinds
 
 
 def test_it_equals_statsmodels_on_the_differences(rated, bigger):
@@ -29,14 +30,13 @@ def test_words_match_by_text_with_or_without_their_space(store, rated):
     table = analysis.compare([rated, other], phases=STARTS)
     base, own = (pair_means(run, POINTS["encoding"]).outcome[:60] for run in (rated, other))
     assert (table.n[0], table["mean"][0]) == (60, pytest.approx((own - base).mean()))
-    warnings = " ".join(table.attrs["warnings"])
-    assert "the 60 pairs of words that they share, of 60 and 102" in warnings
-    assert "in 60 pairs only one run gives a word its leading space" in warnings
+    notices = kinds("compare", [rated, other], phases=STARTS)
+    assert notices["some_words_shared"].facts == notices["spaces_differ"].facts == {"pairs": 60}
 
 
 def test_pooled_change_counts_a_word_once_across_tokenizers(rated, bigger):
     table = analysis.change([rated, bigger], pool=True, by_group=False, phases=STARTS)
-    assert set(table.df) == {39}
+    assert set(table.df) == {34}
 
 
 def test_a_phase_has_only_the_repetitions_that_lie_in_it_in_both_runs(rated, bigger):
@@ -108,7 +108,7 @@ def test_a_name_that_means_two_designs_is_refused(store):
 
 
 def test_runs_that_cannot_be_compared(store, rated, bare):
-    with pytest.raises(MissingDataError, match=r"share no pair.*--pairs run:rated"):
+    with pytest.raises(MissingDataError, match=r"no pair of words in common.*--pairs run:rated"):
         analysis.compare([rated, bare])
     with pytest.raises(InputError, match="two runs or more"):
         analysis.compare([rated, rated])

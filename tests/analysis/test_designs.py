@@ -11,7 +11,8 @@ from scipy import stats
 import nmph_db
 from nmph_db import analysis
 from nmph_db.errors import InputError, MissingDataError
-from tests.analysis.pages import page_of, section
+from tests.analysis import direct
+from tests.analysis.pages import first_screen, page_of, section
 from tests.analysis.synthetic import Synthetic
 from tests.analysis.test_figures import drawn
 
@@ -53,7 +54,7 @@ def plain(run, value, condition, layer=1):
 
 
 @pytest.mark.parametrize("value", ["delta", "similarity", "target_logprob", "y_drift"])
-def test_contrasts_equal_paired_t_tests(rich, value):
+def test_contrasts_equal_plain_tests_of_the_differences(rich, value):
     table = analysis.contrasts(rich, value=value, phases=PINNED)
     assert set(zip(table.condition, table.baseline, strict=True)) == {
         ("paired", "random"),
@@ -66,9 +67,11 @@ def test_contrasts_equal_paired_t_tests(rich, value):
     for row in table.itertuples():
         points = {"encoding": [2], "consolidation": [4, 9]}[row.phase]
         sides = [plain(rich, value, c)[points].mean(axis=1) for c in (row.condition, row.baseline)]
-        first, second = pd.concat(sides, axis=1).dropna().to_numpy().T
-        test = stats.ttest_rel(first, second)
-        expected.append((len(first), np.mean(first - second), *test.confidence_interval(), test[1]))
+        difference = (sides[0] - sides[1]).dropna()
+        pairs = rich.pairs().join(difference.rename("value"), on="pair_id", how="inner")
+        mean, (error, df) = difference.mean(), direct.mean_error(pairs, "value")
+        margin, p = stats.t.isf(0.025, df) * error, 2 * stats.t.sf(abs(mean) / (error or 1), df)
+        expected.append((len(pairs), mean, mean - margin, mean + margin, p))
     found = table[["n", "mean", "ci_low", "ci_high", "p"]]
     tested = table.p.notna()
     assert tested.sum() >= 6
@@ -92,10 +95,7 @@ def test_a_condition_has_its_own_start(rich):
     ]
     start, change = (plain(rich, value, "list_apart") for value in ("similarity", "delta"))
     assert np.allclose(ax.lines[0].get_xydata().T, [start[1], change[2]])
-    assert (ax.get_xlabel(), ax.get_ylabel()) == (
-        "Similarity at r = 1, list_apart",
-        "ΔS, list_apart",
-    )
+    assert "list_apart, at layer 1" in ax.get_xlabel() and "list_apart" in ax.get_ylabel()
 
 
 def test_a_rise_in_accuracy_is_no_integration(run):
@@ -132,7 +132,9 @@ def test_which_item_moved(rich):
     x, y = (
         plain(rich, value, "paired")[[3, 4, 9]].mean(axis=1) for value in ("x_drift", "y_drift")
     )
-    assert (row["mean"], row.p) == pytest.approx(((x - y).mean(), stats.ttest_rel(x, y).pvalue))
+    pairs = rich.pairs().join((x - y).rename("value"), on="pair_id", how="inner")
+    expected = (x - y).mean(), *direct.mean_error(pairs, "value")
+    assert (row["mean"], row["sem"], row.df) == pytest.approx(expected)
 
 
 def test_figures_of_contrasts_accuracy_and_measures(rich):
@@ -172,28 +174,21 @@ def test_findings_say_when_controls_disagree(store, run):
     curves = {"unpaired": lambda start: start * 0 - 0.2, "random": lambda start: start * 0 + 0.4}
     made = Synthetic(store, "both", designs="unpaired,random", curves=curves, interference_sample=0)
     text = " ".join(analysis.findings(made.fill()))
-    assert (
-        "The controls disagree in sign in consolidation: paired less unpaired is positive, and "
-        "paired less random is negative, each significantly."
-    ) in text
-    assert "Does a reliable order matter, at equal exposure? In change of similarity" in text
-    assert "each significantly" not in " ".join(analysis.findings(run))
+    assert "closer than in unpaired, but further apart than in random" in text
+    assert "disagree" not in " ".join(analysis.findings(run))
 
 
 def test_a_report_spells_designs_measures_and_lesions(rich, tmp_path):
     page = page_of(rich, tmp_path)
     methods, ((_, *real), (_, *sham)) = section(page, "Methods"), rich.lesions().to_numpy()
-    for text in (
-        "mine $x$ condition studied [(x y) × 2, then (x a ?) × (r − 1)] and tested [x y]",
-        "tested [f x] and [f y]",
-        "at r = 1,2,4,9.",
-        "the highest by induction score, replacing each one's output by its mean over the scoring "
-        f"prompts: {real[0]}.{real[1]}",
-        f"prompts: {sham[0]}.{sham[1]} (block.head",
-        f"at layer {rich.model.layers} only, prediction_overlap",
+    (prompt,) = rich.prompts(rich.pairs().pair_id[0], 2, MINE["name"], text=True)
+    for fact in (
+        *("“x y” 2 times, then “x a ?” r − 1 times", "“f x” and “f y”", "at r = 1, 2, 4, 9."),
+        *(f"{real[0]}.{real[1]} (block.head", f"enough: {sham[0]}.{sham[1]}."),
+        *(f"at layer {rich.model.layers} only, prediction_overlap", " ".join(prompt[1:])),
     ):
-        assert text in methods
-    assert "In accuracy, lesioned less sham is" in section(page, "Findings")
+        assert fact in methods
+    assert "In accuracy, lesioned minus sham is" in section(page, "Findings")
     for title in ("Designs", "Measures", "Heads and lesions"):
         assert "<img" in section(page, title)
     saved = pd.read_csv(tmp_path / "tables" / "contrasts.csv")
@@ -270,7 +265,7 @@ def test_a_report_can_be_written_while_an_extension_waits(rich, odd, tmp_path):
         more = {"designs": "spaced", "measures": "norm", "repetitions": 12, "control": True}
         run = db["rich"].extend(queue=True, **more)
         page = page_of([run, *odd.values()], tmp_path)
-    assert "nmph resume rich" in section(page, "Next steps")
-    for waiting in ("The spaced condition", "x_norm", "9,12"):
+    assert "nmph resume rich" in first_screen(page)
+    for waiting in ("In spaced", "x_norm", "9, 12"):
         assert waiting not in section(page, "Methods")
-    assert "lesioned less sham" in section(page, "Findings")
+    assert "lesioned minus sham" in section(page, "Findings")

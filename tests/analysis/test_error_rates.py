@@ -3,7 +3,7 @@
 import pytest
 from scipy import stats
 
-from tests.analysis import word_simulations
+from tests.analysis import question_simulations, word_simulations
 from tests.analysis.simulations import SCENARIOS
 
 DRAWS = 50
@@ -36,27 +36,29 @@ def test_a_planted_u_is_found_and_naive_tests_are_fooled(name):
     assert SCENARIOS[name](20) >= 0.7
 
 
-@pytest.mark.parametrize(
-    ("name", "test"),
-    [
-        ("regress: no effect", "p"),
-        ("compare: no difference", "p"),
-        ("regress: no effect, words on either side", "p_by_word"),
-        ("compare: no difference, words on either side", "p_by_word"),
-    ],
-)
-def test_false_positives_stay_near_alpha_with_repeated_words(name, test):
-    assert word_simulations.SCENARIOS[name](120)[test] * 120 <= stats.binom.isf(0.01, 120, 0.05)
+@pytest.mark.parametrize("test", word_simulations.TESTS)
+@pytest.mark.parametrize("layout", ["like SimLex", "200 pairs on 20 targets"])
+def test_false_positives_stay_near_alpha_where_words_recur(layout, test):
+    found = word_simulations.rate(test, word_simulations.LAYOUTS[layout], 60) * 60
+    assert found <= stats.binom.isf(0.01, 60, 0.05)
 
 
-@pytest.mark.parametrize(
-    ("name", "least"),
-    [
-        ("regress: a slope", 0.8),
-        ("compare: a shift", 0.8),
-        ("regress: no effect, unadjusted", 0.8),
-        ("compare: no difference, unclustered", 0.15),
-    ],
-)
-def test_effects_on_words_are_found_and_naive_tests_are_fooled(name, least):
-    assert word_simulations.SCENARIOS[name](30).p >= least
+@pytest.mark.parametrize("test", ["change", "contrasts", "regress", "compare", "u_shape"])
+def test_effects_are_found_where_words_recur(test):
+    words = word_simulations.LAYOUTS["like SimLex"]
+    assert word_simulations.rate(test, words, 10, word_simulations.EFFECT) >= 0.8
+
+
+def test_a_test_that_ignores_recurring_targets_is_fooled():
+    words = word_simulations.LAYOUTS["200 pairs on 20 targets"]
+    assert word_simulations.rate("change", words, 60, allow=False) > 0.2
+
+
+def test_one_sham_fools_the_test_and_eight_do_not():
+    assert word_simulations.sham_rate(1, 200) > 0.7
+    assert word_simulations.sham_rate(8, 400) <= 0.07
+    assert word_simulations.sham_rate(8, 200, effect=4) > 0.8
+
+
+def test_five_questions_with_no_effect_seldom_give_a_positive_outcome():
+    assert question_simulations.any_positive(20) <= 0.15

@@ -3,11 +3,11 @@ from contextlib import suppress
 import pytest
 
 from nmph_db import analysis
-from nmph_db.analysis.data.snapshot import read
-from nmph_db.analysis.reporting.comparisons import comparison_items
-from nmph_db.analysis.reporting.contents import sections
-from nmph_db.analysis.reporting.methods import methods_paragraph
-from nmph_db.analysis.reporting.run_results import RunResults
+from nmph_db.analysis.core.analysis import TABLE
+from nmph_db.analysis.core.public import call_text
+from nmph_db.analysis.core.snapshot import read, read_one
+from nmph_db.analysis.reporting.contents import items_of
+from nmph_db.analysis.reporting.methods import methods_of
 from nmph_db.errors import MissingDataError
 from nmph_db.store.queries.view import RunView
 from tests.analysis.norms import Rated
@@ -15,9 +15,8 @@ from tests.analysis.synthetic import ODD_RUNS, Synthetic
 
 
 def made(runs, section):
-    snapshots = read(runs)
-    items = [(item, item.sort(snapshots)[0]) for item in sections(snapshots)[section]]
-    return {item.call(): item.function(able, **item.options) for item, able in items if able}
+    results = [(item, item.result()) for item in items_of(read(runs)) if item.section == section]
+    return {call_text(i.analysis, TABLE, i.options): own.frame() for i, own in results if own}
 
 
 def test_the_pairs_own_columns_are_related_to_learning_and_change(rated, bare):
@@ -37,21 +36,14 @@ def test_findings_tell_a_real_predictor_from_one_that_only_follows_the_start(sto
     table = analysis.regress(run, ["bend", "echo"], separately=True)
     row = table.query("phase == 'consolidation'").iloc[0]
     text = " ".join(analysis.findings(run))
-    assert f"in consolidation is related to bend (coefficient {row.estimate:+.2g}," in text
-    assert "change in similarity in consolidation is not reliably related to echo." in text
-    assert "clustered by cue and by target" in methods_paragraph(RunResults(*read(run)))
+    assert f"in consolidation is related to bend (slope {row.estimate:+.3g}," in text
+    assert "related to echo" not in text
 
 
 def test_runs_on_the_same_words_are_compared(rated, bigger, bare):
     results = made([bigger, bare, rated], "Runs compared")
     table = results["analysis.compare(runs, along='size', value='delta')"]
     assert set(zip(table.run, table.baseline_run, strict=True)) == {("bigger", "rated")}
-    last = analysis.findings([bigger, rated])[-1]
-    assert last.startswith("bigger: On the 102 pairs of words shared with rated, change in")
-    assert f"{table['mean'][0]:+.3f} in encoding" in last
-    snapshots = read([bigger, bare, rated])
-    (gap,) = [gap for item in comparison_items(snapshots) for gap in item.sort(snapshots)[1]]
-    assert "--pairs run:bigger" in gap
 
 
 def test_runs_of_other_metrics_are_compared_in_accuracy_alone(store, rated):
@@ -65,9 +57,9 @@ def test_runs_of_other_metrics_are_compared_in_accuracy_alone(store, rated):
     [({"pairs": 1200, "words": 0}, "1,200 pairs"), ({"pairs": 0, "words": 1}, "1 word")],
 )
 def test_the_methods_count_what_was_skipped(rated, monkeypatch, skipped, said):
-    assert "skipped" not in methods_paragraph(RunResults(*read(rated)))
+    assert "skipped" not in methods_of(read_one(rated), [])[0]
     monkeypatch.setattr(RunView, "provenance", {"skipped": skipped})
-    assert f"We skipped {said}" in methods_paragraph(RunResults(*read(rated)))
+    assert f"We skipped {said}" in methods_of(read_one(rated), [])[0]
 
 
 @pytest.mark.parametrize("kind", ODD_RUNS)

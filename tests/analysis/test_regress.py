@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from nmph_db import analysis
-from nmph_db.analysis.statistics.word_clusters import clustered_fit
+from nmph_db.analysis.core.word_errors import clustered_fit
 from nmph_db.errors import InputError
 from tests.analysis.norms import POINTS, STARTS, Rated, fitted, pair_means
 from tests.analysis.synthetic import GRID, Synthetic
@@ -96,7 +96,7 @@ def test_a_column_keeps_its_result_in_any_unit(store):
 def test_a_negative_two_way_variance_gives_way_to_a_one_way_one():
     words = pd.DataFrame({"x_word": np.repeat(range(4), 4), "y_word": np.tile(range(4), 4)})
     checked = (-1.0) ** (words.x_word + words.y_word) + 0.01 * words.x_word
-    fit = clustered_fit(checked.to_numpy(), np.ones((16, 1)), words, 0.05)
+    fit = clustered_fit(checked.to_numpy(), np.ones((16, 1)), words.add([0, 4]).to_numpy(), 0.05)
     assert fit.se[0] == pytest.approx(stats.sem(checked.groupby(words.x_word).mean()))
 
 
@@ -109,7 +109,7 @@ def test_a_continuous_column_in_by_points_to_regress(rated):
 def test_the_figure_draws_the_estimate_through_its_points(rated):
     row = analysis.regress(rated, "rating").iloc[0]
     ax = analysis.plot_regress(rated, "rating", phase="encoding").axes[0]
-    drawn = [ax.collections[0].get_offsets().T, *(line.get_data() for line in ax.lines)]
+    drawn = [line.get_data() for line in ax.lines]
     slopes = [np.polyfit(x, y, 1)[0] for x, y in drawn]
     assert slopes == pytest.approx([row.estimate, row.estimate, row.unadjusted])
 
@@ -128,8 +128,8 @@ def test_the_speed_figure_never_counts_a_censored_pair(rated):
         ("ratng", {}, "no column 'ratng'.*'rating'"),
         ("note", {}, "is text, such as 'item 0'"),
         ([], {}, "predictors takes"),
-        ("rating", {"outcome": "acuracy"}, "outcome must be.*'accuracy'"),
-        ("rating", {"outcome": "accuracy", "baseline": "novel"}, "baseline does not apply"),
+        ("rating", {"outcome": "acuracy"}, "value must be.*'accuracy'"),
+        ("rating", {"value": "to_criterion", "phases": STARTS}, "whole grid"),
         ("rating", {"outcome": "correct", "value": "similarity"}, "only one"),
         ("rating", {"adjust": "no"}, "adjust must be"),
     ],
@@ -146,7 +146,7 @@ def test_too_few_pairs_are_listed_but_untested(store):
     assert analysis.plot_regress(run, ["rating", "constant"], separately=True).axes
 
 
-def test_the_stricter_test_leaves_out_each_word_on_either_side():
+def test_the_error_leaves_out_each_word_on_either_side():
     random = np.random.default_rng(0)
     words = pd.DataFrame(random.integers(12, size=(80, 2)), columns=["x_word", "y_word"])
     x, y = (random.normal(size=12)[words.to_numpy()].sum(axis=1) for _ in range(2))
@@ -159,6 +159,6 @@ def test_the_stricter_test_leaves_out_each_word_on_either_side():
     ends = couples[["x_word", "y_word"]]
     twice = couples.groupby([ends.min(axis=1), ends.max(axis=1)]).share.sum()
     error = np.sqrt((moves**2).sum() - (twice**2).sum())
-    fit = clustered_fit(y, design, words, 0.05).iloc[0]
-    assert error > fit.se
-    assert fit.p_by_word == pytest.approx(2 * stats.t.sf(abs(slope) / error, fit.df))
+    fit = clustered_fit(y, design, words.to_numpy(), 0.05).iloc[0]
+    assert fit.se == pytest.approx(error)
+    assert fit.p == fit.p_by_word == pytest.approx(2 * stats.t.sf(abs(slope) / error, fit.df))

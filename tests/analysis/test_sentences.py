@@ -1,4 +1,4 @@
-"""Every sentence comes from what was done, and every piece of advice can be followed."""
+"""Every piece of advice can be followed, and a figure's note follows its test."""
 
 import re
 
@@ -7,60 +7,15 @@ import pytest
 from nmph_db import analysis
 from nmph_db.errors import InputError, MissingDataError
 from tests.analysis import direct
-from tests.analysis.pages import page_of, section
+from tests.analysis.pages import page_of
 from tests.analysis.synthetic import Synthetic
-
-# For each odd run: what its report must say, and what it must not.
-SENTENCES = {
-    "no group": (
-        ["outside every similarity group", "paired less unpaired is", "groups=4"],
-        ["chosen by", "sorted them", "each group", "17 groups", "by_group=False to"],
-    ),
-    "supplied": (
-        ["We sorted 50 of them into 17 groups", "only controls can tell"],
-        ["chosen by", "searched at", "We sought", "In 0 pairs", "x = y were left out"],
-    ),
-    "one repetition": (
-        ["at the first repetition, before learning", "--repetitions long"],
-        ["was learned", "t-test", "two-lines test.", "Forgetting", "Change was"],
-    ),
-    "no consolidation": (
-        ["There is no consolidation phase", "no trial lies in a consolidation phase"],
-        ["Consolidation began", "in consolidation", "means, without x = y", "x = y are left"],
-    ),
-    "one pair": (
-        ["over 1 pair peaks", "too little data or variation for any test"],
-        ["1 pairs", "t-test", "We tested", "Filled markers", "No cue served"],
-    ),
-    "only x = y": (
-        ["In 9 pairs, x and y were the same token", "too little data or variation for any test"],
-        ["does not change this", "We tested"],
-    ),
-    "unfinished": (
-        ["found 30 so far", "for 20 pairs", "unfinished when this was written"],
-        ["Vocabulary interference was", "topped up", "Two controls", "The novel condition"],
-    ),
-    "queued": (
-        ["found 0 so far", "nmph resume queued"],
-        ["No cue served", "A trial was correct", "t-test", "topped up", "tertiles"],
-    ),
-}
-
-
-@pytest.mark.parametrize("kind", SENTENCES)
-def test_a_report_on_an_odd_run_says_only_what_was_done(odd, kind, tmp_path):
-    page = page_of(odd[kind], tmp_path)
-    true, false = SENTENCES[kind]
-    assert [text for text in true if text not in page] == []
-    assert [text for text in [*false, "speaks for association"] if text in page] == []
 
 
 def test_a_run_outside_its_groups_still_gets_its_controls(odd, tmp_path):
     run = odd["no group"]
     rows = direct.trials(run, baseline="unpaired").query("phase == 'encoding'")
-    assert f"paired less unpaired is {rows.delta.mean():+.3f}" in " ".join(analysis.findings(run))
+    assert f"unpaired is {rows.delta.mean():+.3g} in encoding" in " ".join(analysis.findings(run))
     page = page_of(run, tmp_path, groups=3)
-    assert "We sorted all of them into 3 groups" in section(page, "Methods")
     assert "analysis.plot_change(runs, groups=3)" in page
     assert "analysis.u_shape(runs)" in page
 

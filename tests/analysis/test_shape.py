@@ -5,6 +5,8 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 from nmph_db import analysis
+from nmph_db.analysis.core.snapshot import read
+from nmph_db.analysis.questions.answers import answered
 from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic, falling, planted_u
 
@@ -66,7 +68,6 @@ def test_a_u_above_zero_does_not_differentiate(store):
     table = analysis.u_shape(run)
     assert table.is_u.all()
     assert not table.differentiates.any()
-    assert "not reliably below zero" in analysis.findings(run)[1]
 
 
 def test_an_inverted_u_is_no_u(store):
@@ -88,7 +89,9 @@ def test_a_u_made_by_identical_pairs_is_exposed(store):
     assert not table.is_u.any()
     assert table.is_u_with_identical.all()
     assert table.q_with_identical.equals(analysis.u_shape(run, identical=True).q)
-    assert any("only when the x = y pairs" in sentence for sentence in analysis.findings(run))
+    ((answer,),) = answered(read(run))
+    assert answer.outcome == "inconclusive"
+    assert "u_of_identical" in [notice.kind for notice in answer.caveats]
 
 
 def test_by_level_layer_and_control(run):
@@ -105,3 +108,4 @@ def test_too_few_pairs_are_untested(store):
     table = analysis.u_shape(Synthetic(store, "few", span=(0.1, 0.15)).fill())
     assert table.q.isna().all()
     assert not (table.is_u | table.differentiates).any()
+    assert set(table.verdict) == {"untested"}

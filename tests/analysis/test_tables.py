@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 
 from nmph_db import analysis, records
 from nmph_db.errors import InputError
 from tests.analysis import direct
+from tests.analysis.norms import fitted
 from tests.analysis.synthetic import Synthetic
 
 
@@ -43,9 +43,7 @@ def test_levels_that_follow_similarity_warn(store):
 def test_regression_equals_statsmodels(run):
     pairs = direct.pair_means(direct.trials(run, balanced=True), "consolidation")
     pairs = pairs.query("x_id != y_id").merge(run.interference(-1, 1))
-    fit = smf.ols("delta ~ center(initial_similarity) * center(interference)", pairs).fit(
-        cov_type="cluster", cov_kwds={"groups": pairs.x_id}, use_t=True
-    )
+    fit = fitted("delta ~ center(initial_similarity) * center(interference)", pairs)
     table = analysis.interference_regression(run).query("phase == 'consolidation'")
     assert np.allclose(table[["estimate", "se", "p"]].T, [fit.params, fit.bse, fit.pvalues])
     assert (table.n.iloc[0], table.cues.iloc[0]) == (161, 123)

@@ -9,6 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from IPython.lib.pretty import pretty
 
 import nmph_db
 from nmph_db.cli import demo
@@ -164,7 +165,10 @@ def test_the_demo_ends_with_a_report(model, monkeypatch, tmp_path):
     assert result.code == 0 and "nmph ui" in result.out and "nmph shell" in result.out
     run = nmph_db.connect()["demo"]
     assert set(run.trials(None).condition) == set(run.conditions) > {"random", "list", "rearranged"}
-    assert all(sentence in result.out for sentence in nmph_db.analysis.findings(run))
+    answers = nmph_db.analysis.answers(run)
+    assert answers.declared.tolist() == ["before"] * 2 and len(result.out.splitlines()) <= 15
+    for text in (result.out, nmph("show", "demo").out.partition("\nrun ")[0], pretty(run)):
+        assert all(sentence in text for sentence in answers.sentence)
     assert "identical_share" not in result.out and "identical_share" in nmph("show", "demo").out
     for name in ("index.html", "figures/accuracy.png", "figures/change.png"):
         assert (tmp_path / "nmph-demo" / name).stat().st_size > 1000

@@ -47,7 +47,6 @@ def test_repetitions_are_those_named(given, meant):
         ({"test": "regres"}, "'regress'"),
         ({"test": "regress"}, "predictor"),
         ({"predictor": "rating"}, "regress"),
-        ({"test": "u_shape", "expect": "lower"}, "expect"),
         *(
             (CHANGE | {key: value}, key)
             for key, values in {
@@ -118,10 +117,13 @@ def test_what_the_run_lacks_is_refused(check, keys, named):
 def test_what_a_question_reads():
     question = Question(name="q", condition="lesioned", baseline="shams")
     assert conditions_read(question, CONFIG) == {"lesioned", "sham"}
-    assert baselines(question, ResolvedConfig(**dict(CONFIG) | {"shams": 2})) == ("sham", "sham2")
+    assert baselines(question.baseline, ResolvedConfig(**dict(CONFIG) | {"shams": 2})) == (
+        "sham",
+        "sham2",
+    )
     own = ResolvedConfig(**dict(CONFIG) | {"designs": {"name": "shams", "study": "x a"}})
-    assert baselines(question, own) == ("shams",)
+    assert baselines(question.baseline, own) == ("shams",)
     by_phase = Question(name="q", condition="spaced", phase="encoding", **CHANGE)
     assert conditions_read(by_phase, CONFIG) == {"spaced", "paired"}
-    layers = {"-1": (12,), "mid": (6,), "mid+1": (7,), "early": (1, 2), "25%": (3,), None: None}
+    layers = {"-1": (12,), "mid": (6, 7), "mid+1": (7,), "early": (1, 2), "25%": (3,), None: None}
     assert {n: layers_read(Question(name="q", layer=n, **CHANGE), 12) for n in layers} == layers

@@ -157,7 +157,8 @@ def _check_questions(
     for question in unasked(asked, stored):
         check_question(question, config, run.model, run.extra_columns, run.measure_values)
     for question, *_ in stored:
-        if not set(baselines(question, run.config)) <= set(baselines(question, config)):
+        before, after = (set(baselines(question.baseline, each)) for each in (run.config, config))
+        if not before <= after:
             raise InputError(
                 f"In the question {question.name!r}, {question.baseline!r} means the run's shams. "
                 "Give the design another name."

@@ -13,6 +13,7 @@ import pandas as pd
 from nmph_db.config import Condition, Groups, RunConfig
 from nmph_db.config.grid import format_grid
 from nmph_db.config.registry import SearchTraits
+from nmph_db.display import cause_of
 from nmph_db.records import LesionedHead, failures_in_a_row
 
 STILL_SEARCHING = "not searched to the end yet"
@@ -183,5 +184,5 @@ def borrowed_heads(heads: Iterable[LesionedHead]) -> Iterator[str]:
 
 
 def failed_work(failures: list[tuple[str, str]]) -> list[str]:
-    causes = Counter((stage, error.strip().rpartition("\n")[2]) for stage, error in failures)
+    causes = Counter((stage, cause_of(error)) for stage, error in failures)
     return [f"{count} {stage} task(s) failed: {cause}" for (stage, cause), count in causes.items()]

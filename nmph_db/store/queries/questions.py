@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import pandas as pd
 import sqlalchemy as sa
 
 from nmph_db.config import Question, ResolvedConfig
@@ -19,6 +18,9 @@ from nmph_db.store import models
 from nmph_db.store.models import ConfigRevision, Run
 from nmph_db.store.queries import trial_frames
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FIRST_COLUMNS = ("name", "ask", "test", "declared", "asked_by", "asked_at")
 _NOT_TEXT = {"asked_at": "datetime64[us, UTC]", "adjust": "bool", "smallest": "float64"}
@@ -47,6 +49,8 @@ def stored_questions(connection: sa.Connection, run_id: int) -> list[StoredQuest
 
 def as_frame(questions: Iterable[StoredQuestion]) -> pd.DataFrame:
     """`layer` and `repetitions` are text, as they would be typed."""
+    import pandas as pd  # commands that only list or write runs start without it
+
     rows = [
         {
             **dict(question),
