@@ -248,7 +248,8 @@ class Run(RunView):
     ) -> pd.DataFrame:
         """Recompute hidden vectors: one row each, and a column for each dimension.
 
-        Rows are labelled by `condition`, `pair_id`, `repetition`, `layer` and `token` (`x` or `y`).
+        Rows are labelled by `condition`, `pair_id`, `repetition`, `layer` and `token`, which is the
+        symbol compared: `x` or `y`, unless a design's test ends in others.
         Each filter takes one value or several, and None means all. Vectors are raw, whatever the
         run's metric, unless `standardized` asks for each dimension to be z-scored.
 

@@ -67,7 +67,8 @@ def test_a_design_of_the_user_keeps_its_name(db, model):
 def test_shams_that_repeat_are_reported(db, model, caplog):
     run = db.run(model, lesion="0.0", shams=5, **QUICK)  # block 0 has three other heads
     distinct = {heads for name, heads in heads_of(run).items() if name != "lesioned"}
-    assert f"5 shams count as {len(distinct)}" in caplog.text
+    for text in (caplog.text, " ".join(run.warnings())):
+        assert f"5 shams count as {len(distinct)}" in text
 
 
 def test_shams_need_a_lesion():

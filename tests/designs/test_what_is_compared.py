@@ -47,3 +47,11 @@ def test_a_design_that_compares_other_symbols_says_so_when_it_is_submitted(db, m
     run = db.submit(model, designs=DESIGNS, pairs=QUICK["pairs"])
     assert warned_of(caplog.messages) == ["back", "dash", "guess", "twice"]
     assert warned_of(run.warnings()) == ["back", "dash", "guess", "twice"]
+
+
+def test_so_does_one_that_is_added_later(db, model, caplog):
+    run = db.run(model, designs=DESIGNS[:1], **QUICK)
+    caplog.clear()
+    run.extend(designs=DESIGNS[1:2], progress=False)
+    assert (warned_of(caplog.messages), warned_of(run.warnings())) == (["back"], ["back", "dash"])
+    assert run.designs().compared.tolist() == ["x y", "'-' y", "y x"]

@@ -25,6 +25,7 @@ from nmph_db.runner.submission import fitting
 from nmph_db.runner.submission.preparation import Request, resolve, token_table
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
+from nmph_db.store.queries.design_warnings import other_comparisons
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 from nmph_db.store.writing import runs
@@ -202,6 +203,8 @@ def _check_against_model(
 ) -> Sequence[Row]:
     """The tokens that new designs spell out. The model's files are read only if need be."""
     added = [design for design in new.designs if design not in old.designs]
+    for notice in other_comparisons(added):
+        logger.warning("%s: %s", run.name, notice)
     spells = any(is_literal(s) or is_column(s) for design in added for s in design.symbols)
     if not spells and not new.scores_heads:
         return []

@@ -23,7 +23,15 @@ from nmph_db.store.access.connection import Store
 from nmph_db.store.access.engines import to_json
 from nmph_db.store.access.interrupts import interruptible
 from nmph_db.store.models import ConfigRevision, Run, SearchAttempt
-from nmph_db.store.queries import coverage, frames, lists, symbols, traits, trial_frames
+from nmph_db.store.queries import (
+    coverage,
+    design_warnings,
+    frames,
+    lists,
+    symbols,
+    traits,
+    trial_frames,
+)
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
 from nmph_db.store.queries.filters import (
     Clauses,
@@ -360,6 +368,7 @@ class RunView:
                 "repetitions": format_grid(grid),
                 "ablation": design.ablation if design.lesion else None,
                 "left_out": format_grid(left_out),
+                "compared": " ".join(design._compared),
             }
             for design, grid, left_out in self.conditions.values()
         )
@@ -447,15 +456,17 @@ class RunView:
         """
         config, groups, pairs = self.config, self.groups(), self.pairs()
         conditions, finished = self.conditions, self.status == "complete"
+        heads = planning.lesioned_heads(self._store, self._id)
+        notices = self._row.origin.get("notices", [])
         found = [
-            *self._row.origin.get("notices", []),
+            *dict.fromkeys([*notices, *design_warnings.of_run(config, heads)]),
             *self._range_warnings(groups),
             *coverage.shortfalls(config, groups),
             *coverage.half_precision(
                 config, planning.stage_result(self._store, self._id, "precision")
             ),
             *coverage.outside_groups(config, pairs),
-            *coverage.borrowed_heads(planning.lesioned_heads(self._store, self._id)),
+            *coverage.borrowed_heads(heads),
         ]
         with self._reading() as connection:
             for name, condition in conditions.items():
