@@ -23,6 +23,7 @@ from tests.release.interface import public_objects
 ROOT = Path(__file__).parents[2]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOK = ROOT / "examples" / "tutorial.ipynb"
 MODULES = [
     ".".join(("nmph_db", *path.relative_to(ROOT).with_suffix("").parts))
     .replace("nmph_db.nmph_db", "nmph_db")
@@ -31,6 +32,7 @@ MODULES = [
     if path == path.resolve() and ">>>" in path.read_text()
 ]
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FENCED = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
 
 pytestmark = pytest.mark.filterwarnings("ignore::nmph_db.analysis.AnalysisWarning")
 
@@ -76,9 +78,31 @@ def test_page_examples(page, names, model):
             assert (program, result.code) == ("nmph", 0), f"{line}\n{result.err}"
 
 
-def test_links_between_pages_lead_somewhere():
-    links = [(p, to) for p in PAGES for to in re.findall(r"\]\(([^):#]+)[)#]", p.read_text())]
-    assert links and [link for link in links if not (link[0].parent / link[1]).exists()] == []
+def anchors_of(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links_of(page):
+    """Each link within the project, as a file and an anchor that may be empty."""
+    for link in re.findall(r'(?:\]\(|src=\\?")([^)"\\]+)', FENCED.sub("", page.read_text())):
+        if ":" not in link:
+            file, _, anchor = link.partition("#")
+            yield (page.parent / file).resolve() if file else page, anchor
+
+
+@pytest.mark.parametrize("page", [*PAGES, NOTEBOOK], ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in links_of(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors_of(file)
+
+
+def test_the_readme_leads_to_every_page_and_each_figure_is_used():
+    assert {file for file, _ in links_of(PAGES[0])} >= set(PAGES[1:])
+    used = {file for page in PAGES for file, _ in links_of(page)}
+    assert used >= set(ROOT.glob("docs/figures/*"))
 
 
 def test_the_options_table_is_the_config():
@@ -98,9 +122,11 @@ def test_shipped_studies_are_valid(study, runs):
 def test_the_tutorial_notebook(model, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    text = (ROOT / "examples" / "tutorial.ipynb").read_text().replace(REAL_MODEL, model)
+    text = NOTEBOOK.read_text().replace(REAL_MODEL, model)
     notebook = nbclient.execute(nbformat.reads(text, 4), cwd=tmp_path, timeout=600)
     outputs = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
-    assert sum("image/png" in output for output in outputs) == 3
+    assert sum("image/png" in output for output in outputs) == 2
     assert any("<progress" in output.get("text/html", "") for output in outputs)
-    assert (tmp_path / "tour-report" / "index.html").is_file()
+    assert (tmp_path / "report" / "index.html").is_file()
+    with nmph_db.connect(tmp_path / "tutorial.db") as db:
+        assert db["main"].questions().declared.tolist() == ["before", "after"]
