@@ -15,7 +15,7 @@ from nmph_db.analysis.core.choices import Choices
 from nmph_db.analysis.core.drawing import styles
 from nmph_db.analysis.core.drawing.canvas import Canvas
 from nmph_db.analysis.core.drawing.curves import draw_pairs
-from nmph_db.analysis.core.drawing.styles import COLOURS, PLAIN_TEXT, Axes, Figure, Style
+from nmph_db.analysis.core.drawing.styles import COLOURS, GREY, PLAIN_TEXT, Axes, Figure, Style
 from nmph_db.analysis.core.result import EACH_SHAM, Result
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.core.text import capital
@@ -27,8 +27,8 @@ from nmph_db.errors import InputError, did_you_mean
 
 _COLUMNS = ["run", "name", "outcome", "estimate", "ci_low", "ci_high", "q", "n", "declared"]
 _COLUMNS += ["sentence", "ask", "test", "p", "repetitions"]
-_MEAN: Style = {"color": "black", "marker": "D", "markersize": 5, "linestyle": "none"}
-_SHAM: Style = {"color": "black", "marker": "_", "markersize": 11, "linestyle": "none"}
+_MEAN: Style = {"color": "black", "marker": "o", "markersize": 3.5, "linestyle": "none"}
+_SHAM: Style = {"color": GREY, "marker": "_", "markersize": 7, "linestyle": "none"}
 
 
 def answers(runs: Sequence[Snapshot], choices: Choices, question: str | None = None) -> Result:
@@ -83,7 +83,8 @@ def _draw(canvas: Canvas, result: Result) -> None:
     every: list[Answer] = result.rows["answer"].tolist()
     if not every:
         raise lacks.lack(result.runs[0], "question")
-    titles = [f"{each.run.name}: {each.question.name}" for each in every]
+    several = len({each.ask for each in every}) > 1
+    titles = [each.run.name + f"\n{each.ask}" * several for each in every]
     for ax, answer in zip(canvas.panels(titles), every, strict=True):
         _draw_answer(canvas, ax, answer)
 
@@ -134,11 +135,13 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
     for place, (_, values) in enumerate(strips):
         draw_pairs(canvas, ax, place + spread, values, pairs, {"color": COLOURS[place]})
         ax.plot(place + 0.24, values.mean(), **_MEAN)
-    ax.vlines(len(strips) - 0.76, *found.interval(answer.alpha), color="black", linewidth=1.6)
+    bar, ends = len(strips) - 0.76, found.interval(answer.alpha)
+    ax.vlines(bar, *ends, color="black", linewidth=1.2)
+    ax.hlines(ends, bar - 0.06, bar + 0.06, color="black", linewidth=1.2)
     canvas.legend["mean"] = _MEAN
     if found.shams:
         each = strips[0][1].mean() - pairs.loc[:, pairs.columns.str.startswith(EACH_SHAM)].mean()
-        ax.plot(np.full(len(each), 1.24), each, **_SHAM)
+        ax.plot(np.full(len(each), 1.38), each, **_SHAM)
         canvas.legend["each sham's mean"] = _SHAM
     names = [textwrap.fill(name, 16) for name, _ in strips]
     ax.set_xticks(range(len(strips)), names, **PLAIN_TEXT)

@@ -28,6 +28,8 @@ from nmph_db.config.question import Question
 from nmph_db.config.question_scope import goes_by_phase
 from nmph_db.errors import InputError
 
+_CEILING = 0.95
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -103,6 +105,11 @@ def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
     if count := int(pairs["identical"].sum()):
         text = f"This leaves out {counted(count, 'pair')} of a token with itself."
         notices.append(Notice("identical", text, run.name, facts={"pairs": count}))
+    if question.value == "delta" and (start := pairs["initial"].median()) > _CEILING:
+        text = (
+            f"Half of the pairs start above a similarity of {start:.3f}, with little room to rise."
+        )
+        notices.append(Notice("ceiling", text, run.name, facts={"median": start}))
     found = Estimate(run, question, notices=notices, result=result, fit=fit, pairs=pairs)
     if question.test == "u_shape":
         notices += [*doubts_of_u(run, table), *_uncontrolled(found)]

@@ -20,7 +20,7 @@ from nmph_db.analysis.core.drawing.captions import by_run, pairs_note, with_laye
 from nmph_db.analysis.core.drawing.curves import draw_course
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import capital
+from nmph_db.analysis.core.text import capital, counted
 from nmph_db.analysis.core.values import called, measures_of, usual_layer
 from nmph_db.analysis.topics.means import means
 from nmph_db.config import MEASURES
@@ -113,8 +113,8 @@ def _draw(canvas: Canvas, result: Result) -> None:
             of_value = Result(result.runs, Choices(value=values[0]), layers=result.layers)
             styles.title(ax, with_layer(first["run"], table, of_value))
             styles.repetition_axis(ax, int(table["repetition"].max()), label)
-        meaning = f"{MEASURES[name].description}, " if name in MEASURES else ""
-        canvas.notes.append(f"{label}: {meaning}n = {first['n']:,}.")
+        meaning = f": {MEASURES[name].description}" if name in MEASURES else ""
+        canvas.notes.append(f"{label} ({counted(first['n'], 'pair')}){meaning}.")
 
 
 def each_measure(runs: Sequence[Snapshot]) -> Iterator[tuple[str, str, list[Snapshot]]]:

@@ -115,7 +115,7 @@ def start_axis(result: Result, name: str) -> str:
     rows, condition = labelled(result), result.choices.condition
     place = result.layers[str(rows["layer"][rows["run"] == name].iloc[0])].name
     design = "" if condition == PAIRED else f" of {condition}"
-    return f"Similarity at the first repetition{design}, at {place}"
+    return f"Similarity at r = 1{design}, at {place}"
 
 
 def _draw(canvas: Canvas, result: Result) -> None:

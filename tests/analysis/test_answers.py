@@ -248,6 +248,15 @@ def test_only_what_bears_on_an_answer_is_its_caveat(store):
     assert (free.caveats, [notice.kind for notice in phased.caveats]) == ([], ["low_peak"])
 
 
+def test_pairs_that_start_near_the_ceiling_are_a_caveat_of_change_alone(store):
+    questions = [
+        {"name": value, "test": "change", "value": value} for value in ("delta", "correct")
+    ]
+    made = planted(store, -0.2, *questions, groups="0.95:1:0.05", span=(0.9, 1))
+    (change,), (accuracy,) = answered(read(made.fill()))
+    assert ([notice.kind for notice in change.caveats], accuracy.caveats) == (["ceiling"], [])
+
+
 def test_the_figure_shows_the_pairs_behind_the_answer(run):
     (ax,) = analysis.plot_answers(run, "paired_vs_novel").axes
     rows = direct.trials(run, baseline="novel").query("x_id != y_id")

@@ -56,9 +56,9 @@ def run_styles(runs: Iterable[Snapshot]) -> dict[str, Style]:
 def condition_style(run: Snapshot, name: str) -> Style:
     """The same in every figure of a run. Its shams all look alike."""
     shams = run.config._sham_conditions()
-    names = [each for each in run.conditions if each not in shams[1:]]
-    style = series_style(names.index(name if name in names else shams[0]))
-    return style | {"linewidth": 0.8, "markersize": 2.5} if shams[1:] and name in shams else style
+    if name in shams:
+        return {"color": "#8FA8B8", "marker": "D", "markersize": 2.5, "linewidth": 0.9}
+    return series_style([each for each in run.conditions if each not in shams].index(name))
 
 
 def shades() -> Colormap:
@@ -76,7 +76,8 @@ def title(ax: Axes, *lines: str) -> None:
 
 def label(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(textwrap.fill(x, 70 if len(ax.figure.axes) == 1 else 44), **PLAIN_TEXT)
-    ax.set_ylabel(textwrap.fill(y, 36), **PLAIN_TEXT)
+    lines = y.replace(", ", ",\n", 1).splitlines() if len(y) > 36 else [y]
+    ax.set_ylabel("\n".join(textwrap.fill(line, 36) for line in lines), **PLAIN_TEXT)
 
 
 def zero_line(ax: Axes) -> None:

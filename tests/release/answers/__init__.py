@@ -2,6 +2,7 @@
 
 In a release's folder, `store.sqlite.gz` holds its runs. `frames.json.gz` and `tables.json.gz` hold
 what that release read from the store, and `attrs.json.gz` what its tables carried.
+`corrections.json.gz` holds, for each table, the columns whose values were wrong, as they are now.
 """
 
 import gzip
