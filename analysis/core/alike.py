@@ -19,7 +19,7 @@ _MAY_DIFFER = (
     *("control", "control_repetitions", "designs", "design_repetitions", "measures"),
     *("lesion", "ablation", "shams", "head_scores", "columns", "encoding"),
 )
-_OF_SEARCH = (
+OF_SEARCH = (
     "strategy",
     "candidates",
     "max_steps",
@@ -62,7 +62,7 @@ def kept_apart(snapshots: Sequence[Snapshot]) -> Iterator[Notice]:
     for option in made[snapshots[0].name]:
         runs: dict[str, list[str]] = {}
         for name, options in made.items():
-            if options[option] or option not in _OF_SEARCH:
+            if options[option] or option not in OF_SEARCH:
                 runs.setdefault(options[option] or "none", []).append(name)
         if len(runs) > 1:
             scope = " by interference" if option in OF_INTERFERENCE else ""
@@ -79,7 +79,7 @@ def _how_made(snapshot: Snapshot, snapshots: Sequence[Snapshot]) -> dict[str, st
         same = (other for other in snapshots if same_list(option, snapshot.run, other.run))
         made[option] = next(same, snapshot).config.as_text()[option]
     if config.pairs:
-        made |= dict.fromkeys(_OF_SEARCH, "")
+        made |= dict.fromkeys(OF_SEARCH, "")
     else:
         made["pairs"] = "searched pairs"
     made["revision"] = _revision(snapshot, snapshots)

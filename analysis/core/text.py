@@ -23,3 +23,8 @@ def number(value: float, sign: str = "") -> str:
 
 def signed(value: float) -> str:
     return number(value, "+")
+
+
+def q_text(q: float, alpha: float) -> str:
+    """With more digits where two would round it onto the level of the test."""
+    return f"q = {q:.4g}" if float(f"{q:.2g}") == alpha else f"q = {q:.2g}"

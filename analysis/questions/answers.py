@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -71,7 +72,7 @@ class Answer:
         gap = self.difference
         return "" if gap is None else sentences.difference_sentence(self.found, gap, self.alpha)
 
-    @property
+    @cached_property
     def caveats(self) -> list[Notice]:
         """Only what bears on this answer."""
         found, notices = self.found, list(self.found.notices)

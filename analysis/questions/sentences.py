@@ -6,7 +6,7 @@ import numpy as np
 
 from nmph_db.analysis.core.columns import INITIAL
 from nmph_db.analysis.core.snapshot import PAIRED
-from nmph_db.analysis.core.text import capital, counted, listing, number, signed
+from nmph_db.analysis.core.text import capital, counted, listing, number, q_text, signed
 from nmph_db.analysis.core.values import called
 from nmph_db.analysis.questions.differences import Difference
 from nmph_db.analysis.questions.estimates import Estimate
@@ -54,7 +54,7 @@ def answer_sentence(found: Estimate, outcome: str, q: float, alpha: float) -> st
     if found.question.test == "u_shape":
         return f"{capital(_scope(found))}, {_shape(found, outcome, q, alpha)}."
     low, high = found.interval(alpha)
-    figures = f"({1 - alpha:.0%} interval {signed(low)} to {signed(high)}, q = {q:.2g})"
+    figures = f"({1 - alpha:.0%} interval {signed(low)} to {signed(high)}, {q_text(q, alpha)})"
     verdict = _verdict(found, outcome, alpha)
     return f"{capital(_scope(found))}, {_size(found)} {figures}{_beside(found)}: {verdict}."
 
@@ -140,7 +140,7 @@ def _shape(found: Estimate, outcome: str, q: float, alpha: float) -> str:
         ending = {"inconclusive": ", so this is inconclusive", "supported": ", as expected"}
         ending["contradicted"] = ", against the expectation"
         return (
-            f"{subject_of(found.question)} follows a U (q = {q:.2g}): {slopes(found.fit)}, and its "
+            f"{subject_of(found.question)} follows a U ({q_text(q, alpha)}): {slopes(found.fit)}, and its "
             f"trough of {trough} {side} 0{ending.get(outcome, '')}"
         )
     return (
@@ -164,5 +164,5 @@ def difference_sentence(found: Estimate, gap: Difference, alpha: float) -> str:
     return (
         f"{basis}, {what[found.question.test]} in {name} minus that in {gap.baseline} is "
         f"{signed(gap.value)} ({1 - alpha:.0%} interval {signed(gap.low)} to {signed(gap.high)}, "
-        f"q = {gap.q:.2g}): {verdict}."
+        f"{q_text(gap.q, alpha)}): {verdict}."
     )

@@ -131,7 +131,6 @@ def _about(run: Snapshot, answers: Sequence[Answer], notices: Sequence[Notice]) 
         "lacks": lacks,
         "lacks_line": lacks and lacks_line(lacks),
         "methods": methods_of(run, [answer for answer in answers if answer.run is run]),
-        "config": run.config.as_text(),
         "notes": run.run.notes().to_dict("records"),
         **provenance(run),
     }

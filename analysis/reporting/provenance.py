@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from nmph_db.analysis.core.alike import OF_SEARCH
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.display import duration
 
 
 def provenance(snapshot: Snapshot) -> dict[str, Any]:
-    """Facts as text, and one row for each piece of work."""
+    """The options that apply and other facts as text, and one row for each piece of work."""
     facts = dict(snapshot.run.provenance)
     work, model, revisions = facts.pop("work"), facts.pop("model"), facts.pop("revisions")
     for shown_elsewhere in ("notices", "extra_columns"):
@@ -18,7 +19,9 @@ def provenance(snapshot: Snapshot) -> dict[str, Any]:
     facts |= {f"model {key}": model[key] for key in ("name", "commit_hash", "tokenizer_hash")}
     facts["BOS token"] = f"{model['bos_id']} (from {model['bos_source']})"
     facts |= {f"revision {r['revision']}": f"{_text(r['at'])} by {r['by']}" for r in revisions}
+    unused = (*OF_SEARCH, "per_group", "patience", "distinct") if snapshot.config.pairs else ()
     return {
+        "config": {k: text for k, text in snapshot.config.as_text().items() if k not in unused},
         "facts": {name.replace("_", " "): _text(value) for name, value in facts.items()},
         "work": [
             [

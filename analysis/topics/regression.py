@@ -38,6 +38,7 @@ _COLUMNS = ["term", "estimate", "se", "ci_low", "ci_high", "t", "df", "p", "q", 
 _COLUMNS += ["n", "cues", "targets", "q_by_word", "start_correlation", "repetitions"]
 _ESTIMATE: Style = {"color": "black", "linewidth": 1.6}
 _UNADJUSTED: Style = {"color": GREY, "linewidth": 1.2, "linestyle": "--"}
+_ENTANGLED = 0.95
 _MOST_DRAWN = 3
 _MOST_NAMED = 5
 
@@ -85,6 +86,8 @@ def regress(
             terms = pd.concat([terms_of(n, columns.loc[own.index, n]) for n in together], axis=1)
             fit, each = _fit(own, terms, adjust and INITIAL not in together, choices.alpha)
             parts.append(fit.assign(**named))
+            if adjust and INITIAL not in together:
+                result.tell(*_entangled(own, terms, named["run"]))
             points += [own.assign(**point, cell=named["run"]) for point in each]
     table = in_order(pd.concat(parts, ignore_index=True), choices.keys)
     for kind in ("", "_by_word"):
@@ -132,6 +135,17 @@ def _left_out(rows: pd.DataFrame, columns: pd.DataFrame) -> Iterator[Notice]:
         for run, count in rows[values.isna()].groupby("run")["pair_id"].nunique().items():
             text = f"The regression leaves out {counted(count, 'pair')} with no {name}."
             yield Notice("missing_values", text, str(run), facts={"column": name, "pairs": count})
+
+
+def _entangled(rows: pd.DataFrame, terms: pd.DataFrame, run: str) -> Iterator[Notice]:
+    for name, term in terms.items():
+        varies = min(term.nunique(), rows["initial"].nunique()) > 1
+        if varies and abs(correlation := term.corr(rows["initial"])) > _ENTANGLED:
+            text = (
+                f"The column {name} correlates {correlation:+.2f} with initial similarity, so its "
+                "slope at equal initial similarity rests on very small differences."
+            )
+            yield Notice("entangled", text, run, facts={"term": name})
 
 
 def _untested(table: pd.DataFrame) -> Iterator[Notice]:

@@ -50,4 +50,4 @@ def test_supplied_pairs_are_not_said_to_come_from_a_search(model, tmp_path):
     page = page_of(runs, tmp_path / "report")
     assert "differ in pairs are not pooled: searched pairs in found; 2 supplied pairs" in page
     assert page.count("are not pooled") == 1
-    assert "gcg in" not in page and "has no balanced set" not in page
+    assert "gcg" not in page and "has no balanced set" not in page

@@ -7,6 +7,7 @@ from nmph_db import analysis
 from nmph_db.analysis.core.word_errors import clustered_fit
 from nmph_db.errors import InputError
 from tests.analysis.norms import POINTS, STARTS, Rated, fitted, pair_means
+from tests.analysis.pages import kinds
 from tests.analysis.synthetic import GRID, Synthetic
 
 
@@ -98,6 +99,15 @@ def test_a_negative_two_way_variance_gives_way_to_a_one_way_one():
     checked = (-1.0) ** (words.x_word + words.y_word) + 0.01 * words.x_word
     fit = clustered_fit(checked.to_numpy(), np.ones((16, 1)), words.add([0, 4]).to_numpy(), 0.05)
     assert fit.se[0] == pytest.approx(stats.sem(checked.groupby(words.x_word).mean()))
+
+
+def test_a_column_that_only_echoes_the_start_gets_a_notice(store, rated):
+    run = Synthetic(
+        store, "echo", extras=lambda pair: {"echo": round(6 * pair.initial_similarity, 1)}
+    ).fill()
+    assert kinds("regress", run, predictors="echo")["entangled"].facts == {"term": "echo"}
+    assert "entangled" not in kinds("regress", run, predictors="echo", adjust=False)
+    assert "entangled" not in kinds("regress", rated, predictors="rating")
 
 
 def test_a_continuous_column_in_by_points_to_regress(rated):
