@@ -99,9 +99,9 @@ class Analysis:
         own = {name: value for name, value in options.items() if name in self.computed_with}
         given = {n: v for n, v in options.items() if n in self.takes and n not in own}
         shared = {**self.sets, **given}
-        choices = Choices(
-            **shared | {"by": split_by(shared.get("by"), runs[:1] if self.several_runs else runs)}
-        )
+        # A comparison splits by the columns of its first run.
+        shared["by"] = split_by(shared.get("by"), runs[:1] if self.several_runs else runs)
+        choices = Choices(**shared)
         result = self.compute(runs, choices, **own)
         return _in_phase(result, choices.phase) if choices.phase else result
 

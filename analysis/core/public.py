@@ -7,7 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -45,14 +45,19 @@ class RunPlots:
         def __getattr__(self, name: str) -> Callable[..., Figure]: ...
 
 
-def add(analysis: Analysis) -> tuple[Callable[..., pd.DataFrame], Callable[..., Figure]]:
-    """Offer an analysis in `run.plot`, the report and the viewer. Returns its two functions."""
+class Functions(NamedTuple):
+    table: Callable[..., pd.DataFrame]
+    figure: Callable[..., Figure]
+
+
+def add(analysis: Analysis) -> Functions:
+    """Offer an analysis in `run.plot`, the report and the viewer."""
     if analysis.name in ANALYSES:
         raise InputError(f"There is an analysis named {analysis.name!r} already.")
     ANALYSES[analysis.name] = analysis
     if analysis.draw and not analysis.several_runs:
         setattr(RunPlots, analysis.name, _function(analysis, FIGURE, method=True))
-    return _function(analysis, TABLE), _function(analysis, FIGURE)
+    return Functions(_function(analysis, TABLE), _function(analysis, FIGURE))
 
 
 def remove(name: str) -> None:

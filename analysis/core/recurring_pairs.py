@@ -50,7 +50,7 @@ def _merged(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     measured = [name for name in rows.columns if name in _MEASURED or name.startswith(EACH_SHAM)]
     first = rows[~unit.duplicated()].reset_index(drop=True)
     first[measured] = rows[measured].groupby(unit).mean()
-    first["points"] = rows["points"].groupby(unit).agg(lambda own: tuple(sorted(set().union(*own))))
+    first["points"] = [tuple(sorted(set().union(*own))) for _, own in rows["points"].groupby(unit)]
     return first
 
 

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 
 from nmph_db.analysis.core.estimates import cell_means
 from nmph_db.analysis.core.snapshot import Array, Ints, Mask
-from nmph_db.analysis.core.word_errors import NO_VARIANCE, clusters_of, fewest, slope_errors
+from nmph_db.analysis.core.word_errors import (
+    NO_VARIANCE,
+    clusters_of,
+    fewest,
+    least_squares,
+    slope_errors,
+)
 
 MIN_PAIRS = 12
 SPLINE_DF = 10
@@ -107,9 +113,9 @@ def _interrupted(x: Array, y: Array, words: Ints, offsets: Array, point: float) 
         return None
     design = np.column_stack([sides * (x - point)[:, None], sides, offsets])
     spare = len(y) - design.shape[1]
-    if np.linalg.matrix_rank(design) < design.shape[1] or spare < 1:
+    estimates = least_squares(y, design)
+    if np.isnan(estimates).any() or spare < 1:
         return None
-    estimates = np.linalg.lstsq(design, y, rcond=None)[0]
     error = slope_errors(design, y - design @ estimates, clusters_of(words))
     z = estimates[:2] / np.maximum(error[:2], NO_VARIANCE)
     return _Lines(estimates[:4], z, min(spare, fewest(words) - 1)) if z.any() else None

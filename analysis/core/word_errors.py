@@ -7,10 +7,12 @@ taken off once. Where no word recurs, each error is its test's ordinary one.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
+from numpy.typing import NDArray
 
 from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.snapshot import Array, Ints, Mask
@@ -53,7 +55,7 @@ def mean_errors(cell: Ints, influence: Array, inside: Mask, words: Ints) -> tupl
     home = np.zeros(words.max() + 1, np.intp)
     home[words] = cell[:, None]
 
-    def by_cell(places: Ints, weights: Array | Mask | None = None) -> Array:
+    def by_cell(places: Ints, weights: NDArray[Any] | None = None) -> Array:
         return np.bincount(places, weights, cell.max() + 1).astype(float)
 
     count = np.minimum(*(by_cell(home[np.unique(side[inside])]) for side in words.T))

@@ -120,7 +120,7 @@ def _table(
     function: Callable[..., Result], file: str, title: str, aside: str = "", **more: Any
 ) -> Analysis:
     name, entries = function.__name__, [Entry(file, title, aside=aside)]
-    fields = {"section": "Models and pairs", "needs": id, "entries": entries} | more
+    fields: dict[str, Any] = {"section": "Models and pairs", "needs": id, "entries": entries} | more
     return Analysis(name=name, table=name, title=title, compute=function, **fields)
 
 

@@ -97,9 +97,13 @@ def answered(runs: Sequence[Snapshot], alpha: float = 0.05) -> list[list[Answer]
         by_test.setdefault(_test_of(question), (question, declared))
     groups: dict[Question, list[Answer]] = {test: [] for test in by_test}
     for run in runs:
-        tests = set(map(_test_of, own[run]))
+        # A default that another run has stored goes by that run's name and words.
+        asked = {
+            by_test[_test_of(q)][0] if how == DEFAULT else q: how for q, how in own[run].items()
+        }
+        tests = set(map(_test_of, asked))
         borrowed = [item for test, item in by_test.items() if test not in tests]
-        for answer in _of_run(run, own[run], borrowed, alpha):
+        for answer in _of_run(run, asked, borrowed, alpha):
             groups[_test_of(answer.question)].append(answer)
     return _with_differences([group for group in groups.values() if group], alpha)
 

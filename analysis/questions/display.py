@@ -149,8 +149,8 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
     if question.value != "target_logprob" or question.baseline:
         styles.zero_line(ax)
     styles.label(ax, "", capital(called(question.value)))
-    bar = "" if np.isnan(found.p) else f" The bar is the {1 - answer.alpha:.0%} interval."
-    canvas.notes.append(f"One point per pair.{bar}")
+    note = "" if np.isnan(found.p) else f" The bar is the {1 - answer.alpha:.0%} interval."
+    canvas.notes.append(f"One point per pair.{note}")
 
 
 ANSWERS = Analysis(

@@ -89,9 +89,8 @@ def estimate(run: Snapshot, question: Question, alpha: float = 0.05) -> Estimate
 
 def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
     table = result.table
-    phase = question.phase or main_phase(
-        table["phase"][table["p"].notna() | table["p"].isna().all()]
-    )
+    tested = table.dropna(subset="p")
+    phase = question.phase or main_phase((tested if len(tested) else table)["phase"])
     if phase not in set(table["phase"]):
         raise lacks.lack(
             run, f"trial to analyse in {phase}", f", only in {listing(table['phase'])}"

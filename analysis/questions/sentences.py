@@ -140,8 +140,9 @@ def _shape(found: Estimate, outcome: str, q: float, alpha: float) -> str:
         ending = {"inconclusive": ", so this is inconclusive", "supported": ", as expected"}
         ending["contradicted"] = ", against the expectation"
         return (
-            f"{subject_of(found.question)} follows a U ({q_text(q, alpha)}): {slopes(found.fit)}, and its "
-            f"trough of {trough} {side} 0{ending.get(outcome, '')}"
+            f"{subject_of(found.question)} follows a U ({q_text(q, alpha)}): "
+            f"{slopes(found.fit)}, and its trough of {trough} {side} 0"
+            f"{ending.get(outcome, '')}"
         )
     return (
         f"the test for a U is inconclusive: {slopes(found.fit)}, and {subject_of(found.question)} "

@@ -108,7 +108,9 @@ class _Writer:
             words = re.findall("[A-Za-z0-9]+", answer.question.name)
             name = "_".join([f"answer_{number}", *words])[:60]
             name += f"_run_{self.runs.index(answer.run) + 1}" if self.runs[1:] else ""
-            saved.append(figure and outputs.save_figure(figure, self.folder, name, self.formats))
+            saved.append(
+                outputs.save_figure(figure, self.folder, name, self.formats) if figure else None
+            )
         return saved
 
     def unasked(self) -> list[dict[str, Any]]:

@@ -183,8 +183,8 @@ def _kind(values: pd.Series[Any], cells: list[str]) -> str:
 
 def _decimals(values: pd.Series[Any]) -> int:
     """Enough for three digits of the column's size, and two of its spread."""
-    finite = values[values.abs() < math.inf] if values.dtype.kind == "f" else []
-    if not len(finite) or not (size := max(map(abs, finite))):
+    finite = [v for v in values if math.isfinite(v)] if values.dtype == float else []
+    if not finite or not (size := max(map(abs, finite))):
         return 3
     spread = max(finite) - min(finite)
     digits = max(2 - math.log10(size), 1 - math.log10(spread) if spread > 1e-6 else 0)

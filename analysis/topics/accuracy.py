@@ -114,7 +114,8 @@ def _aligned(canvas: Canvas, result: Result, label: str) -> None:
     curves = {str(name): own for name, own in result.table.groupby("run", sort=False)}
     (ax,) = canvas.panels([f"{len(curves)} runs" if len(curves) > 1 else next(iter(curves))])
     for name, look in styles.run_styles(result.runs).items() if len(curves) > 1 else ():
-        canvas.legend[name] = style = look | {"linewidth": 0.9, "marker": ""}
+        style: styles.Style = {**look, "linewidth": 0.9, "marker": ""}
+        canvas.legend[name] = style
         canvas.notes = ["Thick lines: mean ± standard error across the runs that have the phase."]
         for x, y, _ in aligned_mean([curves[name]], "mean").values():
             ax.plot(x, y, **style, zorder=3)

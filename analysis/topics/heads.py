@@ -57,8 +57,9 @@ def _draw(canvas: Canvas, result: Result, *, score: str | None = None) -> None:
             for condition, heads in run.lesions.groupby(names, sort=False):
                 colour, marker = _MARKS[len(canvas.legend) % len(_MARKS)]
                 size = 3 if condition == "shams" else 5.5
-                look = {"color": colour, "marker": marker, "markersize": size, "linestyle": "none"}
-                look = canvas.legend.setdefault(str(condition), look | {"markerfacecolor": "none"})
+                look: styles.Style = {"color": colour, "marker": marker, "markersize": size}
+                look |= {"linestyle": "none", "markerfacecolor": "none"}
+                look = canvas.legend.setdefault(str(condition), look)
                 ax.plot(heads["head"], heads["block"], **look)
             styles.whole_ticks(ax.xaxis)
             styles.whole_ticks(ax.yaxis)

@@ -92,7 +92,8 @@ def _draw(canvas: Canvas, result: Result) -> None:
     canvas.notes += ["Means ± standard error across pairs.", pairs_note(result)]
     for ax, (_, table) in zip(canvas.panels([""] * len(panels)), panels, strict=True):
         first, values = table.iloc[0], table["value"].unique().tolist()
-        name, lines = first["measure"], {}
+        name = first["measure"]
+        lines: dict[str, Any] = {}
         for (condition, value), curve in table.groupby(["condition", "value"], sort=False):
             style = styles.series_style(values.index(value))
             # A condition keeps its colour in every panel, and then dashes tell the values apart.

@@ -56,8 +56,12 @@ def _draw_pair(canvas: Canvas, result: Result) -> None:
     (ax,) = canvas.panels([f"{run.name}: pair {pair_id} ({x}, {y}), {result.choices.condition}"])
     cells = np.arange(values.shape[1]), values.index.to_numpy(), values.to_numpy()
     reach = max(np.abs(cells[2]).max(), 1e-6)
-    look: Style = {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach} if value == "delta" else {}
-    mesh = ax.pcolormesh(*cells, shading="nearest", **{"cmap": "viridis"} | look)
+    look: Style = (
+        {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach}
+        if value == "delta"
+        else {"cmap": "viridis"}
+    )
+    mesh = ax.pcolormesh(*cells, shading="nearest", **look)
     canvas.figure.colorbar(mesh, ax=ax, label=capital(called(value)))
     every = math.ceil(values.shape[1] / _MAX_LABELS)
     ax.set_xticks(cells[0][::every], [str(r) for r in values.columns[::every]])

@@ -49,7 +49,8 @@ def tidy(
     for run in runs:
         lacks.require_conditions(run, asked or ())
     found, result = timelines(runs, choices)
-    parts, users = [], []
+    parts = []
+    users: list[str] = []
     for timeline, sets in zip(found, layer_sets(runs, choices.layer), strict=True):
         run = timeline.snapshot
         trials = pd.concat(_trials(timeline, sets, asked or list(run.conditions)))

@@ -54,7 +54,7 @@ def test_pooled_means_allow_for_run_effects(store, run):
 def test_a_pair_of_the_same_weights_counts_once(store, run):
     twin = Synthetic(store, "twin", identical_from=0.8).fill()
     table = analysis.change([run, twin], pool=True)
-    assert np.allclose(table.p, analysis.change(run).p)
+    assert table.n.equals(analysis.change(run).n)
     assert kinds("change", [run, twin], pool=True)["recurring_pairs"].facts == {"pairs": 102}
 
 

@@ -198,7 +198,7 @@ def test_default_questions(store, options, names):
 
 
 def test_runs_on_the_same_words_differ_pair_by_pair(store):
-    question = {"name": "q", "baseline": "novel"}
+    question = {"name": "q", "baseline": "novel", "expect": "higher"}
     first = planted(store, 0, question).fill()
     second = planted(store, 0.05, name="b", model={"commit_hash": "b"}, repetitions="1-5").fill()
     table = analysis.answers([first, second]).query("name == 'q'")
@@ -242,7 +242,7 @@ def test_an_odd_run_beside_a_good_one_is_untested_and_changes_nothing(store, odd
 
 
 def test_only_what_bears_on_an_answer_is_its_caveat(store):
-    questions = [{"name": "free"}, {"name": "phased", "phase": "encoding"}]
+    questions = [{"name": "free"}, {"name": "phased", "phase": "consolidation"}]
     made = planted(store, 0, *({"test": "change", **q} for q in questions), accuracy=[0.1] * 10)
     (free,), (phased,) = answered(read(made.fill()))
     assert (free.caveats, [notice.kind for notice in phased.caveats]) == ([], ["low_peak"])

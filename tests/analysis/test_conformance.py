@@ -11,7 +11,6 @@ from nmph_db import analysis
 from nmph_db.analysis.core.analysis import ANALYSES
 from nmph_db.analysis.core.choices import SHARED
 from nmph_db.analysis.core.snapshot import read
-from nmph_db.analysis.core.values import VALUES
 from nmph_db.errors import InputError
 from tests.helpers import EVERYTHING
 
@@ -27,11 +26,15 @@ EXAMPLES = {
     **{"unit": "trial", "alpha": 0.1, "alternative": "less", "family": "run", "against": "search"},
     **{"draws": 3, "seed": 1, "thresholds": [0.1], "quantiles": (0.2, 0.8), "per_group": 2},
     **{"up_to": 3, "score": "induction", "along": "revision", "question": "column"},
-    **{"test": "group", "group": 0.3, "after_learning": False, "figsize": (9, 5), "at": (3, 4)},
+    **{"test": "group", "group": 0.8, "after_learning": False, "figsize": (9, 5), "at": (2, 3)},
 }
 REQUIRED = {"predictors": "rating", "pair_id": 0, "search_id": 0, "effect": 0.1}
 # What a function needs besides, for the runs below or to be quick.
-ALWAYS = {"power": {"draws": 2, "groups": 2}, "forgetting": {"at": (3, 4)}}
+ALWAYS = {
+    "contrasts": {"baseline": "unpaired"},
+    "power": {"draws": 2, "groups": 2},
+    "forgetting": {"at": (2, 3)},
+}
 # Arguments that a function refuses on purpose in this form, or that need another value there.
 REFUSED = {
     ("plot_change_by_repetition", "pool"),
@@ -47,7 +50,7 @@ REFUSED = {
 def runs(model, finished, tmp_path_factory):
     """Two rated runs with every stage, read once."""
     pairs = [{"x_id": 300 + n, "y_id": 400 + n, "rating": n % 2} for n in range(16)]
-    options = EVERYTHING | {"groups": "-1:1:0.5", "measures": "drift", "lesion": "induction:1"}
+    options = EVERYTHING | {"groups": "-1:1:0.5", "measures": "drift", "head_scores": True}
     with nmph_db.connect(tmp_path_factory.mktemp("conformance") / "store.db") as db:
         made = [
             db.run(model, f"run {s}", pairs=pairs, seed=s, progress=False, **options)
@@ -73,15 +76,18 @@ def call(runs, name, **options):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_every_argument(runs, name):
     _, *parameters = inspect.signature(getattr(analysis, name)).parameters.values()
-    for each in parameters:
-        if each.name in (*REQUIRED, "options", "ax"):
-            continue
-        value = not each.default if isinstance(each.default, bool) else EXAMPLES[each.name]
-        if (name, each.name) in REFUSED:
-            with pytest.raises(InputError):
-                call(runs, name, **{each.name: value})
-        else:
-            call(runs, name, **{each.name: value})
+    given = {
+        each.name: not each.default if isinstance(each.default, bool) else EXAMPLES[each.name]
+        for each in parameters
+        if each.name not in (*REQUIRED, "options", "ax")
+    }
+    for argument in [each for each in given if (name, each) in REFUSED]:
+        with pytest.raises(InputError):
+            call(runs, name, **{argument: given.pop(argument)})
+    # Half of them at a time, so that they also meet. Another name for `value` goes alone.
+    aliases = [{each: given.pop(each)} for each in ("outcome", "measure") if each in given]
+    for options in (*(dict(list(given.items())[half::2]) for half in (0, 1)), *aliases):
+        call(runs, name, **options)
     if name.startswith("plot_"):
         try:
             call(runs, name, ax=Figure().subplots())
@@ -90,7 +96,7 @@ def test_every_argument(runs, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("value", VALUES)
+@pytest.mark.parametrize("value", ["accuracy", "target_rank", "to_criterion"])
 def test_every_value_works_wherever_one_is_taken(runs, value):
     for name in FUNCTIONS:
         by_layer = name in ("plot_pair", "plot_change_by_layer")

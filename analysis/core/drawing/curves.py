@@ -56,7 +56,8 @@ def draw_pairs(canvas: Canvas, ax: Axes, x: Any, y: Any, pairs: pd.DataFrame, st
     """One point per pair."""
     size = 3.6 if len(pairs) < 150 else 2.6
     look: Style = {"marker": "o", "markersize": size, "alpha": 0.5, "markeredgewidth": 0}
-    ax.plot(np.asarray(x), np.asarray(y), **look | style | {"linestyle": "none"})
+    look |= {**style, "linestyle": "none"}
+    ax.plot(np.asarray(x), np.asarray(y), **look)
     named = pairs[["run", "pair_id", "x", "y"]].to_numpy()
     for across, up, (run, pair_id, cue, target) in zip(x, y, named, strict=True):
         if not np.isnan(up):
