@@ -1,13 +1,19 @@
 """The viewer on 1,000 runs and 30 million similarities.
 
 python -m benchmarks.viewer [SQLite] [PostgreSQL]
+
+The first screen and the report of a run of 306 pairs, beside a checkout of an earlier release:
+
+python -m benchmarks.viewer --beside PATH
 """
 
+import argparse
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 from uuid import uuid4
@@ -17,7 +23,7 @@ import psutil
 import sqlalchemy as sa
 
 import nmph_db
-from benchmarks.harness import both_databases, row, timed
+from benchmarks.harness import both_databases, row, speedup, timed
 from benchmarks.synthetic import MODEL
 from nmph_db.config.grid import DEFAULT_GRID
 from nmph_db.store.columns import Base
@@ -31,6 +37,28 @@ SMALL = {"per_group": 3, "control_repetitions": 1}
 # The paper's 204 pairs, with both controls on the whole grid: 322,524 similarities.
 LARGE = {"per_group": 12}
 LARGE_RUNS = 5
+HERE = Path(__file__).parents[1]
+LAPS = 5
+# Each checkout makes its own store from the same seeds, as a release cannot read a later one.
+MAKE_RUNS = """
+import sys, nmph_db
+from benchmarks.viewer import made, multiply
+
+kinds = {"searched": {}, "rated": {"extras": lambda pair: {"rating": pair.pair_id * 7 % 11}}}
+with nmph_db.connect(sys.argv[1]) as db:
+    for kind, options in kinds.items():
+        first = made(db._store, f"{kind} 0", {"per_group": 18, **options})
+        multiply(db._store, first, [f"{kind} {n}" for n in range(1, int(sys.argv[2]) + 1)])
+"""
+TIME_REPORT = """
+import sys, time, nmph_db
+from nmph_db import analysis
+
+run = nmph_db.connect(sys.argv[1])[sys.argv[2]]
+wall, cpu = time.perf_counter(), time.process_time()
+assert "306" in analysis.report(run, sys.argv[3]).read_text()
+print(time.perf_counter() - wall, time.process_time() - cpu)
+"""
 
 
 def made(store, name, options):
@@ -72,11 +100,16 @@ def fill(db):
         db.sql("ANALYZE", write=True)  # as autovacuum would within a minute
 
 
+def within(checkout):
+    """Arguments for a process that imports the package from that checkout."""
+    return {"cwd": checkout, "env": os.environ | {"PYTHONPATH": str(checkout)}, "text": True}
+
+
 @contextmanager
-def viewer(url):
+def viewer(url, checkout=HERE):
     """Gives a function from a path to wall seconds, the viewer's CPU seconds, and the page."""
     command = [sys.executable, "-m", "nmph_db", "ui", "--db", url, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **within(checkout)) as server:
         try:
             link = next(line.strip() for line in server.stdout if line.startswith("http"))
             process, opener = psutil.Process(server.pid), build_opener(ProxyHandler({}))
@@ -103,9 +136,13 @@ def measure_on(kind, url):
                     f"{RUNS:,} runs",
                     0.3,
                 ),
-                "the first run opened, of 204 pairs": ([fetch(large[0])], "204 pairs", 2),
-                "another run's first screen": ([fetch(path) for path in large[1:]], "204 pairs", 2),
-                "a repeated view": ([fetch(path) for path in large], "204 pairs", 0.2),
+                "the first run opened, of 204 pairs": ([fetch(large[0])], "204 searched", 2),
+                "another run's first screen": (
+                    [fetch(path) for path in large[1:]],
+                    "204 searched",
+                    2,
+                ),
+                "a repeated view": ([fetch(path) for path in large], "204 searched", 0.2),
             }
             db["large 0"].note("written since")
             assert "written since" in fetch(large[0])[2]
@@ -127,7 +164,42 @@ def measure(bench):
     return measure_in(bench.folder)
 
 
+def measure_beside(release, folder):
+    """The two take turns. A viewer's first page of each kind is not timed, as it loads modules."""
+    urls = {HERE: str(folder / "ours.db"), release: str(folder / "release.db")}
+
+    def python(checkout, code, *arguments):
+        command = [sys.executable, "-c", code, urls[checkout], *map(str, arguments)]
+        return subprocess.check_output(command, **within(checkout))
+
+    def rows(work, ours, theirs, target):
+        for clock, now, then in zip(("wall", "CPU"), ours, theirs, strict=True):
+            yield speedup(f"{work}, {clock} time, beside the release", now, then, target)
+
+    for checkout in urls:
+        python(checkout, MAKE_RUNS, LAPS)
+    with ExitStack() as stack:
+        viewers = [stack.enter_context(viewer(url, checkout)) for checkout, url in urls.items()]
+        for kind in ("searched", "rated"):
+            laps = [[fetch(f"run?name={kind}+{n}") for fetch in viewers] for n in range(LAPS + 1)]
+            assert all("306" in page and "<image" in page for lap in laps for *_, page in lap)
+            medians = np.median([[times for *times, _ in lap] for lap in laps[1:]], axis=0)
+            yield from rows(f"the first screen of 306 {kind} pairs", *medians, 2)
+    for kind in ("searched", "rated"):
+        said = [python(each, TIME_REPORT, f"{kind} 0", f"{urls[each]} {kind}") for each in urls]
+        times = [map(float, text.split()) for text in said]
+        yield from rows(f"the report of 306 {kind} pairs", *times, 1)
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("kinds", nargs="*")
+    parser.add_argument("--beside", type=lambda path: Path(path).resolve())
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for cells in measure_in(Path(scratch), sys.argv[1:]):
+        if given.beside:
+            results = measure_beside(given.beside, Path(scratch))
+        else:
+            results = measure_in(Path(scratch), given.kinds)
+        for cells in results:
             print(f"| {' | '.join(cells)} |", flush=True)

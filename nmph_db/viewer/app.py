@@ -54,7 +54,7 @@ def create_app(source: Source, access: Access) -> Flask:
     app.config["URL_PREFIX"] = access.prefix
     # To mend slashes Flask would redirect, to an address that need not be the proxy's.
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
-    app.extensions["cache"] = Cache()
+    app.extensions.update(pages=Cache(), answers=Cache())
     loaders = [jinja2.PackageLoader("nmph_db.viewer"), jinja2.PackageLoader(_REPORTING, ".")]
     app.jinja_options = {
         "loader": jinja2.ChoiceLoader(loaders),

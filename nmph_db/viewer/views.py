@@ -107,7 +107,7 @@ def _file_name(panel: str) -> str:
     """The runs, what is shown, and the choices, so that no two views give the same name."""
     given = {name: value for name, value in request.args.items() if value}
     subject = [given.pop(name) for name in ("figure", "item") if name in given]
-    unsaid = ("name", "download", "page", "figures", "tab")
+    unsaid = ("name", "download", "page", "question", "tab")
     choices = [f"{name} {value}" for name, value in given.items() if name not in unsaid]
     text = " ".join([*request.args.getlist("name"), *subject, panel, *choices])
     name = "-".join(re.findall(r"\w+(?:\.\w+)*", text.replace("%", "pct"))).encode()

@@ -1,7 +1,10 @@
 """Reading the viewer's pages without a browser."""
 
 import html
+import io
 import re
+
+import pandas as pd
 
 
 def get(client, path, status=200, /, **query):
@@ -25,3 +28,21 @@ def downloads(page):
 
 def links(page, path):
     return [html.unescape(link) for link in re.findall(rf'href="({path}\?[^"]*)"', page)]
+
+
+def points(page):
+    """The links from a page's figures, with their labels."""
+    found = re.findall(r'<a href="([^"]*)"[^>]*><title>(.*?)</title>', page)
+    return [(html.unescape(link), html.unescape(label)) for link, label in found]
+
+
+def table_at(client, link, name):
+    return pd.read_csv(io.BytesIO(client.get(f"{link}&download={name}").data))
+
+
+def shown_table(page, name):
+    """The cells of the panel `name`, as text."""
+    table = re.search(rf'id="{name}".*?</table>', page, re.S)[0]
+    rows = re.findall(r"<tr>(.*?)</tr>", table, re.S)
+    header, *cells = [list(map(words, re.findall(r"<t[hd].*?</t[hd]>", row))) for row in rows]
+    return pd.DataFrame(cells, columns=header)

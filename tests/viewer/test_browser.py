@@ -25,6 +25,10 @@ SMALL_RUN = {
     "repetitions": "1-4,9",
     "interference_sample": 0,
 }
+CUT = "(all, edge) => all.filter(e => e.getBoundingClientRect().right > edge).map(e => e.outerHTML)"
+TARGETS = "header a, main :is(nav a, td > a, a[download], select, button, summary, .tick)"
+TOO_SMALL = """all => all.filter(e => e.checkVisibility())
+    .filter(e => Math.min(e.offsetWidth, e.offsetHeight) < 44).map(e => e.outerHTML)"""
 CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
 
 
@@ -34,8 +38,12 @@ def no_analysis_warnings():
 
 
 def shown(page, selector):
-    header, *rows = page.locator(f"{selector} tr").evaluate_all(CELLS)
+    header, *rows = page.locator(f"{selector} tr:not(.first-answer)").evaluate_all(CELLS)
     return pd.DataFrame(rows, columns=header)
+
+
+def chosen(page, label):
+    return page.get_by_label(label).first.input_value()
 
 
 def assert_shows(cells, numbers):
@@ -48,6 +56,8 @@ def check_page(page):
     assert page.locator("img[src='x'], script:not([src])").count() == 0
     page.set_viewport_size(PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.locator(".drawn").evaluate_all(CUT, PHONE["width"]) == []
+    assert page.locator(TARGETS).evaluate_all(TOO_SMALL) == []
     page.set_viewport_size(DESKTOP)
 
 
@@ -65,6 +75,7 @@ def test_from_the_list_to_a_pair(url, ui, page):
     with nmph_db.connect(url) as db:
         run = stores.fill(db)[NAME]
         table = analysis.change(run, identical=False)
+        answers = analysis.answers(run)
         prompt = run.prompts(0, 3, DESIGN, text=True)[0]
     page.goto(ui(url))
     assert shown(page, "#runs")["Run"].tolist() == ["falling", NAME]
@@ -72,11 +83,16 @@ def test_from_the_list_to_a_pair(url, ui, page):
     go(page, page.keyboard.press, "Enter")
     assert shown(page, "#runs")[["Run", "Pairs", "Tags"]].values.tolist() == [[NAME, "32", TAG]]
 
+    expect(page.locator(".first-answer")).to_contain_text(answers["sentence"][0])
+
     follow(page, NAME)
-    expect(page.locator(".headline")).to_contain_text("with a dip below zero, appears in consol")
     expect(page.locator(".note")).to_have_text(NOTE)
-    for part in (".question", ".verdict", "#figure svg", ".sketch"):
-        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    for part in (".answer h2", ".verdict", ".drawn"):
+        expect(page.locator(part).first).to_be_in_viewport(ratio=1)
+    page.locator("#python").scroll_into_view_if_needed()
+    expect(page.locator(f"#answer_{len(answers)} .drawn")).to_be_visible()
+
+    follow(page, "Explore")
     assert_shows(shown(page, "#table")["Mean"], table["mean"])
 
     # Each link lies on the marker that Matplotlib drew for its mean.
@@ -89,8 +105,10 @@ def test_from_the_list_to_a_pair(url, ui, page):
     assert len(places) == len(table)
     assert np.abs(places[:, None] - markers).max(axis=2).min(axis=1).max() < 0.1
 
-    cell = table.query("phase == 'forgetting' and similarity_group == 0.1").iloc[0]
-    go(page, page.locator("#figure a", has_text="forgetting, from 0.1 to 0.2").click)
+    # A tap beside the point is enough.
+    point = page.locator("#figure a[href*='phase=forgetting'][href*='group=0.1']").bounding_box()
+    go(page, page.mouse.click, point["x"] - 6, point["y"] + point["height"] / 2)
+    cell = table.query("similarity_group == 0.1").set_index("phase").loc[chosen(page, "Phase")]
     pairs = shown(page, "#pairs")
     assert len(pairs) == cell["n"]
     assert pairs["Value"].astype(float).mean() == pytest.approx(cell["mean"], abs=5.01e-4)
@@ -119,10 +137,14 @@ def test_controls_by_keyboard_and_a_comparison(url, ui, page):
         page.keyboard.type(typed)
         page.keyboard.press("Tab")
     go(page, page.keyboard.press, "Enter")
-    link = page.url
-    follow(page, "Details")
-    go(page, page.goto, link)
-    expect(page.get_by_label("Baseline")).to_have_value("novel")
+    for link in ("Details", "Answers", "Pairs", "0", "Explore"):
+        follow(page, link)
+        if link not in ("Details", "Answers"):
+            assert (chosen(page, "Layer"), chosen(page, "Baseline")) == ("2", "novel")
+    page.get_by_label("Layer").select_option("4")
+    go(page, page.get_by_role("button", name="Show").click)
+    go(page, page.go_back)
+    expect(page.get_by_label("Layer")).to_have_value("2")
     assert_shows(shown(page, "#table")["Mean"], table["mean"])
     page.locator("#table summary").press("Enter")
     with page.expect_download() as download:
@@ -134,10 +156,12 @@ def test_controls_by_keyboard_and_a_comparison(url, ui, page):
     follow(page, "Add runs from the list")
     page.get_by_label("Compare falling").press("Space")
     go(page, page.get_by_role("button", name="Compare the ticked runs").press, "Enter")
-    assert_shows(shown(page, "#paired_test")["Mean"], test["mean"])
+    expect(page.locator(".difference").first).to_be_in_viewport(ratio=1)
     differences = shown(page, "#differences_1")
     assert differences.columns.tolist() == ["option", NAME, "falling"]
     assert differences.values.tolist() == [["patience", str(runs[0].config.patience), "7"]]
+    follow(page, "Explore")
+    assert_shows(shown(page, "#paired_test")["Mean"], test["mean"])
     assert page.locator("#figure circle").count() == 2 * 3 * 8
 
 
@@ -149,7 +173,7 @@ def test_the_lab_follows_a_live_worker(url, ui, page, model, start, tmp_path):  
         assert nmph("submit", model, f"--name={name}", *flags(SMALL_RUN), "--db", url).code == 0
     expect(page.locator("#runs")).to_contain_text("doomed")
     follow(page, NAME)
-    expect(page.locator(".headline")).to_have_text("No answer yet")
+    expect(page.locator(".verdict.untested")).to_be_visible()
     answer = page.url
 
     page.goto(f"{link}lab")
@@ -188,8 +212,9 @@ def test_the_lab_follows_a_live_worker(url, ui, page, model, start, tmp_path):  
         check_page(page)
 
         page.goto(answer)
-        table = analysis.change(db[NAME], identical=False).dropna(subset="mean")
-        assert_shows(shown(page, "#table").query("Mean != '–'")["Mean"], table["mean"])
+        expect(page.locator(".sentence")).to_have_text(
+            analysis.answers(db[NAME])["sentence"].tolist()
+        )
         db[NAME].delete()
     assert page.reload().status == 404
     expect(page.locator("main")).to_contain_text("may have been deleted")
@@ -215,9 +240,9 @@ def test_a_lost_server_comes_back_by_itself(postgres, lab, ui, page):  # noqa: F
 
 def test_the_report_leads_with_its_answer(filled, page, tmp_path):
     page.goto(analysis.report(filled["falling"], tmp_path).as_uri())
-    for part in (".question", ".verdict", ".data img", ".sketch", ".caveats"):
-        expect(page.locator(part)).to_be_in_viewport(ratio=1)
-    assert page.locator("img:visible").count() == 1
+    for part in (".answer h2", ".verdict", ".answer img"):
+        expect(page.locator(part).first).to_be_in_viewport(ratio=1)
+    assert page.locator("img:visible").count() == page.locator(".answer").count()
     assert page.locator("table:visible").count() == 0
     page.locator("details").evaluate_all("folds => folds.forEach(fold => fold.open = true)")
     too_wide = "boxes => boxes.filter(b => b.scrollWidth > b.clientWidth).map(b => b.ariaLabel)"

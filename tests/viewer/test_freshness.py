@@ -54,9 +54,11 @@ def test_every_change_to_a_run_shows_at_once(client_of, url, computed):
         assert "pilot" not in page()
         run.note("a remark")
         assert "a remark" in page()
+        run.ask(name="mine", ask="Does it move?", test="change")
+        assert "Does it move?" in page() and "Does it move?" in page("/parts/first-answer")
         queue.commit(queue.claim(made.id, 0), Commit([], then=[[NewTask("trials", {})]]))
         claim = queue.claim(made.id, 1)
-        assert "has no pairs" in page("/run/pairs")
+        assert " 0 pairs" in page("/run/pairs")
         queue.commit(claim, Commit(made.pairs[:3], done=False, progress=1))
         assert "3 rows" in page("/run/pairs")
         queue.hand_back(sign_off=True)
@@ -66,7 +68,7 @@ def test_every_change_to_a_run_shows_at_once(client_of, url, computed):
         run.delete()
         get(client, "/run", 404, name="r")
         Synthetic(db._store, "r", layer=5, model={"vocab_size": 3000})
-        assert "layer 5 of 8" in page()
+        assert "5, as run" in page("/run/pairs")
 
 
 def test_a_view_of_a_run_that_changed_under_it_is_not_kept(client_of, tmp_path, computed):

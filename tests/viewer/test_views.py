@@ -6,16 +6,24 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from werkzeug.http import parse_options_header
 
 import nmph_db
 from nmph_db import analysis
-
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.viewer import addresses
 from tests.analysis import direct
-from tests.analysis.pages import page_of
 from tests.analysis.synthetic import Synthetic, odd_run
-from tests.viewer.reading import downloads, get, links, python_of, words
+from tests.viewer.reading import (
+    downloads,
+    get,
+    links,
+    points,
+    python_of,
+    shown_table,
+    table_at,
+    words,
+)
 from tests.viewer.stores import DESIGN, NAME, TAG, TOKEN
 
 pytestmark = [
@@ -35,7 +43,8 @@ VIEWS = {
     "pair": ("/run/pair", {"pair": 0, "condition": DESIGN, "r": 2}),
     "details": ("/run/details", {}),
     "item": ("/run/item", {"item": "controls"}),
-    "compare": ("/compare", {"name": [NAME, "falling"], "layer": 3, "phase": "encoding"}),
+    "compared answers": ("/compare", {"name": [NAME, "falling"]}),
+    "overlaid": ("/compare", {"name": [NAME, "falling"], "layer": 3, "phase": "encoding"}),
 }
 
 
@@ -81,20 +90,100 @@ def test_a_point_keeps_its_choices(client, filled):
     choices = {"layer": 2, "condition": DESIGN, "baseline": "novel", "groups": 3}
     cell = analysis.change(filled[NAME], **choices, identical=False).iloc[-1]
     link = links(get(client, "/run/explore", name=NAME, **choices), "/run/pairs")[-1]
-    pairs = pd.read_csv(io.BytesIO(client.get(f"{link}&download=pairs").data))
+    pairs = table_at(client, link, "pairs")
     assert (len(pairs), pairs["value"].mean()) == (cell["n"], pytest.approx(cell["mean"]))
+    of_pair = table_at(client, links(client.get(link).text, "/run/pair")[0], "values")
+    assert of_pair.set_index("phase")["value"][cell["phase"]] == pairs["value"][0]
 
 
-def test_the_run_page_has_the_first_screen_of_the_report(client, filled, tmp_path):
-    def first_screen(page):
-        verdict = re.search(r'<p class="question">.*?<div class="data">', page, re.S)[0]
-        caveats = re.search(r'<div class="caution caveats">.*?</div>', page, re.S)[0]
-        return words(verdict + caveats)
+@pytest.mark.parametrize(
+    ("path", "name", "same_as"),
+    [
+        ("/run", "table", lambda runs: analysis.change(runs[0], identical=False)),
+        ("/run", "u_test", lambda runs: analysis.u_shape(runs[0])),
+        ("/run", "contrasts", lambda runs: analysis.contrasts(runs[0])),
+        ("/run", "figure", None),
+        ("/compare", "table", lambda runs: analysis.change(runs, identical=False, family="run")),
+        ("/compare", "paired_test", analysis.compare),
+        ("/compare", "differences_1", lambda runs: runs[0].diff(runs[1]).reset_index()),
+        ("/compare", "paired_figure", None),
+    ],
+)
+def test_released_downloads_that_the_page_no_longer_shows(client, filled, path, name, same_as):
+    names = ["falling", NAME]
+    file = client.get(path, query_string={"name": names, "download": name})
+    if same_as is None:
+        assert drawn(file.data)
+    else:
+        expected = protect_frame(same_as(filled.select(names)))
+        assert file.data.decode("utf-8-sig") == expected.to_csv(index=False)
 
-    report = page_of(filled["falling"], tmp_path)
-    viewer = " ".join(get(client, "/run", name="falling").split())
-    assert "not proof of none" in first_screen(viewer)
-    assert first_screen(viewer) == first_screen(report.replace("q < 0", "q &lt; 0"))
+
+def test_downloads_of_different_views_have_different_names(client):
+    views = [{}, {"layer": 2}, {"layer": "2%"}, {"name": NAME}, {"figure": "accuracy"}]
+    queries = [{"name": "falling", "download": "table"} | view for view in views]
+    files = [client.get("/run/explore", query_string=query) for query in queries]
+    names = {parse_options_header(f.headers["Content-Disposition"])[1]["filename"] for f in files}
+    assert len(names) == len(views) and any("日本" in name for name in names)
+    assert all(re.fullmatch(r"[\w-]+\.csv", name) for name in names)
+
+
+@pytest.fixture(scope="module")
+def rated(tmp_path_factory):
+    """Its columns have names that tables use too, and some cells are empty."""
+
+    def extras(pair):
+        return {"rating": (pair.pair_id + 1) / 1e5 if pair.pair_id else None, "value": 7, "q": "a"}
+
+    with nmph_db.connect(tmp_path_factory.mktemp("rated") / "lab.db") as db:
+        options = {"extras": extras, "identical_from": 0.9, "interference_sample": 0}
+        Synthetic(db._store, "rated", per_group=4, **options).fill()
+        yield db
+
+
+def test_the_pairs_have_the_users_columns_and_each_similarity_its_layer(client_of, rated):
+    client, run = client_of(rated.url), rated["rated"]
+    page = get(client, "/run/pairs", name="rated", layer=2, phase="encoding")
+    shown, pairs = shown_table(page, "pairs"), run.pairs()[:50]
+    assert shown["rating"][0] == "–"
+    assert shown["rating"][1:].astype(float).tolist() == pairs["rating"][1:].tolist()
+    assert shown[["value (yours)", "q"]].drop_duplicates().values.tolist() == [["7", "a"]]
+    start = run.similarities(2, repetition=1)["similarity"][:50]
+    viewed = shown.filter(like="layer 2").squeeze().astype(float)
+    assert viewed.tolist() == pytest.approx(start.tolist(), abs=5.01e-4)
+    grouped = shown.filter(like="layer 8").squeeze().astype(float)
+    assert grouped.tolist() == pairs["similarity_group"].tolist()
+    exec(python_of(page), results := {})
+    results["db"].close()
+    file = client.get(downloads(page)["pairs"]).data.decode("utf-8-sig")
+    assert file == protect_frame(results["pairs"]).to_csv(index=False)
+    one_pair = get(client, "/run/pair", name="rated", pair=0)
+    assert not re.search(r"\b(nan|NaN|None)\b", words(page + one_pair))
+
+
+def test_a_point_lists_only_the_pairs_that_it_counts(client_of, rated):
+    client = client_of(rated.url)
+    link, label = points(get(client, "/run/explore", name="rated"))[-1]
+    assert "over 2 pairs" in label
+    assert len(table_at(client, link, "pairs")) == 2
+    assert len(table_at(client, link.replace("identical=no", ""), "pairs")) == 4
+    assert '<b id="count">2</b>' in client.get(link).text
+
+
+def test_supplied_pairs_name_no_search(client_of, rated):
+    client = client_of(rated.url)
+    for path in ("/", "/run/details"):
+        assert "gcg" not in words(get(client, path, name="rated"))
+
+
+def test_a_remedy_for_the_analysis_is_a_link(client_of, tmp_path):
+    with nmph_db.connect(tmp_path / "odd.db") as db:
+        odd_run(db._store, "no group")
+    client = client_of(db.url)
+    page = get(client, "/run/explore", name="no group")
+    assert "figure" not in downloads(page)
+    (link,) = links(re.search('data-kind="lack".*?</li>', page, re.S)[0], "/run/explore")
+    assert table_at(client, link, "table")["similarity_group"].nunique() == 4
 
 
 def test_a_real_run_with_measures_and_a_lesion(client_of, model, tmp_path):
@@ -106,11 +195,15 @@ def test_a_real_run_with_measures_and_a_lesion(client_of, model, tmp_path):
     }
     with nmph_db.connect(tmp_path / "real.db") as db:
         db.run(model, "real", measures=["drift"], lesion="induction:1", progress=False, **options)
+        block, head = (
+            db["real"].lesions().query("condition == 'lesioned'").iloc[0][["block", "head"]]
+        )
         drift = db["real"].measures("x_drift", condition="sham", pair_id=0)["value"]
     client, choices = client_of(db.url), {"name": "real", "condition": "sham", "value": "x_drift"}
     assert 'id="download-figure"' in get(client, "/run/explore", **choices)
     link = downloads(get(client, "/run/pair", pair=0, **choices))["map_values"]
     assert pd.read_csv(io.BytesIO(client.get(link).data))["value"].tolist() == pytest.approx(drift)
+    assert f" {block}.{head}" in re.search('id="basis">(.*)', get(client, "/run", name="real"))[1]
     (heads,) = [
         a for a in links(get(client, "/run/details", name="real"), "/run/item") if "heads" in a
     ]
@@ -118,32 +211,26 @@ def test_a_real_run_with_measures_and_a_lesion(client_of, model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "answer"),
-    [
-        ("no group", "Change in similarity of each pair"),
-        ("one repetition", "nmph extend --db"),
-        ("only x = y", "no test of the hypothesis"),
-        ("unfinished", "So far"),
-        ("queued", "No answer yet"),
-    ],
+    "kind", ["no group", "one repetition", "only x = y", "unfinished", "queued"]
 )
-def test_an_odd_run_gets_every_page(client_of, tmp_path, kind, answer):
+def test_an_odd_run_gets_every_page(client_of, tmp_path, kind):
     with nmph_db.connect(tmp_path / "odd.db") as db:
         odd_run(db._store, kind)
-        Synthetic(db._store, "waiting")
     client = client_of(db.url)
-    assert answer in words(get(client, "/run", name=kind))
-    for path in ("/run/explore", "/run/pairs", "/run/details"):
-        get(client, path, name=kind)
-    get(client, "/run/pair", 404 if kind == "queued" else 200, name=kind, pair=0)
-    assert "The run 'waiting' has no" in words(get(client, "/compare", name=["waiting", kind]))
+    paths = ("/run", "/parts/first-answer", "/run/explore", "/run/pairs", "/run/details")
+    pages = "".join(get(client, path, name=kind) for path in paths)
+    pages += get(client, "/run/pair", 404 if kind == "queued" else 200, name=kind, pair=0)
+    assert not re.search(r"\bnan\b", words(pages), re.I)
+    commands = re.findall(r"<code>(nmph [^<]*)", pages)
+    assert commands and all(f"--db {tmp_path}" in command for command in commands)
 
 
 def test_the_list_filters_sorts_and_pages(client_of, url, monkeypatch):
     monkeypatch.setattr(addresses, "PAGE_SIZE", 2)
     with nmph_db.connect(url) as db:
         for name, layer in (("b", 3), ("100%", 1), ("a_1", 2)):
-            Synthetic(db._store, name, layer=layer, model={"vocab_size": 9})
+            model = {"vocab_size": 9} | ({"name": "gpt2"} if name == "b" else {})
+            Synthetic(db._store, name, layer=layer, model=model)
         db["b"].tag("Pilot")
         db["a_1"].cancel()
     client = client_of(url)
@@ -155,7 +242,7 @@ def test_the_list_filters_sorts_and_pages(client_of, url, monkeypatch):
     assert listed(page=2) == listed(page=99) == ["b"]
     assert listed(sort="-layer") == ["b", "a_1"]
     assert listed(search="%") == ["100%"]
-    assert listed(search="pilot") == listed(tag="Pilot") == ["b"]
-    assert listed(status="cancelled") == listed(search="_") == ["a_1"]
+    assert listed(search="pilot") == listed(tag="Pilot") == listed(search="GPT-2") == ["b"]
+    assert listed(status="cancelled") == listed(search="_") == listed(search="A 1") == ["a_1"]
     assert listed(search="' OR 1=1 --") == listed(owner="' OR 1=1 --", search="b") == []
-    assert links(get(client, "/", sort="name", search="org"), "/")[-2].endswith("search=org&page=2")
+    assert links(get(client, "/", sort="name", search="t"), "/")[-2].endswith("search=t&page=2")

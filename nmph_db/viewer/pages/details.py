@@ -6,16 +6,21 @@ import pandas as pd
 
 from nmph_db import analysis
 from nmph_db.analysis.core.notices import Notice, each_once
-from nmph_db.analysis.questions.answers import answered
 from nmph_db.analysis.reporting.contents import findings_of, items_of, lacks_line
 from nmph_db.analysis.reporting.methods import methods_of
 from nmph_db.analysis.reporting.provenance import provenance
 from nmph_db.errors import InputError
 from nmph_db.viewer.addresses import one_of
+from nmph_db.viewer.cache import kept_answers
 from nmph_db.viewer.calls import Call
 from nmph_db.viewer.pages.run import named_run, run_view
 from nmph_db.viewer.panels import ANALYSIS, Panel, panels_of
 from nmph_db.viewer.views import View
+
+_SEARCH_OPTIONS = (
+    *("strategy", "per_group", "distinct", "patience", "candidates", "max_steps", "screen_batch"),
+    *("armijo", "shrink", "min_bound"),
+)
 
 
 def details() -> View:
@@ -31,6 +36,7 @@ def details() -> View:
         if each.is_possible and each.entry.shown:
             index.setdefault(each.section, {}).setdefault(each.entry.name, each.entry.title)
     lacks = each_once(notice for each in items for notice in each.lacks)
+    unused = _SEARCH_OPTIONS if run.config.pairs else ()
     return run_view(
         "details.html",
         run,
@@ -40,8 +46,9 @@ def details() -> View:
         index=index,
         lacks=lacks,
         lacks_line=lacks and lacks_line(lacks),
-        methods=methods_of(run, [answer for (answer,) in answered([run])]),
+        methods=methods_of(run, [answer for (answer,) in kept_answers([run])]),
         about=provenance(run),
+        options={name: text for name, text in run.config.as_text().items() if name not in unused},
     )
 
 

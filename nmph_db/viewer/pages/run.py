@@ -15,12 +15,13 @@ from nmph_db.analysis.core.drawing.styles import Figure
 from nmph_db.analysis.core.notices import Remedy
 from nmph_db.analysis.core.public import call_text
 from nmph_db.analysis.core.snapshot import Snapshot, read_one
-from nmph_db.analysis.questions.answers import Answer, answered
+from nmph_db.analysis.questions.answers import Answer
 from nmph_db.analysis.questions.defaults import unasked
 from nmph_db.analysis.questions.display import ANSWERS, figures_of, result_of
 from nmph_db.analysis.reporting import first_screen
 from nmph_db.errors import InputError
 from nmph_db.viewer.addresses import one_of
+from nmph_db.viewer.cache import kept_answers
 from nmph_db.viewer.calls import Call
 from nmph_db.viewer.drawing import Drawing, drawing_of
 from nmph_db.viewer.figures import former_first_screen
@@ -44,7 +45,7 @@ def answers() -> View:
     if former := former_first_screen(run, request.args.get("download")):
         return run_view("run.html", run, former)
     about = unasked(run)
-    panels, context = answers_of([run], "run", drawn=0 if about else 1)
+    panels, context = answers_of([run], "run", draw_first=not about)
     if about:
         shown = analysed(about.analysis.name, [run], about.options, "Side by side")
         panels["side_by_side"] = shown[FIGURE]
@@ -61,16 +62,16 @@ def answers() -> View:
 def first_answer() -> View:
     run = named_run()
     about = unasked(run)
-    groups = [] if about else answered([run])
+    groups = [] if about else kept_answers([run])
     return View("first_answer.html", {}, (), {"unasked": about, "groups": groups})
 
 
 def answers_of(
-    runs: Sequence[Snapshot], variable: str, drawn: int = 1
+    runs: Sequence[Snapshot], variable: str, draw_first: bool = True
 ) -> tuple[dict[str, Panel], dict[str, Any]]:
-    """The downloads, and what `widgets.answers` needs. At first it draws `drawn` questions."""
-    groups = answered(runs)
-    every = [answer for group in groups for answer in group]
+    """The downloads, and what `widgets.answers` needs. Each later question has its own address."""
+    groups = dict(enumerate(kept_answers(runs), 1))
+    every = [answer for group in groups.values() for answer in group]
 
     def panel(part: str, compute: Any, **options: str) -> Panel:
         text = call_text(ANSWERS, part, options, variable)
@@ -81,11 +82,13 @@ def answers_of(
         return ANSWERS.figure(result_of(runs, own, Choices()))
 
     panels = {"answers": panel(TABLE, lambda: result_of(runs, every, Choices()).frame())}
-    for number, name in enumerate((group[0].question.name for group in groups), 1):
+    for number, group in groups.items():
+        name = group[0].question.name
         panels[f"answer_{number}"] = panel(FIGURE, partial(figure, name), question=name)
-    shown = groups if one_of("figures", ["all"]) else groups[:drawn]
-    figures = [] if request.args.get("download") else list(map(_drawings, shown))
-    return panels, {"groups": groups, "figures": figures}
+    if alone := one_of("question", map(str, groups)):
+        groups = {int(alone): groups[int(alone)]}
+    drawn = list(groups)[:1] if (alone or draw_first) and "download" not in request.args else []
+    return panels, {"groups": groups, "figures": {n: _drawings(groups[n]) for n in drawn}}
 
 
 def _drawings(group: Sequence[Answer]) -> list[Drawing | None]:

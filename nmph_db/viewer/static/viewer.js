@@ -133,17 +133,15 @@ function keepLive() {
 
 if (main.querySelector("[data-live]")) keepLive();
 
-// A data-later link gives way to the element of that id on its page, once it is nearly in sight.
+// A data-later element gives way to the one of that id on its link's page, once it is nearly in sight.
 // They are fetched one at a time, so that they never take all of the server's threads.
-const fetched = new Map();
 let queue = Promise.resolve();
-async function fill(link) {
-  if (!fetched.has(link.href)) {
-    const text = await (await fetch(link.href)).text();
-    fetched.set(link.href, new DOMParser().parseFromString(text, "text/html"));
-  }
-  const part = fetched.get(link.href).getElementById(link.dataset.later);
-  if (part) link.replaceWith(part);
+async function fill(waiting) {
+  const link = waiting.querySelector(".later");
+  if (!link) return;
+  const page = new DOMParser().parseFromString(await (await fetch(link.href)).text(), "text/html");
+  const part = page.getElementById(waiting.dataset.later);
+  if (part) waiting.replaceWith(part);
 }
 const watcher = new IntersectionObserver((entries) => {
   for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
@@ -151,7 +149,7 @@ const watcher = new IntersectionObserver((entries) => {
     queue = queue.then(() => fill(target)).catch(() => {}); // the link itself then remains
   }
 }, { rootMargin: "200px" });
-const watch = () => main.querySelectorAll("[data-later]").forEach((link) => watcher.observe(link));
+const watch = () => main.querySelectorAll("[data-later]").forEach((each) => watcher.observe(each));
 watch();
 
 // After Back, a browser would show the choices that led away from this page, not those behind it.
