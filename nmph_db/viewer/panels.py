@@ -46,7 +46,14 @@ def analysed(
     analysis = ANALYSES[name]
     taken = {k: v for k, v in options.items() if k in analysis.parameters(FIGURE)}
     entry = Entry(name, title or analysis.title, taken, BOTH, combines=analysis.several_runs)
-    return panels_of(Item(analysis, entry, list(runs), []))
+    item = Item(analysis, entry, list(runs), [])
+    for run in runs if entry.combines else ():  # the first that is left is the others' baseline
+        try:
+            analysis.needs(run)
+        except LackError as error:
+            item.runs.remove(run)
+            item.lacks.append(error.notice)
+    return panels_of(item)
 
 
 def panels_of(item: Item) -> dict[str, Panel]:

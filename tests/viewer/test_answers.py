@@ -10,6 +10,7 @@ import nmph_db
 from nmph_db import analysis
 from nmph_db.analysis.core import public
 from nmph_db.viewer import cache, drawing
+from tests.analysis.pages import page_of
 from tests.analysis.synthetic import Synthetic, falling, odd_run
 from tests.lab.processes import PATIENCE_SECONDS
 from tests.viewer.reading import downloads, get, links, points, table_at, words
@@ -52,7 +53,8 @@ def report(lab, tmp_path_factory):
         return run.trials("paired").groupby("repetition", as_index=False)["correct"].mean()
 
     try:
-        yield analysis.report(lab["first"], tmp_path_factory.mktemp("report"))
+        page_of(lab["first"], folder := tmp_path_factory.mktemp("report"))
+        yield (folder / "index.html").read_text()
     finally:
         public.remove("shares")
 
@@ -70,7 +72,7 @@ def test_a_run_leads_with_the_answers_of_its_report(client, lab, report):
     page, table = get(client, "/run", name="first"), analysis.answers(lab["first"])
     assert table["declared"].tolist() == ["before", "after"]
     assert sentences(page) == table["sentence"].tolist()
-    assert answers(page) == answers(report.read_text())
+    assert answers(page) == answers(report)
     assert table["sentence"][0] in words(get(client, "/parts/first-answer", name="first"))
 
 
@@ -79,7 +81,7 @@ def test_an_analysis_from_outside_is_in_run_plot_the_report_and_the_viewer(clien
     expected = [trials["correct"][trials["repetition"] == r].mean() for r in (1, 2, 3)]
     finding = f"The best share is {max(expected):.3f}."
     assert lab["first"].plot.shares().axes[0].lines[0].get_ydata().tolist() == expected
-    assert (report.parent / "figures/shares.png").exists() and finding in report.read_text()
+    assert "<figcaption>Share &lt;correct&gt;</figcaption>" in report and finding in report
     assert finding in get(client, "/run/details", name="first")
     for path in ("/run/details", "/run/explore"):
         page = get(client, path, name="first")
