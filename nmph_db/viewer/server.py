@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import ipaddress
 import logging
 import re
@@ -58,6 +59,7 @@ def serve(
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         for module in _SLOW_IMPORTS:
             import_module(module)
+        gc.freeze()  # or else each page would spend time looking for garbage among the modules
         with suppress(KeyboardInterrupt):
             print(f"Viewing {source.location}, read-only. Stop with Ctrl-C.")
             if not ipaddress.ip_address(address).is_loopback:

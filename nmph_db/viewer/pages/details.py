@@ -17,11 +17,6 @@ from nmph_db.viewer.pages.run import named_run, run_view
 from nmph_db.viewer.panels import ANALYSIS, Panel, panels_of
 from nmph_db.viewer.views import View
 
-_SEARCH_OPTIONS = (
-    *("strategy", "per_group", "distinct", "patience", "candidates", "max_steps", "screen_batch"),
-    *("armijo", "shrink", "min_bound"),
-)
-
 
 def details() -> View:
     run = named_run()
@@ -36,7 +31,6 @@ def details() -> View:
         if each.is_possible and each.entry.shown:
             index.setdefault(each.section, {}).setdefault(each.entry.name, each.entry.title)
     lacks = each_once(notice for each in items for notice in each.lacks)
-    unused = _SEARCH_OPTIONS if run.config.pairs else ()
     return run_view(
         "details.html",
         run,
@@ -48,7 +42,6 @@ def details() -> View:
         lacks_line=lacks and lacks_line(lacks),
         methods=methods_of(run, [answer for (answer,) in kept_answers([run])]),
         about=provenance(run),
-        options={name: text for name, text in run.config.as_text().items() if name not in unused},
     )
 
 
