@@ -40,13 +40,15 @@ def svg_of(figure: Figure) -> bytes:
 
 def drawing_of(figure: Figure, choices: Choices) -> Drawing:
     """The SVG is shown as an image, so that nothing in it is ever part of the page."""
+    from matplotlib import rc_context
+
     from nmph_db.analysis.core.drawing.paper_figure import style
 
     # Left to lay the panels out itself, saving would draw everything twice.
     if layout := figure.get_layout_engine():
-        with style(), missing_glyphs_allowed():
+        with style(), rc_context({"figure.autolayout": False}), missing_glyphs_allowed():
             layout.execute(figure)
-        figure.set_layout_engine(None)
+            figure.set_layout_engine(None)
     image = base64.b64encode(svg_of(figure)).decode()
     width, height = (figure.get_size_inches() * _POINTS_PER_INCH).tolist()
     to_shares = {ax: (ax.transData + figure.transFigure.inverted()).frozen() for ax in figure.axes}
