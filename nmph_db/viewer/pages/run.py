@@ -61,9 +61,9 @@ def answers() -> View:
 
 def first_answer() -> View:
     run = named_run()
-    about = unasked(run)
-    groups = [] if about else kept_answers([run])
-    return View("first_answer.html", {}, (), {"unasked": about, "groups": groups})
+    return View(
+        "first_answer.html", {}, (), {"unasked": unasked(run), "groups": kept_answers([run])}
+    )
 
 
 def answers_of(
