@@ -51,7 +51,7 @@ def drawing_of(figure: Figure, choices: Choices) -> Drawing:
             figure.set_layout_engine(None)
     image = base64.b64encode(svg_of(figure)).decode()
     width, height = (figure.get_size_inches() * _POINTS_PER_INCH).tolist()
-    to_shares = {ax: (ax.transData + figure.transFigure.inverted()).frozen() for ax in figure.axes}
+    to_shares = {ax: ax.transData + figure.transFigure.inverted() for ax in figure.axes}
     points = []
     for mark in vars(figure)["_marks"]:
         if href := pairs_address(mark.pairs, choices):

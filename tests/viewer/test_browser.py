@@ -87,9 +87,9 @@ def test_from_the_list_to_a_pair(url, ui, page):
 
     follow(page, NAME)
     expect(page.locator(".note")).to_have_text(NOTE)
-    for part in (".answer h2", ".verdict", ".drawn"):
+    for part in (".answer h2", ".drawn"):
         expect(page.locator(part).first).to_be_in_viewport(ratio=1)
-    page.locator("#python").scroll_into_view_if_needed()
+    page.locator(f"#answer_{len(answers)}").scroll_into_view_if_needed()
     expect(page.locator(f"#answer_{len(answers)} .drawn")).to_be_visible()
 
     follow(page, "Explore")

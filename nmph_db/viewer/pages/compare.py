@@ -55,7 +55,7 @@ def _overlaid(runs: Sequence[Snapshot], options: dict[str, object]) -> dict[str,
     """Each run has its own correction, so that no other run changes what is significant."""
     options = {**options, "family": "run", "overlay": True}
     paired = analysed("compare", runs, options)
-    accuracy = {name: options[name] for name in ("condition", "overlay") if name in options}
+    accuracy = {name: value for name, value in options.items() if name in ("condition", "overlay")}
     return {
         **analysed("change", runs, options, "Group means, overlaid"),
         "paired_figure": paired[FIGURE],

@@ -10,7 +10,8 @@ from flask import Response, g
 
 from nmph_db.store.queries.lab import Advice, read_lab
 from nmph_db.viewer.calls import Call
-from nmph_db.viewer.views import Panel, View, respond
+from nmph_db.viewer.panels import Panel
+from nmph_db.viewer.views import View, respond
 
 # Work under way and work that needs someone come before a long queue.
 _ORDER = ("running", "failed", "interrupted", "queued", "cancelled")

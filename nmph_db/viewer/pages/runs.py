@@ -13,7 +13,8 @@ from nmph_db.store.queue.status import STATUSES
 from nmph_db.viewer.addresses import Paging, one_of
 from nmph_db.viewer.calls import Step, asked, matching, sorted_by
 from nmph_db.viewer.choices import Control
-from nmph_db.viewer.views import Panel, View, respond
+from nmph_db.viewer.panels import Panel
+from nmph_db.viewer.views import View, respond
 
 _SORTABLE = ("name", "model", "status", "strategy", "layer", "owner", "created_at")
 _TAGS_AS_TEXT = Step(
