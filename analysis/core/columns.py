@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.core.snapshot import Snapshot
+from nmph_db.config.question_scope import INITIAL_SIMILARITY, stored_column
 from nmph_db.errors import InputError, did_you_mean
-from nmph_db.reserved_names import IN_RESULTS, RESERVED, SUPPLIED
+from nmph_db.reserved_names import IN_RESULTS, RESERVED
 
 By: TypeAlias = str | Iterable[str] | None
 
-INITIAL = "initial_similarity"
+INITIAL = INITIAL_SIMILARITY
 BUILT_IN = ("level", "layer", "band", "repetition", "source")
 _ALWAYS = ("run", "phase", "similarity_group")
 # A user's column bears this mark until the result is finished, so it can clash with nothing.
@@ -31,15 +32,12 @@ MAX_LEVELS = 12
 def predictor(snapshot: Snapshot, name: str) -> pd.Series[Any]:
     """One of the user's columns by `pair_id`, as floats or as text."""
     own = snapshot.run.extra_columns
-    # A file's headers are stored in lower case.
-    spellings = (name, name.lower(), SUPPLIED + name.lower(), name.removeprefix(IN_RESULTS))
-    stored = [spelling for spelling in spellings if spelling in own]
-    if not stored:
+    if (stored := stored_column(name, own)) is None:
         raise InputError(
             f"The pairs of {snapshot.name!r} have no column {name!r}: use "
             f"{', '.join([*own, INITIAL])}.{did_you_mean(name, own)}"
         )
-    return _typed(snapshot.pairs.set_index("pair_id")[stored[0]])
+    return _typed(snapshot.pairs.set_index("pair_id")[stored])
 
 
 def usable_predictors(snapshot: Snapshot) -> list[str]:

@@ -38,7 +38,7 @@ def doubts_of(found: Sequence[Timeline], choices: Choices, rows: pd.DataFrame) -
         run = timeline.snapshot
         yield from _fixed_designs(run, choices)
         if "to_criterion" in choices.values:
-            yield from _censoring(timeline)
+            yield from _censoring(timeline, choices)
         for name in choices.by:
             if name in BUILT_IN and SUPPLIED + name in run.run.extra_columns:
                 remedy = Remedy("For that", ANALYSE, options={"by": SUPPLIED + name})
@@ -82,11 +82,14 @@ def _fixed_designs(run: Snapshot, choices: Choices) -> Iterator[Notice]:
         yield Notice("fixed_design", text, run.name, facts={"conditions": fixed})
 
 
-def _censoring(timeline: Timeline) -> Iterator[Notice]:
-    _, censored = to_criterion(timeline.correct, np.array(timeline.grid))
-    if count := int(censored.sum()):
-        text = (
-            f"In {timeline.condition}, {count:,} of {counted(len(censored), 'pair')} never reached "
-            f"the criterion, and count as reaching it at the last repetition, {timeline.grid[-1]}."
-        )
-        yield Notice("censored", text, timeline.snapshot.name, facts={"pairs": count})
+def _censoring(timeline: Timeline, choices: Choices) -> Iterator[Notice]:
+    run, grid = timeline.snapshot, timeline.grid
+    for name in choices.conditions:
+        correct = run.trials(condition=run.baselines(name)[0])[timeline.whole & run.own]
+        _, censored = to_criterion(correct[:, timeline.columns], np.array(grid))
+        if count := int(censored.sum()):
+            text = (
+                f"In {name}, {count:,} of {counted(len(censored), 'pair')} never reached the "
+                f"criterion, and count as reaching it at the last repetition, {grid[-1]}."
+            )
+            yield Notice("censored", text, run.name, facts={"condition": name, "pairs": count})

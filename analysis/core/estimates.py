@@ -90,7 +90,7 @@ def against_shams(
     means = differences.groupby(cell).mean()
     shams, spread = means.count(axis=1), means.std(axis=1)
     sem = spread * np.sqrt(1 + 1 / shams)
-    own = cells.assign(units=shams, sem=sem, testable=spread > NO_VARIANCE)
+    own = cells.assign(units=shams, sem=sem, testable=(spread > NO_VARIANCE) & (cells["n"] > 1))
     return pd.concat([own[shams > 1], cells[shams <= 1]]).sort_index().assign(shams=shams)
 
 

@@ -69,6 +69,13 @@ class Notice:
             return self.text
         return f"{self.run}: {self.text}"
 
+    @property
+    def with_python(self) -> str:
+        """The text and its remedy, for a reader at Python's prompt."""
+        return (
+            f"{self.text} {self.remedy.lead}: {self.remedy.python()}" if self.remedy else self.text
+        )
+
     def __str__(self) -> str:
         """As Python gives it, in a warning or an error."""
         if self.remedy is None:

@@ -45,7 +45,9 @@ def observe(runs: Sequence[Snapshot], choices: Choices) -> Result:
     by = choices.by
     runs = regrouped(runs, choices.groups, choices.pool)
     if choices.pool:  # so that the order in which runs are given changes nothing
-        runs = sorted(runs, key=lambda run: run.name)
+        runs = sorted(
+            runs, key=lambda r: (-len(r.grid), r.config.seed, r.model.commit_hash, r.name)
+        )
     for run in runs:
         require_values(run, choices.values)
         lacks.require_conditions(run, conditions_read(run, choices))

@@ -24,7 +24,8 @@ def have_recurring_pairs(runs: Sequence[Snapshot]) -> bool:
 def count_once(trials: pd.DataFrame, result: Result) -> pd.DataFrame:
     """From one row per trial, the rows that the result's choices ask for.
 
-    A pair stays with the first run that has it, for that run's constant and its own columns.
+    A pair stays with the first run that has it, which has the longest grid, for that run's constant
+    and its own columns. A repetition keeps the phase that the first run gives it.
     """
     choices, runs = result.choices, {run.name: run for run in result.runs}
     trials = trials.assign(
@@ -38,6 +39,10 @@ def count_once(trials: pd.DataFrame, result: Result) -> pd.DataFrame:
             f"trials ({counted(recurring, 'pair')})."
         )
         result.tell(Notice("recurring_pairs", text, facts={"pairs": recurring}))
+    trials["phase"] = trials.groupby([*_PAIR, "repetition"])["phase"].transform("first")
+    if "to_criterion" in choices.values:  # a shorter grid only cuts it off earlier
+        last = trials.groupby("run")["repetition"].transform("max")
+        trials = trials[last == last.groupby([trials[name] for name in _PAIR]).transform("max")]
     unit = [*_PAIR, "phase", "layer", "condition", *(["band"] if "band" in trials else [])]
     distinct = _merged(trials, [*unit, "repetition", "draw"])
     if choices.unit == "trial":

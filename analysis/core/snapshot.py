@@ -15,6 +15,7 @@ from nmph_db.analysis.core.notices import Remedy
 from nmph_db.config.question_scope import baselines
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
+from nmph_db.store.queries.filters import SOURCES
 from nmph_db.store.queries.view import RunView
 
 Array: TypeAlias = NDArray[np.float64]
@@ -87,11 +88,15 @@ class Snapshot:
         return pd.DataFrame(words)
 
     def baselines(self, name: str) -> list[str]:
-        """The conditions behind a baseline: `sham` stands for all of the run's different shams."""
+        """The conditions behind a baseline: `sham` stands for all of the run's different shams.
+
+        A sham that still lacks some pairs is left out, so that it takes none from the others.
+        """
         if len(shams := baselines(name, self.config)) == 1:
             return list(shams)
         first_with: dict[object, str] = {}
-        for sham in shams:
+        pairs = [(~np.isnan(self.trials(condition=sham))).any(axis=1).sum() for sham in shams]
+        for sham in (sham for sham, n in zip(shams, pairs, strict=True) if n == max(pairs)):
             first_with.setdefault(frozenset(self.heads(sham)) or sham, sham)
         return list(first_with.values())
 
@@ -139,11 +144,13 @@ class Snapshot:
             return
         # Trials are read first, so that every known trial is found below.
         unwritten = np.isnan(self.trials(condition=condition))
-        source = None if balanced or self.own.all() else _OWN_SOURCES
+        # With every part of the key named, the store finds these rows without reading the others.
+        source = SOURCES if balanced else _OWN_SOURCES
+        wanted = sorted(missing), self.config.grid, condition
         if value == "similarity":
-            rows = self.run.similarities(sorted(missing), condition=condition, source=source)
+            rows = self.run.similarities(*wanted, source=source)
         else:
-            rows = self.run.measures(value, sorted(missing), condition=condition, source=source)
+            rows = self.run.measures(value, *wanted, source=source)
         column = "similarity" if value == "similarity" else "value"
         for layer in missing:
             values = self._spread(rows[rows["layer"] == layer], column)

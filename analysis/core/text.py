@@ -18,6 +18,7 @@ def capital(text: str) -> str:
 
 def number(value: float, sign: str = "") -> str:
     """Three significant digits, so that a small effect is never shown as 0."""
+    value = round(value, 12)  # what is left of a sum that should be 0
     return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}z.3g}"
 
 
@@ -28,3 +29,7 @@ def signed(value: float) -> str:
 def q_text(q: float, alpha: float) -> str:
     """With more digits where two would round it onto the level of the test."""
     return f"q = {q:.4g}" if float(f"{q:.2g}") == alpha else f"q = {q:.2g}"
+
+
+def coverage(alpha: float) -> str:
+    return f"{100 * (1 - alpha):g}%"

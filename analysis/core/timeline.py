@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,8 @@ from nmph_db.analysis.core.phase_rules import PHASES, Rules, boundaries
 from nmph_db.analysis.core.pinned_phases import Pin
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import PAIRED, Array, Ints, Mask, Snapshot
+from nmph_db.analysis.core.text import listing
+from nmph_db.config import Condition
 from nmph_db.config.grid import LONG_GRID, format_grid, parse_grid
 
 # In the `phase` column, for a value that belongs to no one phase.
@@ -95,11 +97,14 @@ def _timeline(snapshot: Snapshot, choices: Choices, condition: str) -> Timeline:
     asked = _asked_grid(snapshot, choices) or (pin.grid if pin else None)
     if asked and (absent := set(asked) - set(snapshot.grid)):
         raise lacks.no_repetitions(snapshot, absent)
-    wanted = [r for r in asked or snapshot.grid if r in snapshot.conditions[condition].grid]
-    grid = wanted if asked else _latest_measured_grid(snapshot, condition, wanted)
-    whole = _have(snapshot, condition, grid)
+    names = [condition]
+    if choices.whole_grid:  # there, conditions are compared on the grid that they share
+        names += [snapshot.baselines(name)[0] for name in choices.conditions]
+    wanted = _shared(asked or snapshot.config.grid, snapshot.conditions, names)
+    grid = wanted if asked else _latest_measured_grid(snapshot, names, wanted)
+    whole = _have(snapshot, names, grid)
     counted, pairs = int((whole & snapshot.own).sum()), int(snapshot.own.sum())
-    of_condition = "" if condition == PAIRED else f" of {condition}"
+    of_condition = "" if set(names) == {PAIRED} else f" of {listing(dict.fromkeys(names))}"
     if not counted or not grid:
         raise lacks.no_rows(snapshot, f"trials{of_condition} on the whole grid")
     correct = snapshot.trials(condition=condition)[whole & snapshot.own]
@@ -143,16 +148,20 @@ def _asked_grid(snapshot: Snapshot, choices: Choices) -> Sequence[int] | None:
     return choices.exactly if choices.repetitions is None else parse_grid(choices.repetitions)
 
 
-def _have(snapshot: Snapshot, condition: str, grid: Sequence[int]) -> Mask:
-    trials = snapshot.trials(condition=condition)[:, np.searchsorted(snapshot.grid, grid)]
-    return np.asarray(~np.isnan(trials).any(axis=1))
+def _shared(grid: Sequence[int], known: Mapping[str, Condition], names: list[str]) -> list[int]:
+    return [r for r in grid if all(name in known and r in known[name].grid for name in names)]
 
 
-def _latest_measured_grid(snapshot: Snapshot, condition: str, wanted: list[int]) -> list[int]:
+def _have(snapshot: Snapshot, names: list[str], grid: Sequence[int]) -> Mask:
+    trials = np.array([snapshot.trials(condition=name) for name in names])
+    return np.asarray(~np.isnan(trials[..., np.searchsorted(snapshot.grid, grid)]).any(axis=(0, 2)))
+
+
+def _latest_measured_grid(snapshot: Snapshot, names: list[str], wanted: list[int]) -> list[int]:
     """`wanted`, or while an extension is waiting, the last grid that has trials."""
-    if not (_have(snapshot, condition, wanted) & snapshot.own).any():
+    if not (_have(snapshot, names, wanted) & snapshot.own).any():
         for config in reversed(snapshot.run.config_history):
-            earlier = [r for r in wanted if r in config.grid]
-            if (_have(snapshot, condition, earlier) & snapshot.own).any():
+            earlier = _shared(wanted, config.conditions(snapshot.model.max_positions), names)
+            if earlier and (_have(snapshot, names, earlier) & snapshot.own).any():
                 return earlier
     return wanted

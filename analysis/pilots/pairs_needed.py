@@ -45,7 +45,7 @@ def pairs_needed(
     family = len(known) if isinstance(asked, str) else len(stored | {question.name})
     level = alpha / family / sum(1 / rank for rank in range(1, family + 1))
     pilot = estimate(run, question, alpha)
-    if pilot.result is None or (np.isnan(pilot.p) and question.test != "u_shape"):
+    if pilot.result is None or np.isnan(pilot.p):
         raise lacks.lack(run, "answer whose noise is known", f". {pilot.untested}".rstrip("."))
     if pilot.shams:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,18 +20,27 @@ from nmph_db.analysis.questions.estimates import Estimate, estimate
 from nmph_db.config.question import Question
 
 BEFORE, AFTER, DEFAULT = "before", "after", "default"
-# What runs are asked when they are set side by side, and none has a question.
-_OF_ANY_RUN = Question(name="change", test="change")
+# What runs side by side are asked, if no other question gives a size to compare.
+_OF_ANY_RUNS = (
+    Question(name="accuracy", ask="How well are pairs learned?", test="change", value="correct"),
+    Question(name="change", test="change"),
+)
+# A question's test, whatever it is called; and how often its run had that test before.
+_Key = tuple[Question, int]
 
 
 @dataclass(frozen=True)
 class Answer:
-    """One run's answer to one question. With several runs, `difference` is from the first."""
+    """One run's answer to one question. With several runs, `difference` is from the first.
+
+    A question that is `borrowed` is another run's.
+    """
 
     found: Estimate
     declared: str
     q: float
     alpha: float
+    borrowed: bool = False
     difference: Difference | None = None
 
     @property
@@ -89,63 +98,75 @@ def questions_of(run: Snapshot) -> dict[Question, str]:
 
 def answered(runs: Sequence[Snapshot], alpha: float = 0.05) -> list[list[Answer]]:
     """For each question, the answer of each run that can give one. Stored questions come first."""
-    own = {run: questions_of(run) for run in runs}
-    every = [item for questions in own.values() for item in questions.items()]
-    every.sort(key=lambda item: item[1] == DEFAULT)
-    by_test: dict[Question, tuple[Question, str]] = {}
-    for question, declared in every or [(_OF_ANY_RUN, DEFAULT)] * (len(runs) > 1):
-        by_test.setdefault(_test_of(question), (question, declared))
-    groups: dict[Question, list[Answer]] = {test: [] for test in by_test}
+    own = {run: _by_test(questions_of(run)) for run in runs}
+    lists = list(own.values())
+    if runs[1:] and all(test.test == "u_shape" for asked in lists for test, _ in asked):
+        lists.insert(0, _by_test(dict.fromkeys(_OF_ANY_RUNS, DEFAULT)))
+    first: dict[_Key, tuple[Question, str]] = {}
+    for key, item in sorted(
+        (i for each in lists for i in each.items()), key=lambda i: i[1][1] == DEFAULT
+    ):
+        first.setdefault(key, item)
+    groups: dict[_Key, list[Answer]] = {key: [] for key in first}
     for run in runs:
         # A default that another run has stored goes by that run's name and words.
-        asked = {
-            by_test[_test_of(q)][0] if how == DEFAULT else q: how for q, how in own[run].items()
-        }
-        tests = set(map(_test_of, asked))
-        borrowed = [item for test, item in by_test.items() if test not in tests]
-        for answer in _of_run(run, asked, borrowed, alpha):
-            groups[_test_of(answer.question)].append(answer)
-    return _with_differences([group for group in groups.values() if group], alpha)
+        asked = {k: (first[k][0] if how == DEFAULT else q, how) for k, (q, how) in own[run].items()}
+        lent = [{key: first[key] for key in each if key not in asked} for each in lists]
+        for key, answer in _of_run(run, asked, lent, alpha).items():
+            groups[key].append(answer)
+    _add_differences([group for group in groups.values() if group], alpha)
+    return [group for group in groups.values() if group]
 
 
-def _test_of(question: Question) -> Question:
-    """Runs have the same question if its test is the same, whatever they call it."""
-    return question.model_copy(update={"name": "", "ask": None})
+def _by_test(questions: dict[Question, str]) -> dict[_Key, tuple[Question, str]]:
+    found: dict[_Key, tuple[Question, str]] = {}
+    for question, declared in questions.items():
+        test = question.model_copy(update={"name": "", "ask": None})
+        found[test, sum(other == test for other, _ in found)] = question, declared
+    return found
 
 
 def _of_run(
-    run: Snapshot, own: dict[Question, str], borrowed: list[tuple[Question, str]], alpha: float
-) -> Iterator[Answer]:
-    """Each family adds to those before it, so nothing added later changes an earlier answer."""
-    families = [
-        [(estimate(run, question, alpha), how) for question, how in own.items() if how == kind]
-        for kind in (BEFORE, AFTER, DEFAULT)
-    ]
-    others = [(estimate(run, question, alpha), how) for question, how in borrowed]
-    families.append(
-        [(e, how if how == DEFAULT else AFTER) for e, how in others if e.n or how != DEFAULT]
-    )
-    tested: list[float] = []
-    for family in families:
-        tested += [found.p for found, _ in family]
-        q = _corrected(tested)[len(tested) - len(family) :]
-        yield from (Answer(*item, each, alpha) for item, each in zip(family, q, strict=True))
+    run: Snapshot,
+    own: dict[_Key, tuple[Question, str]],
+    lent: list[dict[_Key, tuple[Question, str]]],
+    alpha: float,
+) -> dict[_Key, Answer]:
+    """Questions declared beforehand are one family. Any other is corrected over all of the run's.
+
+    A borrowed one is corrected over those and the rest of its lender's, whichever runs are beside.
+    """
+    every = {key: item for each in (*lent, own) for key, item in each.items()}
+    found = {key: estimate(run, question, alpha) for key, (question, _) in every.items()}
+    before = [key for key, (_, how) in own.items() if how == BEFORE]
+    answers: dict[_Key, Answer] = {}
+    for family in (before, list(own), *([*own, *each] for each in lent)):
+        for key, q in zip(family, _corrected([found[key].p for key in family]), strict=True):
+            borrowed, how = key not in own, every[key][1]
+            if not (borrowed and how == DEFAULT and not found[key].n):
+                how = AFTER if borrowed and how == BEFORE else how
+                answers.setdefault(key, Answer(found[key], how, q, alpha, borrowed))
+    return answers
 
 
 def _corrected(p: list[float]) -> list[float]:
     return Criteria().corrected(pd.Series(p, dtype=float), pd.Series()).tolist()
 
 
-def _with_differences(groups: list[list[Answer]], alpha: float) -> list[list[Answer]]:
-    """A run's differences from the first are one family, whichever other runs are beside them."""
-    gaps: dict[Snapshot, list[tuple[list[Answer], int, Difference]]] = {}
+def _add_differences(groups: list[list[Answer]], alpha: float) -> None:
+    """Two runs' differences are one family over their own questions, and any others come after."""
+    gaps: dict[tuple[Snapshot, Snapshot], list[tuple[list[Answer], int, Difference, bool]]] = {}
     for group in groups:
         base = next((answer for answer in group if answer.found.n), group[0])
         for place, answer in enumerate(group):
-            if answer.run is not base.run:
-                gap = difference(base.found, answer.found, alpha)
-                gaps.setdefault(answer.run, []).append((group, place, gap))
-    for own in gaps.values():
-        for (group, place, gap), q in zip(own, _corrected([g.p for *_, g in own]), strict=True):
-            group[place] = replace(group[place], difference=replace(gap, q=q))
-    return groups
+            if answer is not base:
+                gap, theirs = (
+                    difference(base.found, answer.found, alpha),
+                    not (base.borrowed and answer.borrowed),
+                )
+                gaps.setdefault((base.run, answer.run), []).append((group, place, gap, theirs))
+    for every in gaps.values():
+        for family in (every, [each for each in every if each[3]]):
+            q = _corrected([gap.p for _, _, gap, _ in family])
+            for (group, place, gap, _), each in zip(family, q, strict=True):
+                group[place] = replace(group[place], difference=replace(gap, q=each))

@@ -33,7 +33,12 @@ def default_questions(run: Snapshot) -> Iterator[Question]:
     if run.config.lesion:
         ask = "Do the silenced heads matter to accuracy, more than other heads do?"
         yield Question(
-            name="lesion", ask=ask, condition="lesioned", baseline="sham", value="correct"
+            name="lesion",
+            ask=ask,
+            condition="lesioned",
+            baseline="sham",
+            value="correct",
+            **_points(run),
         )
     if len(columns) == 1:
         yield Question(name="column", test="regress", predictor=columns[0])
@@ -53,22 +58,28 @@ def default_questions(run: Snapshot) -> Iterator[Question]:
 def unasked(run: Snapshot) -> Unasked | None:
     if run.run._stored_questions():
         return None
-    own, columns = _own_designs(run), _numeric_columns(run)
+    own, columns, points = _own_designs(run), _numeric_columns(run), _points(run)
     if own:
         first, second, *_ = [*own, PAIRED]
         example: dict[str, Any] = {"condition": first, "baseline": second, "value": "correct"}
-        if len(run.grid) == 1 or (is_fixed(run, first) and is_fixed(run, second)):
+        if is_fixed(run, first) and is_fixed(run, second):
             example["repetitions"] = 1
         text = "No question about your own designs is stored."
-        return Unasked(text, ACCURACY, {"condition": [*own, PAIRED]}, example)
+        return Unasked(text, ACCURACY, {"condition": [*own, PAIRED]}, example | points)
     if len(columns) > 1:
         options = {"predictors": columns[:_MOST_COLUMNS], "value": "accuracy", "separately": True}
         example = {"test": "regress", "predictor": columns[0], "value": "correct"}
         text = "No question about your columns is stored."
-        return Unasked(text, REGRESS, options, example)
+        return Unasked(text, REGRESS, options, example | points)
     if not list(default_questions(run)):
-        return Unasked("No question is stored.", ACCURACY, {}, {"test": "change"})
+        example = {"test": "change", "value": "similarity" if points else "delta"}
+        return Unasked("No question is stored.", ACCURACY, {}, example | points)
     return None
+
+
+def _points(run: Snapshot) -> dict[str, Any]:
+    """A question must name the first repetition, if there is no other."""
+    return {"repetitions": 1} if len(run.grid) == 1 else {}
 
 
 def _own_designs(run: Snapshot) -> list[str]:

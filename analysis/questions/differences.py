@@ -39,16 +39,20 @@ def difference(base: Estimate, own: Estimate, alpha: float) -> Difference:
         return Difference(name, untested="A U has no one size to compare.")
     if not (base.n and own.n):
         return Difference(name, untested="One of the runs has no answer.")
+    if base.fit.get("term") != own.fit.get("term"):
+        return Difference(name, untested=f"The runs have other categories of {question.predictor}.")
     try:
         matched_layers([base.run, own.run], choices_of(base.run, question))
     except InputError as error:
         return Difference(name, untested=str(error))
     notices = []
     points = [set(each.pairs["points"].iloc[0]) for each in (base, own)]
-    if points[0] != points[1] and not question.phase:
+    if points[0] != points[1]:
         if not (shared := tuple(sorted(points[0] & points[1]))):
             return Difference(name, untested="The runs share no repetition to compare.")
-        common = question.model_copy(update={"repetitions": shared})
+        if question.value == "to_criterion":  # it is counted from the first
+            shared = tuple(sorted({1, *shared}))
+        common = question.model_copy(update={"repetitions": shared, "phase": None})
         base, own = (estimate(each.run, common, alpha) for each in (base, own))
         text = f"The difference is at the repetitions that both have: {base.fit['repetitions']}."
         notices.append(Notice("shared_repetitions", text))

@@ -18,7 +18,7 @@ from nmph_db.analysis.core.drawing.curves import draw_pairs
 from nmph_db.analysis.core.drawing.styles import COLOURS, GREY, PLAIN_TEXT, Axes, Figure, Style
 from nmph_db.analysis.core.result import EACH_SHAM, Result
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import capital
+from nmph_db.analysis.core.text import capital, coverage
 from nmph_db.analysis.core.values import called
 from nmph_db.analysis.questions.answers import Answer, answered
 from nmph_db.analysis.topics.regression import draw_slope
@@ -149,7 +149,7 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
     if question.value != "target_logprob" or question.baseline:
         styles.zero_line(ax)
     styles.label(ax, "", capital(called(question.value)))
-    note = "" if np.isnan(found.p) else f" The bar is the {1 - answer.alpha:.0%} interval."
+    note = "" if np.isnan(found.p) else f" The bar is the {coverage(answer.alpha)} interval."
     canvas.notes.append(f"One point per pair.{note}")
 
 

@@ -101,10 +101,11 @@ def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
     fit, pairs = table.iloc[0], result.rows[result.rows["phase"] == phase]
     # A sign that comes from different starts is told for this phase alone, with the answer.
     notices = [n for n in result.notices if n.kind not in (LACK, "untested", "different_starts")]
-    if count := int(pairs["identical"].sum()):
+    if count := int((run.identical & run.own).sum()):
         text = f"This leaves out {counted(count, 'pair')} of a token with itself."
         notices.append(Notice("identical", text, run.name, facts={"pairs": count}))
-    if question.value == "delta" and (start := pairs["initial"].median()) > _CEILING:
+    start = pairs["initial"][~pairs["identical"]].median()
+    if question.value == "delta" and start > _CEILING:
         text = (
             f"Half of the pairs start above a similarity of {start:.3f}, with little room to rise."
         )

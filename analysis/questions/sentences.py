@@ -6,7 +6,7 @@ import numpy as np
 
 from nmph_db.analysis.core.columns import INITIAL
 from nmph_db.analysis.core.snapshot import PAIRED
-from nmph_db.analysis.core.text import capital, counted, listing, number, q_text, signed
+from nmph_db.analysis.core.text import capital, counted, coverage, listing, number, q_text, signed
 from nmph_db.analysis.core.values import called
 from nmph_db.analysis.questions.differences import Difference
 from nmph_db.analysis.questions.estimates import Estimate
@@ -54,7 +54,7 @@ def answer_sentence(found: Estimate, outcome: str, q: float, alpha: float) -> st
     if found.question.test == "u_shape":
         return f"{capital(_scope(found))}, {_shape(found, outcome, q, alpha)}."
     low, high = found.interval(alpha)
-    figures = f"({1 - alpha:.0%} interval {signed(low)} to {signed(high)}, {q_text(q, alpha)})"
+    figures = f"({coverage(alpha)} interval {signed(low)} to {signed(high)}, {q_text(q, alpha)})"
     verdict = _verdict(found, outcome, alpha)
     return f"{capital(_scope(found))}, {_size(found)} {figures}{_beside(found)}: {verdict}."
 
@@ -67,6 +67,11 @@ def _scope(found: Estimate) -> str:
         where = f", in {layer_name(found)}"
     phase = "" if fit["phase"] == "all" else f" ({fit['phase']})"
     points = fit["repetitions"].replace(",", ", ")
+    if found.question.value == "to_criterion":
+        return (
+            "so far, " * found.run.partial
+            + f"over {counted(found.n, 'pair')} up to r = {found.pairs['points'].iloc[0][-1]}"
+        )
     so_far = "so far, " * found.run.partial
     return so_far + f"over {counted(found.n, 'pair')} at r = {points}{phase}{where}"
 
@@ -123,7 +128,7 @@ def _verdict(found: Estimate, outcome: str, alpha: float) -> str:
         "regress": f"it {'falls' if found.value < 0 else 'rises'}",
     }[question.test]
     if outcome == "negligible":
-        within = f"the {1 - 2 * alpha:.0%} interval lies within ±{question.smallest:g}"
+        within = f"the {coverage(2 * alpha)} interval lies within ±{question.smallest:g}"
         return f"{within}, so it is negligible"
     if outcome == "inconclusive":
         corrected = " once the run's other questions are allowed for" * (found.p < alpha)
@@ -164,6 +169,6 @@ def difference_sentence(found: Estimate, gap: Difference, alpha: float) -> str:
     verdict = f"it is {direction} in {name}" if gap.q < alpha else "the difference is inconclusive"
     return (
         f"{basis}, {what[found.question.test]} in {name} minus that in {gap.baseline} is "
-        f"{signed(gap.value)} ({1 - alpha:.0%} interval {signed(gap.low)} to {signed(gap.high)}, "
+        f"{signed(gap.value)} ({coverage(alpha)} interval {signed(gap.low)} to {signed(gap.high)}, "
         f"{q_text(gap.q, alpha)}): {verdict}."
     )

@@ -99,7 +99,8 @@ def _interference(run: Snapshot) -> Iterator[str]:
 def _questions(run: Snapshot, answers: Sequence[Answer]) -> Iterator[str]:
     tested = [answer for answer in answers if answer.outcome != "untested"]
     for answer in answers:
-        yield f"The question “{answer.ask}” was {_DECLARED[answer.declared]}."
+        how = "not stored with this run" if answer.borrowed else _DECLARED[answer.declared]
+        yield f"The question “{answer.ask}” was {how}."
         yield _test(answer) if answer.outcome != "untested" else "It could not be tested."
     if any(answer.found.fit["phase"] != "all" for answer in tested):
         yield (
@@ -114,9 +115,12 @@ def _questions(run: Snapshot, answers: Sequence[Answer]) -> Iterator[str]:
             "target, by leaving out each such word in turn."
         )
     if tested[1:]:
-        yield "We corrected these tests by the method of Benjamini and Yekutieli (q < 0.05)."
-        if {BEFORE, AFTER} <= {answer.declared for answer in tested}:
-            yield "Those declared beforehand were one family; later ones were corrected over all."
+        yield "We corrected for multiple tests as Benjamini and Yekutieli do (q < 0.05)."
+        if len({(answer.declared, answer.borrowed) for answer in tested}) > 1:
+            yield (
+                "A question was corrected over those of its own kind and of any earlier kind: "
+                "declared beforehand, then added later or asked by default, then not stored."
+            )
     elif tested:
         yield "The level of significance was 0.05."
 
@@ -128,6 +132,11 @@ def _test(answer: Answer) -> str:
         f"For each of {counted(found.n, 'pair')}, we averaged {subject_of(question)}{layer} over "
         f"r = {found.fit['repetitions'].replace(',', ', ')}"
     )
+    if question.value == "to_criterion":
+        text = (
+            f"For each of {counted(found.n, 'pair')}, we took the first repetition that was "
+            "correct and was followed by a correct one, or failing that the last"
+        )
     if found.shams:
         text += (
             f", and tested the mean in {question.condition} as a single case against the means of "

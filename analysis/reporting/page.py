@@ -91,7 +91,7 @@ class _Writer:
             return []
         self.notices += result.notices
         options = item.options | ({} if self.groups is None else {"groups": self.groups})
-        for part in item.parts if len(result.table) else ():
+        for part in (each for each in item.parts if len(result.table) or each != FIGURE):
             if part == FIGURE:
                 figure = item.analysis.figure(result, **item.options)
                 saved = outputs.save_figure(figure, self.folder, entry.name, self.formats)
@@ -100,7 +100,7 @@ class _Writer:
             some = [run.name for run in item.runs] if len(item.runs) < len(self.runs) else []
             about = {"title": entry.title, "aside": entry.aside, "runs": some}
             parts.append({**saved, **about, "call": call_text(item.analysis, part, options)})
-        return parts if entry.shown else []
+        return parts if entry.shown and len(result.table) else []
 
     def figures_of(self, group: Sequence[Answer], number: int) -> list[dict[str, Any] | None]:
         saved: list[dict[str, Any] | None] = []

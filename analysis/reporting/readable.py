@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from nmph_db.analysis.core.text import coverage
+
 # A wider figure scrolls sideways on a phone, since it could not be read if it shrank to fit.
 WIDE_INCHES = 6.5
 MOST_ROWS = 1000
@@ -142,7 +144,7 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
         if low in columns and high in columns:
             ends = zip(columns[low].cells, columns.pop(high).cells, strict=True)
             cells = [a if a == b == "–" else f"{a} to {b}" for a, b in ends]
-            header = f"{1 - table.attrs.get('alpha', 0.05):.0%} interval"
+            header = f"{coverage(table.attrs.get('alpha', 0.05))} interval"
             if low == "trough_low":  # it is wider, since the trough was picked as the lowest
                 header = "Trough's interval"
             columns[low] = Column(low, header, "number", cells)

@@ -22,7 +22,7 @@ from nmph_db.analysis.core.observations import conditions_read, places_of, rows_
 from nmph_db.analysis.core.pooling import require_comparable
 from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted
+from nmph_db.analysis.core.text import counted, coverage
 from nmph_db.analysis.core.timeline import timelines
 from nmph_db.analysis.core.values import called, require_values
 from nmph_db.analysis.core.word_errors import WORDS, clustered_fit, few_words, numbered
@@ -191,7 +191,7 @@ def _draw(canvas: Canvas, result: Result) -> None:
     canvas.legend = captions.phase_legend(table)
     canvas.notes += [
         "Means over the pairs of words and the repetitions that two runs share, with uncorrected "
-        f"{1 - alpha:.0%} intervals.",
+        f"{coverage(alpha)} intervals.",
         captions.marker_note(table, result),
         captions.pairs_note(result),
     ]

@@ -20,7 +20,7 @@ from nmph_db.analysis.core.notices import LackError
 from nmph_db.analysis.core.observations import have_trials, no_change, require_later_point
 from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import listing
+from nmph_db.analysis.core.text import coverage, listing
 from nmph_db.analysis.core.timeline import timelines, usual_timeline
 from nmph_db.analysis.core.values import called
 from nmph_db.analysis.topics.change import CHANGE, group_effects, has_groups, sizes
@@ -157,7 +157,7 @@ def _draw(canvas: Canvas, result: Result, *, overlay: bool = False) -> None:
     rows = len({ax.get_position().y0 for ax in axes})
     canvas.at_least(2.6 + 3.3 * min(len(axes), 3), rows * (0.55 * len(shown) + 0.8) + 0.7)
     canvas.notes += [
-        f"Means over all groups, pair by pair, with uncorrected {1 - alpha:.0%} intervals. Each "
+        f"Means over all groups, pair by pair, with uncorrected {coverage(alpha)} intervals. Each "
         "contrast uses the repetitions that its two conditions share.",
         "Against shams, the interval is that of their spread." * ("shams" in table),
         captions.pairs_note(result),

@@ -380,6 +380,6 @@ class Run(RunView):
         from nmph_db.analysis.reporting.first_screen import answers_as_text
 
         return [
-            (question, " ".join([answer, *(notice.text for notice in caveats)]))
+            (question, " ".join([answer, *(notice.with_python for notice in caveats)]))
             for question, answer, caveats in answers_as_text(read_one(self))
         ]

@@ -138,6 +138,8 @@ class Question(BaseModel):
             raise ValueError(f"{self.condition!r} is both its condition and its baseline")
         if self.repetitions and self.phase:
             raise ValueError("give repetitions or a phase, not both")
+        if self.value == "to_criterion" and self.phase:
+            raise ValueError("to_criterion belongs to the whole grid, so leave phase out")
         if self.value == "delta" and self.repetitions == (1,):
             raise ValueError(
                 "delta is the change since repetition 1, so there it is always 0. Ask about "

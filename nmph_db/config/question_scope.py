@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from nmph_db.config.built_in import PAIRED
 from nmph_db.config.grid import format_grid
@@ -58,17 +58,18 @@ def check_question(
     model: ModelInfo,
     columns: Sequence[str],
     stored_values: Sequence[str] = (),
+    extras: Callable[[], Iterable[Mapping[str, object]]] = list,
 ) -> None:
     """Refuse a question that names anything the run lacks. No result is needed.
 
-    `columns` came with the supplied pairs. `stored_values` adds the values of measures that only
-    the process which ran them knows.
+    `columns` came with the supplied pairs, and `extras` reads each pair's values in them.
+    `stored_values` adds the values of measures that only the process which ran them knows.
     """
     try:
         _check_conditions(question, config, model)
         _check_value(question, config, model, stored_values)
         if question.predictor is not None:
-            _check_predictor(question.predictor, columns)
+            _check_predictor(question.predictor, columns, extras)
     except InputError as error:
         raise InputError(f"Question {question.name!r}: {error}") from None
 
@@ -117,11 +118,24 @@ def _check_value(
     _require(question.value, own, "value")
 
 
-def _check_predictor(name: str, columns: Sequence[str]) -> None:
-    # A file's headers are stored in lower case, and a reserved one with a prefix.
-    spellings = {name.lower(), SUPPLIED + name.lower(), name.removeprefix(IN_RESULTS)}
-    if spellings.isdisjoint(columns):
+def stored_column(name: str, columns: Collection[str]) -> str | None:
+    """A file's headers are stored in lower case, and a reserved one with a prefix."""
+    spellings = (name, name.lower(), SUPPLIED + name.lower(), name.removeprefix(IN_RESULTS))
+    return next((spelling for spelling in spellings if spelling in columns), None)
+
+
+def _check_predictor(
+    name: str, columns: Sequence[str], extras: Callable[[], Iterable[Mapping[str, object]]]
+) -> None:
+    if (stored := stored_column(name, columns)) is None:
         _require(name, [*columns, INITIAL_SIMILARITY], "column")
+    elif name != INITIAL_SIMILARITY:
+        values = {pair.get(stored) for pair in extras()} - {None}
+        if len(values) > 2 and any(isinstance(value, str) for value in values):
+            raise InputError(
+                f"The column {name!r} is text with {len(values):,} categories, and so has no one "
+                "slope. A question takes numbers or two categories; analysis.regress takes more."
+            )
 
 
 def _require(name: str, known: Collection[str], kind: str) -> None:

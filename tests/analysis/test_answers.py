@@ -263,3 +263,70 @@ def test_the_figure_shows_the_pairs_behind_the_answer(run):
     row = analysis.answers(run, "paired_vs_novel").iloc[0]
     assert np.allclose(ax.lines[4].get_ydata(), rows.groupby("pair_id").delta.mean())
     assert np.allclose(ax.collections[0].get_segments()[0][:, 1], [row.ci_low, row.ci_high])
+
+
+def test_designs_reach_the_criterion_on_the_grid_that_they_share(store):
+    question = {"name": "q", "baseline": "novel", "value": "to_criterion"}
+    made = planted(store, 0, question, design_repetitions="1-5", accuracy=[0] * 6 + [1] * 4)
+    ((answer,),) = answered(read(made.fill()))
+    assert answer.found.value == 0
+    assert [notice.facts["condition"] for notice in answer.caveats] == ["paired", "novel"]
+
+
+def test_a_contrast_needs_only_the_trials_that_its_designs_share(store):
+    made = planted(store, 0, {"name": "q", "baseline": "novel"}, design_repetitions="1-3")
+    made.write(
+        *made.pairs, made.trials(made.pairs[:2]), made.trials(made.pairs[2:], grid=[1, 2, 3])
+    )
+    assert analysis.answers(made.write(made.trials(made.pairs, "novel", [1, 2, 3])).run).n[0] == 102
+
+
+def test_one_test_under_two_names_has_two_answers(store):
+    run = planted(store, 0, *({"name": name, "baseline": "novel"} for name in "ab")).fill()
+    assert [[each.question.name for each in group] for group in answered(read(run))] == [
+        ["a"],
+        ["b"],
+    ]
+
+
+def test_a_third_run_changes_nothing_between_two(store):
+    def at(*points):
+        return [
+            {"name": f"r{point}", "baseline": "novel", "repetitions": point} for point in points
+        ]
+
+    asked = {"a": at(2), "b": at(3), "c": at(4, 5)}
+    runs = [
+        planted(store, 0.01, *own, name=name, seed=len(own), per_group=ord(name) - 95).fill()
+        for name, own in asked.items()
+    ]
+    two, three = analysis.answers(runs[:2]), analysis.answers(runs)
+    shared = three[three.run.isin(two.run) & three.name.isin(two.name)]
+    assert np.allclose(shared[["q", "difference_q"]], two[["q", "difference_q"]], equal_nan=True)
+
+
+def test_runs_with_only_a_u_are_still_compared(store):
+    runs = [
+        Synthetic(store, name, accuracy=[level] * 10, **BARE).fill()
+        for name, level in (("a", 0.5), ("b", 1))
+    ]
+    table = analysis.answers(runs)
+    assert table.name.unique().tolist() == ["accuracy", "change", "u_shape"]
+    assert table.difference[1] == pytest.approx(0.5)
+
+
+def test_a_sentence_gives_zero_as_zero_and_the_true_coverage(store):
+    question = {"name": "q", "condition": "novel", "baseline": "paired", "value": "correct"}
+    (sentence,) = analysis.answers(
+        planted(store, 0, question, per_group=3).fill(), alpha=0.001
+    ).sentence
+    assert " 0 in novel" in sentence and "99.9% interval" in sentence
+
+
+def test_a_question_that_could_never_be_answered_is_refused(store):
+    made = Rated(store, "run")
+    with pytest.raises(InputError, match="3 categories"):
+        ask(made, {"name": "q", "test": "regress", "predictor": "kind"})
+    with pytest.raises(InputError, match="leave phase out"):
+        Question(name="q", test="change", value="to_criterion", phase="encoding")
+    assert made.run.questions().empty

@@ -241,3 +241,22 @@ def test_accuracy_is_correct_over_the_whole_grid_unless_phases_are_named(store):
         analysis.change(run, value=value, phases=STARTS) for value in ("accuracy", "correct")
     ]
     pd.testing.assert_frame_equal(*by_phase)
+
+
+def test_shams_that_are_under_way_take_no_pairs_from_the_others(store):
+    made = Synthetic(store, "run", lesion="0.1", shams=4, per_group=2, interference_sample=0)
+    made.write(
+        *made.pairs,
+        *(made.trials(made.pairs, name) for name in ("paired", "lesioned", "sham", "sham2")),
+    )
+    run = made.write(made.trials(made.pairs[:1], "sham3")).run
+    row = analysis.change(run, condition="lesioned", baseline="sham", by_group=False).iloc[0]
+    assert (row.n, row.shams) == (34, 2)
+
+
+def test_a_pooled_pair_reaches_the_criterion_on_its_longest_grid(store):
+    options = {"accuracy": [0] * 10, "per_group": 1, "interference_sample": 0}
+    runs = [Synthetic(store, grid, repetitions=grid, **options).fill() for grid in ("1-3", "1-5")]
+    assert analysis.change(runs, value="to_criterion", pool=True, by_group=False)["mean"][
+        0
+    ] == pytest.approx(5)

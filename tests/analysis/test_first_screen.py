@@ -30,7 +30,7 @@ def test_a_report_leads_with_the_question_and_its_answer(store, tmp_path):
     assert "Is &lt;it&gt; lower?" in (tmp_path / "index.html").read_text()
     assert page.count('<details class="lacks">') == 1 and "nmph extend" not in top
     assert "paired with novel by a two-sided paired t-test" in section(page, "Methods")
-    assert not (tmp_path / "tables" / "categories.csv").exists()
+    assert not (tmp_path / "figures" / "categories.png").exists()
 
 
 def test_two_runs_are_compared_first(store, tmp_path):

@@ -51,9 +51,10 @@ class Submission(Request):
 
     def check_questions(self, new: NewRun) -> None:
         config = ResolvedConfig.create(**dict(new.config))
+        columns, extras = new.origin.get("extra_columns", []), [p.extras for p in new.supplied]
         try:
             for question in self.questions:
-                check_question(question, config, new.model, new.origin.get("extra_columns", []))
+                check_question(question, config, new.model, columns, extras=extras.copy)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 

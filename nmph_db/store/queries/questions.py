@@ -80,4 +80,7 @@ def checker(connection: sa.Connection, run_id: int) -> Callable[[Question], None
         model=ModelInfo(*model),
         columns=origin.get("extra_columns", []),
         stored_values=trial_frames.stored_values(connection, run_id),
+        extras=lambda: connection.scalars(
+            sa.select(models.SuppliedPair.extras).filter_by(run_id=run_id)
+        ),
     )
