@@ -42,8 +42,8 @@ def shown(page, selector):
     return pd.DataFrame(rows, columns=header)
 
 
-def chosen(page, label):
-    return page.get_by_label(label).first.input_value()
+def chosen(page, name):
+    return page.locator(f"select[name={name}]").input_value()
 
 
 def assert_shows(cells, numbers):
@@ -108,7 +108,7 @@ def test_from_the_list_to_a_pair(url, ui, page):
     # A tap beside the point is enough.
     point = page.locator("#figure a[href*='phase=forgetting'][href*='group=0.1']").bounding_box()
     go(page, page.mouse.click, point["x"] - 6, point["y"] + point["height"] / 2)
-    cell = table.query("similarity_group == 0.1").set_index("phase").loc[chosen(page, "Phase")]
+    cell = table.query("similarity_group == 0.1").set_index("phase").loc[chosen(page, "phase")]
     pairs = shown(page, "#pairs")
     assert len(pairs) == cell["n"]
     assert pairs["Value"].astype(float).mean() == pytest.approx(cell["mean"], abs=5.01e-4)
@@ -140,7 +140,7 @@ def test_controls_by_keyboard_and_a_comparison(url, ui, page):
     for link in ("Details", "Answers", "Pairs", "0", "Explore"):
         follow(page, link)
         if link not in ("Details", "Answers"):
-            assert (chosen(page, "Layer"), chosen(page, "Baseline")) == ("2", "novel")
+            assert (chosen(page, "layer"), chosen(page, "baseline")) == ("2", "novel")
     page.get_by_label("Layer").select_option("4")
     go(page, page.get_by_role("button", name="Show").click)
     go(page, page.go_back)
