@@ -46,7 +46,7 @@ def compare(runs: Sequence[Snapshot], choices: Choices, along: str | None = None
     `baseline`, the runs' contrasts are compared.
 
     >>> pairs = run.pairs(source="searched")[["x_id", "y_id"]]
-    >>> again = db.run(run.config.model, pairs=pairs, repetitions="1-3", progress=False)
+    >>> again = db.run(run.config.model, "again", pairs=pairs, repetitions="1-3", progress=False)
     >>> table = analysis.compare([run, again], value="accuracy")
     >>> table.run_mean.equals(table.baseline_mean)
     True
@@ -169,7 +169,7 @@ def _draw(canvas: Canvas, result: Result) -> None:
     """Each run's difference from its baseline, with its interval.
 
     >>> pairs = run.pairs(source="searched")[["x_id", "y_id"]]
-    >>> again = db.run(run.config.model, pairs=pairs, repetitions="1-3", progress=False)
+    >>> again = db.run(run.config.model, "again", pairs=pairs, repetitions="1-3", progress=False)
     >>> figure = analysis.plot_compare([run, again], value="accuracy")
     """
     captions.by_run(result)

@@ -61,7 +61,7 @@ def regress(
 
     >>> pairs = run.pairs(source="searched")[["x_id", "y_id"]]
     >>> pairs["rating"] = pairs.index % 7
-    >>> rated = db.run(run.config.model, pairs=pairs, repetitions="1-3", progress=False)
+    >>> rated = db.run(run.config.model, "rated", pairs=pairs, repetitions="1-3", progress=False)
     >>> analysis.regress(rated, "rating", value="accuracy")[["phase", "term"]]
       phase    term
     0   all  rating

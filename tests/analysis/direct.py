@@ -56,6 +56,8 @@ def without_each_word(estimate, pairs):
 
 def mean_error(pairs, column):
     """The standard error of a mean where words recur, and its degrees of freedom."""
+    if "x" in pairs:  # a word is the same with or without its leading space
+        pairs = pairs.assign(x_id=pairs.x.str.removeprefix("▁"), y_id=pairs.y.str.removeprefix("▁"))
     mean, count = pairs[column].mean(), min(pairs.x_id.nunique(), pairs.y_id.nunique())
     moved = without_each_word(lambda kept: kept[column].mean() - mean, pairs)
     uses = pd.concat([pairs.x_id, pairs.y_id[pairs.x_id != pairs.y_id]]).value_counts()

@@ -264,7 +264,7 @@ def test_a_report_can_be_written_while_an_extension_waits(rich, odd, tmp_path):
         rich.copy_to(db)
         more = {"designs": "spaced", "measures": "norm", "repetitions": 12, "control": True}
         run = db["rich"].extend(queue=True, **more)
-        page = page_of([run, *odd.values()], tmp_path)
+        page = page_of([run, odd["queued"], odd["one pair"]], tmp_path)
     assert "nmph resume rich" in first_screen(page)
     for waiting in ("In spaced", "x_norm", "9, 12"):
         assert waiting not in section(page, "Methods")

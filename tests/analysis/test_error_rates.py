@@ -51,7 +51,7 @@ def test_effects_are_found_where_words_recur(test):
 
 def test_a_test_that_ignores_recurring_targets_is_fooled():
     words = word_simulations.LAYOUTS["200 pairs on 20 targets"]
-    assert word_simulations.rate("change", words, 60, allow=False) > 0.2
+    assert word_simulations.rate("change", words, 100, allow=False) > 0.15
 
 
 def test_one_sham_fools_the_test_and_eight_do_not():

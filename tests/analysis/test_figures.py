@@ -117,3 +117,31 @@ def test_missing_data_names_the_command(bare, call, options):
         call(bare)
     command = shlex.split(str(caught.value).partition("with: ")[2])
     assert command == ["nmph", "extend", "it's bare", *options.split()]
+
+
+def test_a_run_keeps_its_colour_whichever_runs_are_beside_it(run, other, bare):
+    def colours(runs):
+        (legend,) = analysis.plot_accuracy(runs, overlay=True).legends
+        return {
+            t.get_text(): h.get_color()
+            for t, h in zip(legend.texts, legend.legend_handles, strict=True)
+        }
+
+    every = colours([run, other, bare])
+    assert len(set(every.values())) == 3 and colours([bare, other]).items() <= every.items()
+
+
+def test_an_overlay_keeps_metrics_apart_and_names_a_run_outside_its_groups(store, run, odd):
+    scaled = Synthetic(store, "scaled", metric="standardized", per_group=2).fill()
+    figure = analysis.plot_change([run, scaled, odd["no group"]], overlay=True, phase="encoding")
+    first, second = figure.axes
+    assert not first.get_shared_y_axes().joined(first, second)
+    assert any(text.get_text().startswith("no group") for text in figure.legends[0].texts)
+
+
+def test_a_log_axis_says_so_and_a_range_follows_the_data(run, odd):
+    (long,), (short,) = (analysis.plot_accuracy(run, up_to=last).axes for last in (50, 5))
+    for ax in (long, short):
+        assert (ax.get_xscale() == "log") == ("log" in ax.get_xlabel()) == (ax is long)
+    assert analysis.plot_change(odd["unfinished"]).axes[0].get_xlim()[1] < 1.05
+    assert analysis.plot_change(odd["one pair"]).axes[0].get_xlim()[1] < 0.3

@@ -1,17 +1,21 @@
 import pytest
 
 import nmph_db
+from nmph_db.analysis.core.alike import kept_apart
+from nmph_db.analysis.core.snapshot import read
+from nmph_db.analysis.reporting.contents import items_of
 from tests.analysis.pages import page_of
 from tests.analysis.synthetic import Synthetic
 
 SMALL = {"repetitions": "1-3", "span": (0.1, 0.15), "per_group": 2, "interference_sample": 0}
 
 
-def report_beside_a_plain_run(store, folder, **options):
+def beside_a_plain_run(store, **options):
+    """The entries of a report that pool, and the options that keep the runs apart."""
     runs = [Synthetic(store, "plain", **SMALL), Synthetic(store, "odd", **SMALL | options)]
-    for made in runs:
-        made.write(*made.pairs, made.trials(made.pairs))
-    return page_of([made.run for made in runs], folder)
+    runs = read(made.write(*made.pairs, made.trials(made.pairs)).run for made in runs)
+    pooled = [item.entry.name for item in items_of(runs) if item.options.get("pool")]
+    return pooled, [notice.facts["option"] for notice in kept_apart(runs)]
 
 
 @pytest.mark.parametrize(
@@ -25,18 +29,15 @@ def report_beside_a_plain_run(store, folder, **options):
         ({"candidates": 8}, "candidates"),
     ],
 )
-def test_runs_made_otherwise_are_not_pooled(store, tmp_path, options, cause):
-    page = report_beside_a_plain_run(store, tmp_path, **options)
-    assert "pool=True" not in page
-    assert f"Runs that differ in {cause} are not pooled" in page
+def test_runs_made_otherwise_are_not_pooled(store, options, cause):
+    assert beside_a_plain_run(store, **options) == ([], [cause])
 
 
-def test_another_model_seed_and_size_are_pooled(store, tmp_path):
+def test_another_model_seed_and_size_are_pooled(store):
     model = {"name": "org/big", "commit_hash": "b" * 40, "layers": 12}
     options = {"model": model, "revision": "b" * 40, "seed": 3, "per_group": 3, "control": True}
-    page = report_beside_a_plain_run(store, tmp_path, **options)
-    assert "analysis.plot_change(runs, pool=True)" in page
-    assert "not pooled" not in page
+    pooled, apart = beside_a_plain_run(store, **options)
+    assert "change_pooled" in pooled and apart == []
 
 
 def test_supplied_pairs_are_not_said_to_come_from_a_search(model, tmp_path):
