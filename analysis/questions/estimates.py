@@ -14,6 +14,7 @@ from nmph_db.analysis.core import lacks
 from nmph_db.analysis.core.cells import tested_cells
 from nmph_db.analysis.core.choices import Choices
 from nmph_db.analysis.core.notices import LACK, LackError, Notice
+from nmph_db.analysis.core.observations import observe
 from nmph_db.analysis.core.phase_rules import main_phase
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
@@ -23,7 +24,7 @@ from nmph_db.analysis.core.values import usual_layer
 from nmph_db.analysis.core.word_errors import NO_VARIANCE
 from nmph_db.analysis.topics.contrasts import controls_of
 from nmph_db.analysis.topics.regression import regress
-from nmph_db.analysis.topics.u_shape import doubts_of_u, u_shape
+from nmph_db.analysis.topics.u_shape import doubts_of_u, tested_shapes
 from nmph_db.config.question import Question
 from nmph_db.config.question_scope import goes_by_phase
 from nmph_db.errors import InputError
@@ -89,8 +90,7 @@ def estimate(run: Snapshot, question: Question, alpha: float = 0.05) -> Estimate
 
 def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
     table = result.table
-    tested = table.dropna(subset="p")
-    phase = question.phase or main_phase((tested if len(tested) else table)["phase"])
+    phase = question.phase or table["phase"].iloc[0]
     if phase not in set(table["phase"]):
         raise lacks.lack(
             run, f"trial to analyse in {phase}", f", only in {listing(table['phase'])}"
@@ -150,11 +150,20 @@ def _uncontrolled(found: Estimate) -> list[Notice]:
     return [Notice("uncontrolled", text, run.name, remedy)]
 
 
+def _u_shape(run: Snapshot, choices: Choices, question: Question) -> Result:
+    """The fit takes a while, so only the question's own phase gets one."""
+    result = observe([run], choices)
+    phases = result.rows["phase"]
+    if (own := phases == (question.phase or main_phase(phases))).any():
+        result.rows = result.rows[own]
+    return tested_shapes(result)
+
+
 _TESTS: dict[str, Callable[[Snapshot, Choices, Question], Result]] = {
     "contrast": lambda run, choices, _: tested_cells([run], choices, by_group=False),
     "change": lambda run, choices, _: tested_cells([run], choices, by_group=False),
     "regress": lambda run, choices, asked: regress(
         [run], choices, str(asked.predictor), asked.adjust
     ),
-    "u_shape": lambda run, choices, _: u_shape([run], choices),
+    "u_shape": _u_shape,
 }

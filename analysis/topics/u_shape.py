@@ -57,8 +57,11 @@ def u_shape(runs: Sequence[Snapshot], choices: Choices, *, against: str = "layer
     >>> against_control = analysis.u_shape(run, baseline="unpaired")
     """
     check_choice("against", against, ("layer", "search"))
-    result = observe(runs, choices)
-    rows = result.rows
+    return tested_shapes(observe(runs, choices), against)
+
+
+def tested_shapes(result: Result, against: str = "layer") -> Result:
+    rows, choices = result.rows, result.choices
     if against == "search":
         rows["initial"] = rows["search_initial"]
     cell = number_cells(labelled(result), choices.keys)
@@ -80,7 +83,7 @@ def u_shape(runs: Sequence[Snapshot], choices: Choices, *, against: str = "layer
         table = table.rename(columns={"differentiates": "trough_below_zero"})
     table["repetitions"] = repetitions_of(rows, cell)
     result.tell(*these_shams_only(result.runs, choices.baseline))
-    if choices.pool and table["is_u"].any() and len(runs) > 1:
+    if choices.pool and table["is_u"].any() and len(result.runs) > 1:
         text = "A pooled U describes the runs' average. Check that single runs show it too."
         result.tell(Notice("pooled_u", text))
     return result.of(in_order(table, choices.keys), against=against)

@@ -79,9 +79,8 @@ def similarities(
     table = _by_condition(
         connection, query.where(*among(row.repetition, repetition)), row, conditions
     )
-    if repetition is None:
-        start = table[table["repetition"] == 1]
-    else:
+    start = table[table["repetition"] == 1]
+    if start.empty and repetition is not None:
         start = _by_condition(connection, query.where(row.repetition == 1), row, conditions)
 
     def keys(rows: pd.DataFrame) -> Any:
