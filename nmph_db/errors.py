@@ -58,5 +58,7 @@ class ComputeError(NmphError):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence with the nearest choices, led by a space; empty when none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
+    if len(word) > 3 * max(map(len, by_folded), default=0):  # far from all, and slow to compare
+        return ""
     near = get_close_matches(word.casefold(), by_folded, n=3, cutoff=0.6)
     return f" Did you mean {' or '.join(repr(by_folded[n]) for n in near)}?" if near else ""

@@ -21,7 +21,7 @@ def check_label(label: object, kind: str) -> str:
 def check_note(note: object, kind: str = "note") -> str:
     """A note: any text that both databases can hold."""
     if not isinstance(note, str) or not note.strip():
-        raise InputError(f"A {kind} must be text that is not blank, not {note!r}.")
+        raise InputError(f"A {kind} must be text that is not blank, not {shown(note)}.")
     if "\0" in note or any(unicodedata.category(character) == "Cs" for character in note):
         raise InputError(f"A {kind} cannot hold a NUL character or invalid Unicode.")
     return note

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -17,10 +18,11 @@ from pydantic import (
     model_validator,
 )
 
-from nmph_db.config.faults import cause_of, not_boolean, sentence
+from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
 from nmph_db.config.grid import parse_repetitions
 from nmph_db.config.labels import check_label, check_note
 from nmph_db.config.layers import BANDS
+from nmph_db.config.limits import MAX_QUESTIONS
 from nmph_db.errors import InputError, did_you_mean
 
 Test = Literal["contrast", "change", "regress", "u_shape"]
@@ -77,7 +79,7 @@ class Question(BaseModel):
             cause = cause_of(first, "key", Question.model_fields)
             if first["loc"] and first["type"] not in ("extra_forbidden", "missing"):
                 cause = f"{first['loc'][0]}: {cause}"
-            named = f"Question {keys['name']!r}" if "name" in keys else "A question"
+            named = f"Question {shown(keys['name'])}" if "name" in keys else "A question"
             raise InputError(sentence(f"{named}: {cause}")) from None
 
     @field_validator("name")
@@ -96,22 +98,22 @@ class Question(BaseModel):
     def _choice(cls, value: object, info: ValidationInfo) -> object:
         choices = _CHOICES[str(info.field_name)]
         if value is not None and value not in choices:
-            hint = did_you_mean(str(value), choices)
-            raise ValueError(f"{value!r} is not one of {', '.join(choices)}.{hint}")
+            hint = did_you_mean(value, choices) if isinstance(value, str) else ""
+            raise ValueError(f"{shown(value)} is not one of {', '.join(choices)}.{hint}")
         return value
 
     @field_validator("layer", mode="before")
     @classmethod
     def _layer(cls, layer: object) -> int | str | None:
-        text = str(layer).strip()
+        text = str(layer).strip() if isinstance(layer, str | Integral) else ""
         if re.fullmatch(r"[-+]?[0-9]{1,9}", text):
             return int(text)
         if text in (*BANDS, "mid+1") or _DEPTH.fullmatch(text):
             return text
         if layer is not None:
             raise ValueError(
-                f"{layer!r} is not one whole number, mid, mid+1, early, late, or a depth such as "
-                f"50%.{did_you_mean(text, BANDS)}"
+                f"{shown(layer)} is not one whole number, mid, mid+1, early, late, or a depth "
+                f"such as 50%.{did_you_mean(text, BANDS)}"
             )
         return None
 
@@ -151,11 +153,13 @@ class Question(BaseModel):
 def parse_questions(items: Iterable[object]) -> tuple[Question, ...]:
     """Questions from mappings and `Question`s, each once."""
     questions: dict[str, Question] = {}
-    for item in items:
+    for count, item in enumerate(items, 1):
+        if count > MAX_QUESTIONS:
+            raise InputError(f"There are more than the limit of {MAX_QUESTIONS:,} questions.")
         if isinstance(item, Mapping):
             item = Question(**{str(key): value for key, value in item.items()})
         if not isinstance(item, Question):
-            raise InputError(f"A question is a mapping or a Question, not {item!r}.")
+            raise InputError(f"A question is a mapping or a Question, not {shown(item)}.")
         if questions.setdefault(item.name, item) != item:
             raise InputError(f"Two questions are named {item.name!r}. Give each its own name.")
     return tuple(questions.values())

@@ -1,7 +1,7 @@
 """Questions from Python and from TOML files."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from nmph_db.config.question import Question, parse_questions
@@ -11,13 +11,20 @@ from nmph_db.inputs.toml import read_toml
 
 def read_questions(given: object, folder: Path = Path()) -> tuple[Question, ...]:
     """From a mapping, a `Question` or a file's path, or from a list of these."""
-    if given is None:
-        return ()
+    # Two deep, since `run.ask([...])` gives a list in a list.
+    return parse_questions(_items(given, folder, lists=2))
+
+
+def _items(given: object, folder: Path, lists: int) -> Iterator[object]:
     if isinstance(given, str | os.PathLike):
-        return _read_file(folder / os.path.expanduser(given))  # noqa: PTH111  (it never raises)
-    if isinstance(given, Mapping | Question | bytes) or not isinstance(given, Iterable):
-        return parse_questions([given])
-    return parse_questions(question for item in given for question in read_questions(item, folder))
+        yield from _read_file(folder / os.path.expanduser(given))  # noqa: PTH111  (it never raises)
+    elif (
+        lists and isinstance(given, Iterable) and not isinstance(given, Mapping | Question | bytes)
+    ):
+        for item in given:
+            yield from _items(item, folder, lists - 1)
+    elif given is not None:
+        yield given
 
 
 def _read_file(path: Path) -> tuple[Question, ...]:

@@ -2,15 +2,19 @@
 
 import csv
 import tracemalloc
+from functools import reduce
+from itertools import count
 
 import pandas as pd
 import pytest
 
+from nmph_db import Question
 from nmph_db.errors import InputError
 from nmph_db.inputs import cells, delimited, files, toml
 from nmph_db.inputs import workbook as workbook_module
 from nmph_db.inputs.files import decode
 from nmph_db.inputs.pairs import read_pairs
+from nmph_db.inputs.questions import read_questions
 from nmph_db.inputs.study import read_study
 from nmph_db.inputs.words import read_words
 from tests.files.samples import workbook, write
@@ -126,3 +130,15 @@ def test_deep_toml_is_refused(tmp_path, nesting, depth):
 def test_a_number_with_too_many_digits_is_refused(tmp_path):
     with pytest.raises(InputError, match="5000 digits"):
         read_study(write(tmp_path / "study.toml", f"seed = {'1' * 5000}"))
+
+
+@pytest.mark.parametrize("key", [None, *Question.model_fields])
+def test_a_deeply_nested_question_is_refused(key):
+    deep = reduce(lambda inner, _: [inner], range(5000), [])
+    with pytest.raises(InputError, match=key or "mapping"):
+        read_questions({"name": "moves", "test": "change", key: deep} if key else deep)
+
+
+def test_endless_questions_are_refused():
+    with pytest.raises(InputError, match="limit of 1,000 questions"):
+        read_questions({"name": f"q{number}", "test": "change"} for number in count())
