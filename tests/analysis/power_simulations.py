@@ -24,7 +24,7 @@ class ControlledRun(SimulatedRun):
         super().__init__(random, name, curve)
         self._control = SimulatedRun(random, name, flat)._rows
 
-    def similarities(self, *_, condition, **__):
+    def similarities(self, layer, repetition, condition, **_):
         return self._rows if condition == "paired" else self._control
 
 

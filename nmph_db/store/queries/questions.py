@@ -15,8 +15,7 @@ from nmph_db.config.grid import format_grid
 from nmph_db.config.question_scope import check_question
 from nmph_db.records import ModelInfo
 from nmph_db.store import models
-from nmph_db.store.models import ConfigRevision, Run
-from nmph_db.store.queries import trial_frames
+from nmph_db.store.models import ConfigRevision, Measure, Run
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
 
 if TYPE_CHECKING:
@@ -69,6 +68,13 @@ def current_config(connection: sa.Connection, run_id: int) -> ResolvedConfig:
     return ResolvedConfig.create(**connection.scalars(query).one())
 
 
+def stored_values(connection: sa.Connection, run_id: int) -> list[str]:
+    """The names of the values that the run's first measured pair has."""
+    first = sa.select(sa.func.min(Measure.pair_id)).filter_by(run_id=run_id)
+    query = sa.select(Measure.measure).filter_by(run_id=run_id, pair_id=connection.scalar(first))
+    return sorted(connection.scalars(query.filter_by(repetition=1).distinct()))
+
+
 def checker(connection: sa.Connection, run_id: int) -> Callable[[Question], None]:
     """`check_question` for this run."""
     columns = [getattr(models.Model, field.name) for field in fields(ModelInfo)]
@@ -79,7 +85,7 @@ def checker(connection: sa.Connection, run_id: int) -> Callable[[Question], None
         config=current_config(connection, run_id),
         model=ModelInfo(*model),
         columns=origin.get("extra_columns", []),
-        stored_values=trial_frames.stored_values(connection, run_id),
+        stored_values=stored_values(connection, run_id),
         extras=lambda: connection.scalars(
             sa.select(models.SuppliedPair.extras).filter_by(run_id=run_id)
         ),

@@ -92,13 +92,6 @@ def similarities(
     return _with_compared(_with_contexts(connection, table, chosen, conditions), conditions)
 
 
-def stored_values(connection: sa.Connection, run_id: int) -> list[str]:
-    """The names of the values that the run's first measured pair has."""
-    first = sa.select(sa.func.min(Measure.pair_id)).filter_by(run_id=run_id)
-    query = sa.select(Measure.measure).filter_by(run_id=run_id, pair_id=connection.scalar(first))
-    return sorted(connection.scalars(query.filter_by(repetition=1).distinct()))
-
-
 def measures(
     connection: sa.Connection,
     chosen: PairFilter,

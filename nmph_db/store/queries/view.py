@@ -47,7 +47,12 @@ from nmph_db.store.queries.filters import (
     listed,
 )
 from nmph_db.store.queries.provenance import work_summary
-from nmph_db.store.queries.questions import StoredQuestion, as_frame, stored_questions
+from nmph_db.store.queries.questions import (
+    StoredQuestion,
+    as_frame,
+    stored_questions,
+    stored_values,
+)
 from nmph_db.store.queue import planning
 from nmph_db.store.queue.status import failures, status_column
 
@@ -128,7 +133,7 @@ class RunView:
         """
         known = [MEASURES[name] for name in self.config.measures if name in MEASURES]
         with self._reading() as connection:
-            stored = trial_frames.stored_values(connection, self._id)
+            stored = stored_values(connection, self._id)
         return tuple(dict.fromkeys([*(value for m in known for value in m.values), *stored]))
 
     @cached_property
