@@ -65,6 +65,8 @@ def taking_turns(path: Path) -> Iterator[None]:
     lock = FileLock(path.with_name(f".{path.name}.upgrading"))
     with ExitStack() as cleanup:
         with suppress(OSError):  # SQLite's own lock is the one that keeps upgrades apart
+            # On some file systems FileLock would wait forever for a file that cannot be made.
+            Path(lock.lock_file).touch()
             try:
                 cleanup.enter_context(lock.acquire(timeout=LOCK_SECONDS))
             except Timeout:
