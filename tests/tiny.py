@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 SPECIAL = ["<s>", "</s>"]
 REAL_WORDS = "cat dog river window garden doctor width problem moon earth shirt the and of".split()  # noqa: SIM905
 AWKWARD = ["NA", "null", "None", "nan", "True", "=sum", "Width", "42", "ab1", "Ġbird", "The"]
@@ -19,6 +21,7 @@ GEMMA_4 = (
         "hidden_size_per_layer_input": 8,
     }
 )
+RECENT = ("gemma4", "gemma4_text", "deepseek_v4")  # newer than the oldest supported Transformers
 ARCHITECTURES = {
     "llama": SHAPE | ATTENTION,
     "mistral": SHAPE | ATTENTION | {"sliding_window": 8},
@@ -108,6 +111,8 @@ def make_model(folder, architecture="llama", seed=0, stored="float32", **overrid
     import torch
     import transformers
 
+    if architecture in RECENT and architecture not in transformers.CONFIG_MAPPING:
+        pytest.skip(f"Transformers {transformers.__version__} has no {architecture}.")
     tokenizer = make_tokenizer()
     ids = {"vocab_size": len(tokenizer) + 5, "bos_token_id": 0, "eos_token_id": 1}
     options = dict(ARCHITECTURES[architecture])
