@@ -98,6 +98,7 @@ def test_a_config_classs_default_is_no_bos_but_a_run_keeps_the_one_it_stored(mod
 def test_the_tokenizer_is_the_same_where_mistral_common_is_installed(
     tiny_models, tmp_path, monkeypatch
 ):
+    pytest.importorskip("transformers.integrations.mistral.tokenizer")
     folder = shutil.copytree(tiny_models("mistral"), tmp_path / "model")
     expected = identify(locate(str(folder)))
     (folder / "tekken.json").write_text("{}")

@@ -38,10 +38,13 @@ def interrupted(work, nth, is_counted):
             raise KeyboardInterrupt
         return trace if is_counted(frame.f_code.co_filename) else None
 
+    def apart():  # an interrupt can leave an exception active; a generator keeps it to itself
+        yield work()
+
     error, tracer = None, sys.gettrace()
     sys.settrace(trace)
     try:
-        work()
+        next(apart())
     except BaseException as caught:
         error = caught
     finally:

@@ -96,7 +96,7 @@ def spoil_onednn(monkeypatch):
         ("Llama", round_long_products, "plain CPU passes in trials"),
         ("Llama", spoil_gradient, "in the search's gradient by"),
         ("Llama", skip_lesion, "in a lesion by"),
-        ("Llama", spoil_widening, "compact weights: cpu differs from plain CPU passes in trials"),
+        ("Llama", spoil_widening, "it gives a wrong product"),
         ("Llama", spoil_onednn, "oneDNN products failed"),
     ],
 )

@@ -1,6 +1,7 @@
 """The public interface, a fact a line. python -m tests.release.interface pins what is new."""
 
 import inspect
+import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -24,6 +25,14 @@ def arguments(name, function):
         by_place = f" at {place}" if parameter.kind == parameter.POSITIONAL_OR_KEYWORD else ""
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
         yield f"argument {name}({parameter.name}{default}){by_place}"
+
+
+def still_true(current):
+    """An argument may gain a default, and one that was given by name may gain a place."""
+    for fact in current:
+        if fact.startswith("argument "):
+            yield re.sub(r" at \d+$", "", fact)
+            yield re.sub(r"=.*\)", ")", fact)
 
 
 def public_objects():

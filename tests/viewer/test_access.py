@@ -53,7 +53,7 @@ def test_nothing_is_accepted_but_reading(client):
         ("/", {"sort": "name; drop table runs"}, 400, "sort must be one of"),
         ("/", {"status": "done"}, 400, "Unknown status"),
         ("/", {"page": "²"}, 400, "page must be a whole number"),
-        ("/run/explore", {"layer": "99"}, 400, "layer must be one of"),
+        ("/run/explore", {"layer": "deep"}, 400, "layer must be one of"),
         ("/run/explore", {"value": "__import__('os')"}, 400, "value must be one of"),
         ("/run/explore", {"baseline": "paired"}, 200, "must be another condition"),
         ("/run/pairs", {"group": "0.123"}, 200, "no group from 0.123"),
@@ -62,7 +62,7 @@ def test_nothing_is_accepted_but_reading(client):
         ("/run/item", {"item": "report"}, 400, "item must be one of"),
         ("/run/item", {"item": "survey"}, 200, "--survey"),
         ("/compare", {"name": list("abcdefghijklm")}, 400, "Up to 12 runs"),
-        ("/compare", {"name": ["falling", "gone"]}, 404, "no run named 'gone'"),
+        ("/compare", {"name": ["falling", "gone"]}, 200, "gone (not in the store"),
     ],
 )
 def test_a_faulty_address_is_explained(client, path, query, status, cause):

@@ -58,8 +58,9 @@ def test_every_command_names_the_store_without_the_viewers_role(client_of, lab):
     pages += [get(client, "/lab"), get(client, "/run/details", name="waiting")]
     for page in pages:
         assert_no_password(page)
-        targets = {tuple(shlex.split(command)[2:4]) for command in commands(page)}
-        assert targets == {("--db", f"postgresql://{lab.reader.rpartition('@')[2]}")}
+        split = [shlex.split(command) for command in commands(page)]
+        targets = {parts[parts.index("--db") + 1] for parts in split}
+        assert targets == {f"postgresql://{lab.reader.rpartition('@')[2]}"}
 
 
 @pytest.mark.parametrize("path", ["/", "/lab", "/compare", "/run/pairs"])
