@@ -118,6 +118,14 @@ class QuotedToken(NamedTuple):
     token_id: int
 
 
+class Item(NamedTuple):
+    """Text of several tokens. Its id, from `vocab_size` up, stands wherever a token's id can."""
+
+    item_id: int
+    text: str
+    token_ids: list[int]
+
+
 class HeadScore(NamedTuple):
     """`mean_output` is little-endian float32."""
 
@@ -171,6 +179,25 @@ class MeasureBatch:
 
 
 @dataclass(frozen=True)
+class ProbeBatch:
+    """Arrays are pair × repetition × cue × response; `similarity` adds a last axis of `layers`.
+
+    Cues and responses are both `symbols`. A symbol is no response to itself, so the diagonal means
+    nothing. `lag` is 0 where the study gives the two symbols none.
+    """
+
+    condition: str
+    pair_ids: list[int]
+    repetitions: list[int]
+    symbols: list[str]
+    layers: list[int]
+    lag: Ints
+    logprob: Floats
+    share: Floats
+    similarity: Floats
+
+
+@dataclass(frozen=True)
 class InterferenceBatch:
     """`interference` is pair × layer."""
 
@@ -201,7 +228,8 @@ Row: TypeAlias = (
     | LayerScale
     | PairSymbol
     | QuotedToken
+    | Item
     | HeadScore
     | LesionedHead
 )
-Record: TypeAlias = Row | TrialBatch | MeasureBatch | InterferenceBatch | SurveyBatch
+Record: TypeAlias = Row | TrialBatch | MeasureBatch | ProbeBatch | InterferenceBatch | SurveyBatch

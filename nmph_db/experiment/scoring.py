@@ -20,7 +20,7 @@ class Scorer:
     def pairs(self, pairs: Sequence[Sequence[int]]) -> Floats:
         """The similarity of each `(x, y)`."""
         model = self.model
-        prompts = model.ids([(model.info.bos_id, x, y) for x, y in pairs])
+        prompts = model.ids([(model.start_id, x, y) for x, y in pairs])
 
         def score(part: slice) -> Tensor:
             reading = model.read_positions(
@@ -33,7 +33,7 @@ class Scorer:
     def candidates(self, cues: Sequence[int], candidates: Ints) -> Floats:
         """Cue × candidate similarities, for a row of candidates to each cue."""
         model = self.model
-        trunks = model.ids([(model.info.bos_id, x) for x in cues])
+        trunks = model.ids([(model.start_id, x) for x in cues])
         tokens = model.ids(candidates)
 
         def score(rows: slice, columns: slice) -> Tensor:
@@ -63,7 +63,7 @@ class Scorer:
             unit = self.metric.unit(self.layer, states[1:])
             return unit[0] @ unit[1]
 
-        prompt = (self.model.info.bos_id, x, y)
+        prompt = (self.model.start_id, x, y)
         value, gradient = self.model.token_gradient(prompt, self.layer, similarity)
         both = finite_array(torch.cat([value.clamp(-1, 1)[None], gradient - gradient[y]]))
         return float(both[0]), both[1:]

@@ -49,6 +49,7 @@ class LanguageModel:
     def __init__(self, network: Any, info: ModelInfo) -> None:
         self.network = network
         self.info = info
+        self.start_id = info.bos_id  # the token with which callers begin each prompt
         self.device: torch.device = network.device
         self.forward = Forward(network, info.layers)
         self.weights = "compact" if compact.is_compact(network) else "full"
