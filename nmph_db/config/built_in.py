@@ -6,15 +6,16 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from nmph_db.config.design import APART_TESTS, Design
+from nmph_db.config.design import APART_TESTS, Design, probing_design
 from nmph_db.config.entries import each_entry
 from nmph_db.config.faults import shown
 from nmph_db.config.lesion import sham_name
 from nmph_db.config.limits import MAX_DESIGNS
-from nmph_db.config.studies import APART, STUDIES
+from nmph_db.config.studies import APART, PROBED_STUDIES, STUDIES
 from nmph_db.errors import InputError, did_you_mean
 
 BUILT_IN = {name: Design(name=name, study=study) for name, (study, _) in STUDIES.items()}
+PROBING = {name: probing_design(name) for name in PROBED_STUDIES}
 PAIRED = BUILT_IN["paired"]
 CONTROLS = (BUILT_IN["novel"], BUILT_IN["unpaired"])
 
@@ -96,13 +97,14 @@ def _defined(item: object) -> Design:
 
 
 def _named(name: str, own: Mapping[str, Design]) -> Design:
-    known = {**own, **BUILT_IN}
+    known = {**PROBING, **own, **BUILT_IN}
     if name in known:
         return known[name]
-    if studied := known.get(name.removesuffix(APART)):
+    tested = {other: design for other, design in known.items() if not design._probed}
+    if studied := tested.get(name.removesuffix(APART)):
         return studied.replace(name=name, test=APART_TESTS)
-    hint = did_you_mean(name, [*known, *(other + APART for other in known)])
+    hint = did_you_mean(name, [*known, *(other + APART for other in tested)])
     raise InputError(
         f"there is no design {name!r}. Built in are {', '.join(BUILT_IN)}, each also with "
-        f"{APART} after it.{hint}"
+        f"{APART} after it, and {', '.join(PROBING)}.{hint}"
     )

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import permutations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -17,12 +19,22 @@ from pydantic import (
 )
 
 from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
+from nmph_db.config.graphs import check_edges, distances_from, neighbours_of
 from nmph_db.config.labels import check_label
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_ITEMS_IN_A_DESIGN, MAX_REPETITION
+from nmph_db.config.probes import check_probed, check_relations
+from nmph_db.config.room import Room
 from nmph_db.config.studies import APART as APART
-from nmph_db.config.studies import description_of
-from nmph_db.config.symbols import pair_number, parse_item, require_short
+from nmph_db.config.studies import PROBED_STUDIES, description_of
+from nmph_db.config.symbols import (
+    FILLER,
+    is_literal,
+    pair_number,
+    parse_item,
+    require_short,
+    word_number,
+)
 from nmph_db.display import html_table
 from nmph_db.errors import InputError
 
@@ -30,12 +42,19 @@ APART_TESTS = ("f x", "f y")
 _EXAMPLE_LENGTH = 80
 
 
-def _items(value: object) -> object:
+def _items(value: object) -> tuple[str, ...]:
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         raise ValueError(f"{shown(value)} is not a list of items, such as ['x y', 'x2 y2']")
     _require_small(texts)
     return tuple(" ".join(parse_item(text)) for text in texts)
+
+
+def _symbols(value: object, key: str) -> tuple[str, ...]:
+    """From a list of symbols, or text with spaces between them."""
+    if not isinstance(value, str | list | tuple) or not value:
+        raise ValueError(f"{key} needs symbols, such as 'x y', not {shown(value)}")
+    return tuple(symbol for item in _items(value) for symbol in parse_item(item))
 
 
 def _require_small(items: Iterable[object]) -> None:
@@ -57,7 +76,10 @@ Items = Annotated[tuple[str, ...], BeforeValidator(_items)]
 
 
 class Block(BaseModel):
-    """Passes over `items`: `times` of them, or else one fewer than the repetition."""
+    """Passes over `items`: `times` of them, or else one fewer than the repetition.
+
+    In a walk the items are a graph's edges, and a pass visits as many nodes as the graph has.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -65,7 +87,13 @@ class Block(BaseModel):
     times: Annotated[int, BeforeValidator(not_boolean), Field(ge=1, le=MAX_REPETITION)] | None = (
         None
     )
-    order: Literal["fixed", "shuffled"] = "fixed"
+    order: Literal["fixed", "shuffled", "walk"] = "fixed"
+
+    @model_validator(mode="after")
+    def _is_a_graph(self) -> Self:
+        if self.order == "walk":
+            check_edges(self.symbols)
+        return self
 
     def passes(self, repetition: int) -> int:
         return repetition - 1 if self.times is None else self.times
@@ -76,10 +104,14 @@ class Block(BaseModel):
 
     @property
     def pass_length(self) -> int:
-        return sum(map(len, self.symbols))
+        return len(self._neighbours) if self.order == "walk" else sum(map(len, self.symbols))
+
+    @property
+    def _neighbours(self) -> dict[str, tuple[str, ...]]:
+        return neighbours_of(self.symbols) if self.order == "walk" else {}
 
     def __str__(self) -> str:
-        order = "shuffled: " if self.order == "shuffled" else ""
+        order = "" if self.order == "fixed" else f"{self.order}: "
         return f"({order}{', '.join(self.items)}) × {self.times or '(r − 1)'}"
 
 
@@ -88,8 +120,10 @@ class Design(BaseModel):
 
     - `name` is its `condition` in every result.
     - `study` is a list of blocks, each with `items`, and optionally `times` and `order`.
-    - `test` compares its last two tokens. Two tests each follow the study on their own, and their
-      last tokens are compared.
+    - `test` compares its last two symbols, or the two that `compare` names. Two tests each follow
+      the study on their own, and their last symbols are compared.
+    - `probe`, in place of `test`, is `"all"` or a list of symbols. Each follows the study on its
+      own, as a cue for all the others. `relations` names sets of cues and responses.
     - `lesion` names attention heads to silence, and `ablation` says how: `mean` or `zero`.
 
     >>> design = nmph_db.Design(name="ab_ac", study=[{"items": ["x y"], "times": 2}, "x a"])
@@ -104,6 +138,9 @@ class Design(BaseModel):
     test: Items = ("x y",)
     lesion: str | None = None
     ablation: Literal["mean", "zero"] = "mean"
+    compare: str | None = None
+    probe: Literal["all"] | tuple[str, ...] | None = None
+    relations: dict[str, Items] = Field(default_factory=dict)
 
     def __init__(self, **definition: Any) -> None:
         try:
@@ -117,10 +154,17 @@ class Design(BaseModel):
             name = shown(definition.get("name", ""))
             raise InputError(sentence(f"Design {name}: {cause}")) from None
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.study, self.test, self.lesion, self.probe))
+
     @model_validator(mode="before")
     @classmethod
-    def _apart_by_name(cls, definition: Any) -> Any:
-        name = definition.get("name") if isinstance(definition, Mapping) else None
+    def _default_test(cls, definition: Any) -> Any:
+        if not isinstance(definition, Mapping):
+            return definition
+        if definition.get("probe") is not None:
+            return {"test": (), **definition}
+        name = definition.get("name")
         if isinstance(name, str) and name.endswith(APART):
             return {"test": APART_TESTS, **definition}
         return definition
@@ -145,17 +189,53 @@ class Design(BaseModel):
     def _lesion(cls, lesion: object) -> str | None:
         return None if lesion is None else str(Lesion.parse(lesion))
 
+    @field_validator("compare", mode="before")
+    @classmethod
+    def _compare(cls, compare: object) -> str | None:
+        return None if compare is None else " ".join(_symbols(compare, "compare"))
+
+    @field_validator("probe", mode="before")
+    @classmethod
+    def _probe(cls, probe: object) -> object:
+        if probe is None or (isinstance(probe, str) and probe == "all"):
+            return probe
+        return _symbols(probe, "probe")
+
+    @field_validator("relations")
+    @classmethod
+    def _relations(cls, relations: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        """By name, since a database may not keep the order of keys."""
+        return {name: tuple(dict.fromkeys(cells)) for name, cells in sorted(relations.items())}
+
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        if len(self.test) not in (1, 2):
-            raise ValueError(f"it needs one test or two, not {len(self.test)}")
-        if len(self.test) == 1 and len(self.tests[0]) < 2:
-            raise ValueError("a single test compares its last two tokens, so it needs two")
+        if self.probe is None:
+            self._check_tests()
+        elif self.test or self.compare is not None:
+            raise ValueError("probe takes the place of test and compare, so leave those out")
+        else:
+            check_probed(self._probed)
+        check_relations(self.relations, self._probed)
         if self.name.endswith(APART) and self.test != APART_TESTS:
             raise ValueError(f"a name that ends in {APART} is kept for the tests 'f x' and 'f y'")
         if self.ablation != "mean" and not self.lesion:
             raise ValueError("ablation needs a lesion")
         return self
+
+    def _check_tests(self) -> None:
+        if len(self.test) not in (1, 2):
+            raise ValueError(f"it needs one test or two, not {len(self.test)}")
+        if len(self.test) == 1 and len(self.tests[0]) < 2:
+            raise ValueError("a single test compares its last two tokens, so it needs two")
+        if self.compare is None:
+            return
+        if len(self.test) == 2:
+            raise ValueError("compare needs a single test; two tests compare their last symbols")
+        named = parse_item(self.compare)
+        if len(named) != 2 or named[0] == named[1]:
+            raise ValueError(f"compare needs two different symbols, not {shown(self.compare)}")
+        if absent := [symbol for symbol in named if symbol not in self.tests[0]]:
+            raise ValueError(f"compare names {absent[0]}, which is not in the test")
 
     def replace(self, **changes: Any) -> Design:
         """A checked copy with some parts changed.
@@ -163,16 +243,21 @@ class Design(BaseModel):
         >>> nmph_db.Design(name="mine", study="x y ?").replace(name="cut", lesion="0.1").lesion
         '0.1'
         """
-        return Design(**{**self.model_dump(), **changes})
+        kept = self.model_dump()
+        if changes.get("test"):  # a test and a probe each take the other's place
+            kept |= {"probe": None, "relations": {}, "compare": None}
+        elif changes.get("probe") is not None:
+            kept |= {"test": (), "compare": None}
+        return Design(**{**kept, **changes})
 
     @property
     def tests(self) -> list[tuple[str, ...]]:
-        """The symbols of each test.
+        """The symbols of each test, or of each probe.
 
         >>> nmph_db.Design(name="mine_apart", study="x y").tests
         [('f', 'x'), ('f', 'y')]
         """
-        return [parse_item(test) for test in self.test]
+        return [parse_item(test) for test in self.test or self._probed]
 
     @property
     def symbols(self) -> frozenset[str]:
@@ -188,7 +273,68 @@ class Design(BaseModel):
     def _compared(self) -> tuple[str, str]:
         """The two symbols whose states are compared. The second is also the one predicted."""
         first, *second = self.tests
-        return (first[-1], second[0][-1]) if second else (first[-2], first[-1])
+        if second:
+            return first[-1], second[0][-1]
+        one, other = self._compared_places
+        return first[one], first[other]
+
+    @property
+    def _compared_places(self) -> tuple[int, int]:
+        """The indexes of those symbols in a design's single test."""
+        test = self.tests[0]
+        if self.compare is None:
+            return len(test) - 2, len(test) - 1
+        last_place = {symbol: place for place, symbol in enumerate(test)}
+        one, other = parse_item(self.compare)
+        return last_place[one], last_place[other]
+
+    @property
+    def _probed(self) -> tuple[str, ...]:
+        """With "all", in order of first mention, but w1, w2, ... by their numbers."""
+        if self.probe != "all":
+            return self.probe or ()
+        studied = dict.fromkeys(s for block in self.study for item in block.symbols for s in item)
+        return tuple(sorted(filter(_is_an_item, studied), key=word_number))
+
+    @property
+    def _listed_block(self) -> int | None:
+        """The index of the last block that is a list of single items, of which two are probed."""
+        probed = set(self._probed)
+        for index, block in reversed(list(enumerate(self.study)) if probed else []):
+            is_list = all(len(item) == 1 for item in block.symbols)
+            listed = [item for item in block.items if item in probed or _is_an_item(item)]
+            if is_list and len(set(listed)) == len(block.items) and len(probed & {*listed}) > 1:
+                return index
+        return None
+
+    @property
+    def _distances(self) -> dict[tuple[str, str], int]:
+        """Between each two probed nodes, in the graph of the last walk."""
+        walks = [block for block in self.study if block.order == "walk"]
+        graph = walks[-1]._neighbours if walks else {}
+        steps = {node: distances_from(node, graph) for node in self._probed if node in graph}
+        return {(cue, response): steps[cue][response] for cue, response in permutations(steps, 2)}
+
+    @property
+    def _cells(self) -> dict[str, frozenset[tuple[str, str]]]:
+        """The cues and responses of each relation that is the same for every pair."""
+        cells = {
+            name: {(cue, response) for cue, response in map(parse_item, listed)}
+            for name, listed in self.relations.items()
+        }
+        for cell, distance in sorted(self._distances.items(), key=lambda each: each[1]):
+            cells.setdefault(f"distance{distance}", set()).add(cell)
+        return {name: frozenset(members) for name, members in cells.items()}
+
+    @property
+    def _relation_names(self) -> tuple[str, ...]:
+        lags: Iterable[int] = ()
+        if (index := self._listed_block) is not None:
+            block, probed = self.study[index], self._probed
+            places = [place for place, item in enumerate(block.items) if item in probed]
+            in_fixed_order = sorted({abs(one - other) for one, other in permutations(places, 2)})
+            lags = in_fixed_order if block.order == "fixed" else range(1, len(block.items))
+        return (*self._cells, *(f"lag{sign}{lag}" for lag in lags for sign in "+-"))
 
     @property
     def pairs_needed(self) -> int:
@@ -200,25 +346,20 @@ class Design(BaseModel):
         return max(1, *map(pair_number, self.symbols))
 
     def length(self, repetition: int) -> int:
-        """The tokens in its longest prompt at a repetition, with the BOS.
+        """The symbols in its longest prompt at a repetition, with the BOS.
 
         >>> nmph_db.Design(name="mine", study="x y ?").length(10)
         30
         """
-        studied = sum(block.passes(repetition) * block.pass_length for block in self.study)
-        return 1 + studied + max(map(len, self.tests))
+        return Room(None).length(self, repetition)
 
     def fitting(self, repetitions: Iterable[int], max_positions: int | None) -> tuple[int, ...]:
-        """The repetitions whose prompts fit a model's context.
+        """The repetitions whose prompts fit a model's context, if each symbol is one token.
 
         >>> nmph_db.Design(name="mine", study="x y ?").fitting([1, 10, 100], 128)
         (1, 10)
         """
-        if max_positions is None:
-            return tuple(repetitions)
-        first = self.length(1)
-        growth = self.length(2) - first
-        return tuple(r for r in repetitions if first + growth * (r - 1) <= max_positions)
+        return Room(max_positions).fitting(self, repetitions)
 
     @property
     def study_text(self) -> str:
@@ -236,7 +377,9 @@ class Design(BaseModel):
         >>> nmph_db.Design(name="mine_apart", study="x y").test_text
         'f x | f y'
         """
-        return " | ".join(self.test)
+        if self._probed:
+            return f"each of {', '.join(self._probed)}"
+        return " | ".join(self.test) + (f" (comparing {self.compare})" if self.compare else "")
 
     @property
     def description(self) -> str:
@@ -245,29 +388,29 @@ class Design(BaseModel):
         >>> run.conditions["paired"].design.description
         'always together'
         """
+        if self.name in PROBED_STUDIES and self == probing_design(self.name):
+            return PROBED_STUDIES[self.name][1]
         return description_of(self.name)
 
     def example(self, repetition: int = 3) -> list[str]:
-        """Its prompts in symbols, one for each test. A run draws its own shuffled orders.
+        """Its prompts in symbols, one for each test or probe. A run draws its own orders.
 
         >>> nmph_db.Design(name="mine_apart", study="x y ?").example(2)
         ['BOS x y ? f x', 'BOS x y ? f y']
         """
         chance, studied = random.Random(1), ["BOS"]
         for block in self.study:
-            order: Sequence[int] = range(len(block.items))
-            for _ in range(block.passes(repetition)):
-                if block.order == "shuffled":
-                    order = _another_order(order, chance)
-                studied += [block.items[index] for index in order]
-        return [" ".join([*studied, test]) for test in self.test]
+            studied += _example_passes(block, block.passes(repetition), chance)
+        return [" ".join([*studied, *test]) for test in self.tests]
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("design", self.name), ("study", self.study_text), ("test", self.test_text)]
+        if names := self._relation_names:
+            facts.append(("relations", ", ".join(names)))
         if self.lesion:
             facts.append(("lesion", f"{self.lesion}, by {self.ablation} ablation"))
         for repetition in (1, 3):
-            for prompt in self.example(repetition):
+            for prompt in self.example(repetition)[:2]:
                 if len(prompt) > 2 * _EXAMPLE_LENGTH:
                     prompt = f"{prompt[:_EXAMPLE_LENGTH]} … {prompt[-_EXAMPLE_LENGTH:]}"
                 facts.append((f"r = {repetition}", prompt))
@@ -282,6 +425,30 @@ class Design(BaseModel):
 
     def _repr_html_(self) -> str:
         return html_table(self._facts())
+
+
+@cache
+def probing_design(name: str) -> Design:
+    """One of the built-in designs that probe every item."""
+    return Design(name=name, probe="all", **PROBED_STUDIES[name][0])
+
+
+def _is_an_item(symbol: str) -> bool:
+    return symbol != FILLER and not is_literal(symbol)
+
+
+def _example_passes(block: Block, passes: int, chance: random.Random) -> Iterator[str]:
+    if graph := block._neighbours:
+        node = chance.choice(list(graph))
+        for _ in range(passes * len(graph)):
+            yield node
+            node = chance.choice(graph[node])
+        return
+    order: Sequence[int] = range(len(block.items))
+    for _ in range(passes):
+        if block.order == "shuffled":
+            order = _another_order(order, chance)
+        yield from (block.items[index] for index in order)
 
 
 def _another_order(last: Sequence[int], chance: random.Random) -> list[int]:

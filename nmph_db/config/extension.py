@@ -8,13 +8,13 @@ from nmph_db.config.grid import parse_grid
 from nmph_db.config.options import RunConfig, listed_names
 from nmph_db.errors import InputError
 
-_GROWING_COUNTS = ("per_group", "patience", "balanced_per_cell", "shams")
+_GROWING_COUNTS = ("per_group", "patience", "balanced_per_cell", "shams", "participants")
 _GROWING_LISTS = (
     *("repetitions", "interference_repetitions", "control_repetitions"),
     *("designs", "design_repetitions", "measures"),
 )
 _STAGES = ("interference_sample", "survey", "control", "head_scores", "lesion")
-EXTENDABLE = (*_GROWING_COUNTS, *_GROWING_LISTS, *_STAGES, "ablation")
+EXTENDABLE = (*_GROWING_COUNTS, *_GROWING_LISTS, *_STAGES, "ablation", "probe_layers")
 
 
 def merged(old: RunConfig, asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,14 +49,18 @@ def require_growth(old: RunConfig, new: RunConfig) -> None:
     for option, (before, after) in old.differences(new).items():
         if option not in EXTENDABLE:
             reason = "start a new run for that"
-        elif option in _GROWING_COUNTS and getattr(new, option) < getattr(old, option):
+        elif option == "participants" and not old.participants:
+            reason = "this run's pairs were not drawn at random"
+        elif option == "probe_layers" and any(design._probed for design in old.designs):
+            reason = "the run has probes at its layers already"
+        elif option in _GROWING_COUNTS and (getattr(new, option) or 0) < getattr(old, option):
             reason = "it can only grow"
         elif option in ("lesion", "ablation") and old.lesion:
             reason = "add a design with a name and a lesion of its own"
         elif option in _STAGES and getattr(old, option):
             reason = "its results are stored already"
-        elif option in ("per_group", "patience") and old.pairs:
-            reason = "this run's pairs were supplied, not searched"
+        elif option in ("per_group", "patience") and not old._searches:
+            reason = f"this run's pairs were {'supplied' if old.pairs else 'drawn'}, not searched"
         else:
             continue
         raise InputError(f"extend cannot change {option} from {before} to {after}: {reason}.")

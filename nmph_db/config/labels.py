@@ -22,6 +22,10 @@ def check_note(note: object, kind: str = "note") -> str:
     """A note: any text that both databases can hold."""
     if not isinstance(note, str) or not note.strip():
         raise InputError(f"A {kind} must be text that is not blank, not {shown(note)}.")
-    if "\0" in note or any(unicodedata.category(character) == "Cs" for character in note):
+    return check_storable(note, kind)
+
+
+def check_storable(text: str, kind: str) -> str:
+    if "\0" in text or any(unicodedata.category(character) == "Cs" for character in text):
         raise InputError(f"A {kind} cannot hold a NUL character or invalid Unicode.")
-    return note
+    return text

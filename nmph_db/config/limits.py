@@ -13,7 +13,13 @@ MAX_DESIGNS = 100
 MAX_SHAMS = 100
 MAX_QUESTIONS = 1_000  # given at once
 MAX_PAIRS_IN_A_DESIGN = 32
+MAX_WORDS_IN_A_DESIGN = 64
 MAX_ITEMS_IN_A_DESIGN = 100_000
+MAX_ITEM_TOKENS = 32
+MAX_PREFIX_LENGTH = 1_000_000  # characters
+MAX_PROBED = 128  # symbols of one design
+MAX_RELATIONS = 200  # of one design
+MAX_PROBE_CELLS = 100_000_000  # of one run: pairs × repetitions × cues × responses × layers
 MAX_PROMPT_TOKENS = 4 * MAX_REPETITION
 
 # How long a silent worker keeps its task, unless it is started with another lease.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,15 +25,16 @@ from nmph_db.config.entries import each_entry, names_in
 from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
 from nmph_db.config.grid import DEFAULT_GRID, format_grid, parse_grid
 from nmph_db.config.groups import Groups
-from nmph_db.config.labels import check_label
+from nmph_db.config.labels import check_label, check_storable
 from nmph_db.config.lesion import Lesion
-from nmph_db.config.limits import MAX_INTERFERENCE_SAMPLE, MAX_PAIRS, MAX_SHAMS
+from nmph_db.config.limits import MAX_INTERFERENCE_SAMPLE, MAX_PAIRS, MAX_PREFIX_LENGTH, MAX_SHAMS
 from nmph_db.config.registry import MEASURES, METRICS, STRATEGIES
 from nmph_db.display import html_table
 from nmph_db.errors import InputError
 
 Whole = Annotated[int, BeforeValidator(not_boolean)]
 Grid = tuple[int, ...]
+Layer = int | Literal["mid", "mid+1"]
 BUILT_IN_VOCABULARIES = ("words", "wordnet")
 RUN_PREFIX = "run:"
 MAX_LISTED_FAULTS = 10  # a refusal fits one screen
@@ -57,11 +59,17 @@ class RunConfig(BaseModel):
     pairs: str | None = Field(
         default=None, description="Pairs in place of a search: a text or xlsx file, or run:NAME."
     )
+    participants: Annotated[Whole, Field(ge=1, le=MAX_PAIRS)] | None = Field(
+        default=None, description="Pairs to draw at random from the vocabulary, with no search."
+    )
     columns: tuple[str, str] | None = Field(
         default=None, description="The cue's and the target's columns: prime,target or 1,2."
     )
     as_words: bool = Field(
         default=False, description="Read lists as ordinary words; skip those not one token."
+    )
+    multi_token: Literal["last", "mean"] | None = Field(
+        default=None, description="Keep items of several tokens; read their last token, or mean."
     )
     shared_words: bool = Field(
         default=False, description="Skip listed words that any of a study's models lacks."
@@ -69,10 +77,16 @@ class RunConfig(BaseModel):
     encoding: str | None = Field(
         default=None, description="Encoding of a pair or word list, such as cp1251."
     )
+    prefix: str = Field(
+        default="", description="Text that follows BOS in every prompt, such as instructions."
+    )
+    chat: bool = Field(
+        default=False, description="Put the prefix in the model's chat template, as the user."
+    )
     strategy: str = Field(
         default="gcg", description="How to search for pairs: gcg, backtracking or screen."
     )
-    layer: int | Literal["mid", "mid+1"] = Field(
+    layer: Layer = Field(
         default=-1, description="Layer whose similarity defines the groups; also mid or mid+1."
     )
     groups: str = Field(
@@ -83,7 +97,7 @@ class RunConfig(BaseModel):
         default=DEFAULT_GRID, description="Repetition grid, such as 1-10,20,50, or long."
     )
     vocabulary: str = Field(
-        default="words", min_length=1, description="Tokens to search: words, wordnet or a file."
+        default="words", min_length=1, description="Words to draw on: words, wordnet or a file."
     )
     distinct: bool = Field(default=False, description="Forbid pairs of a token with itself.")
     patience: Whole = Field(
@@ -141,6 +155,9 @@ class RunConfig(BaseModel):
     design_repetitions: Grid | None = Field(
         default=None, description="Repetitions of designs and lesions; the whole grid if left out."
     )
+    probe_layers: tuple[Layer, ...] | Literal["all"] = Field(
+        default=(), description="Layers of the probes' similarity, such as 0,mid,-1, or all."
+    )
     measures: tuple[str, ...] = Field(
         default=(), description="Further values: drift, approach, norm, correlation, prediction."
     )
@@ -179,6 +196,32 @@ class RunConfig(BaseModel):
 
     def __hash__(self) -> int:
         return hash(tuple(self))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_interference_unasked(cls, options: Any) -> Any:
+        if not isinstance(options, Mapping) or options.get("participants") is None:
+            return options
+        asked = options.get("survey") or options.get("interference_repetitions") is not None
+        return options if asked else {"interference_sample": 0, **options}
+
+    @field_validator("multi_token", mode="before")
+    @classmethod
+    def _multi_token(cls, value: object) -> object:
+        switch = str(value).lower() if isinstance(value, bool | str) else ""
+        return {"true": "last", "false": None}.get(switch, value)
+
+    @field_validator("prefix", mode="before")
+    @classmethod
+    def _no_prefix(cls, value: object) -> object:
+        return "" if value is None else value
+
+    @field_validator("prefix")
+    @classmethod
+    def _prefix(cls, text: str) -> str:
+        if len(text) > MAX_PREFIX_LENGTH:
+            raise ValueError(f"it has more than the limit of {MAX_PREFIX_LENGTH:,} characters")
+        return check_storable(text, "prefix")
 
     @field_validator("strategy", "metric")
     @classmethod
@@ -242,6 +285,14 @@ class RunConfig(BaseModel):
             raise ValueError(f"{shown(value)} is not a whole number, 'mid' or 'mid+1'")
         return int(str(value))
 
+    @field_validator("probe_layers", mode="before")
+    @classmethod
+    def _probe_layers(cls, value: object) -> object:
+        if isinstance(value, str) and value == "all":
+            return value
+        given = each_entry(value) if isinstance(value, Iterable) else [value]
+        return () if value is None else tuple(dict.fromkeys(map(cls._layer, given)))
+
     @field_validator("groups")
     @classmethod
     def _groups(cls, value: str) -> str:
@@ -275,6 +326,10 @@ class RunConfig(BaseModel):
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
+        if self.pairs and self.participants:
+            raise ValueError("participants draws the pairs, so it cannot go with pairs")
+        if self.probe_layers and not any(design._probed for design in self.designs):
+            raise ValueError("probe_layers needs a design with probe, such as serial")
         if self.interference_sample == 1:
             raise ValueError("interference_sample must be 0, or 2 or more")
         if not self.interference_sample and (self.survey or self.interference_repetitions != (1,)):
@@ -344,6 +399,10 @@ class RunConfig(BaseModel):
             raise InputError(f"Layer {self.layer} depends on the model; read it from a stored run.")
         return self.layer
 
+    @property
+    def _searches(self) -> bool:
+        return not (self.pairs or self.participants)
+
     def _lesion_designs(self) -> list[Design]:
         return lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
 
@@ -407,7 +466,9 @@ def option_text(name: str, value: object) -> str:
     if isinstance(value, tuple):
         if name == "designs":
             return ",".join(design.name for design in value)
-        return format_grid(value) if name.endswith("repetitions") else ",".join(value)
+        return format_grid(value) if name.endswith("repetitions") else ",".join(map(str, value))
+    if name == "prefix" and value:  # in quotes, so that spaces and line breaks show
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)

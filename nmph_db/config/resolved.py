@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import Field
 
 from nmph_db.config.built_in import CONTROLS, PAIRED
 from nmph_db.config.design import Design
 from nmph_db.config.options import Grid, RunConfig
+from nmph_db.config.room import Room
 
 
 class Condition(NamedTuple):
@@ -26,9 +27,10 @@ class ResolvedConfig(RunConfig):
     _checks_names: ClassVar[bool] = False
 
     layer: int = Field(ge=0)
+    probe_layers: tuple[Annotated[int, Field(ge=0)], ...] = ()
     repetitions: Grid
 
-    def conditions(self, max_positions: int | None) -> dict[str, Condition]:
+    def conditions(self, max_positions: Room | int | None) -> dict[str, Condition]:
         """Every design of the run by name, with `paired` first."""
         designs: dict[str, Design] = {}
         grids: dict[str, set[int]] = {}
@@ -42,11 +44,16 @@ class ResolvedConfig(RunConfig):
         add(CONTROLS if self.control else (), self.control_grid)
         design_grid = self.design_repetitions or self.grid
         add([*self.designs, *self._lesion_designs()], design_grid)
+        room = max_positions if isinstance(max_positions, Room) else Room(max_positions)
         conditions = {}
         for name, design in designs.items():
-            grid = design.fitting(sorted(grids[name]), max_positions)
+            grid = room.fitting(design, sorted(grids[name]))
             conditions[name] = Condition(design, grid, tuple(sorted(grids[name] - set(grid))))
         return conditions
+
+    @property
+    def _probed_layers(self) -> tuple[int, ...]:
+        return self.probe_layers or (self.layer,)
 
     @property
     def scores_heads(self) -> bool:

@@ -5,13 +5,14 @@ from functools import cache, lru_cache, partial
 from itertools import islice
 
 from nmph_db.config.faults import shown
-from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS, MAX_WORDS_IN_A_DESIGN
 from nmph_db.errors import InputError
 
 WORDS = tuple("abcdefgh")
 FILLER = "?"
 _SYMBOL = re.compile(r"'.+?'(?!\S)|\{[^{}]+\}(?!\S)|\S+", re.DOTALL)
 _OTHER_PAIR = re.compile(r"[xy]([1-9][0-9]{0,8})")
+_LISTED_WORD = re.compile(r"w([1-9][0-9]{0,8})")
 _ESCAPES = {"\n": "\\n", "\t": "\\t", "\r": "\\r", "\\": "\\\\"}
 _ESCAPED = re.compile(r"\\[ntr\\]")
 
@@ -44,11 +45,15 @@ def _checked(symbol: str, item: str) -> str:
         return "'" + literal_text(symbol).translate(str.maketrans(_ESCAPES)) + "'"
     if pair_number(symbol) > MAX_PAIRS_IN_A_DESIGN:
         raise InputError(f"{symbol} is past the limit of {MAX_PAIRS_IN_A_DESIGN} pairs in a design")
-    if symbol in ("x", "y", FILLER, *WORDS) or is_column(symbol) or pair_number(symbol) > 1:
+    if word_number(symbol) > MAX_WORDS_IN_A_DESIGN:
+        raise InputError(f"{symbol} is past the limit of {MAX_WORDS_IN_A_DESIGN} words in a design")
+    is_numbered = pair_number(symbol) > 1 or word_number(symbol) > 0
+    if symbol in ("x", "y", FILLER, *WORDS) or is_column(symbol) or is_numbered:
         return symbol
     raise InputError(
         f"{shown(symbol)} in the item {shown(item)} is not a symbol. Use x and y, x2 and y2 and so "
-        "on, a to h, ?, a token in single quotes, or a {column}, with spaces between them"
+        "on, w1 and w2 and so on, a to h, ?, text in single quotes, or a {column}, with spaces "
+        "between them"
     )
 
 
@@ -57,7 +62,7 @@ def is_literal(symbol: str) -> bool:
 
 
 def literal_text(symbol: str) -> str:
-    """The token between the quotes, with `\\n` and the like read as their characters."""
+    """The text between the quotes, with `\\n` and the like read as their characters."""
     characters = {escape: character for character, escape in _ESCAPES.items()}
     return _ESCAPED.sub(lambda escape: characters[escape[0]], symbol[1:-1])
 
@@ -69,6 +74,12 @@ def is_column(symbol: str) -> bool:
 def pair_number(symbol: str) -> int:
     """3 for `x3` and `y3`, and 0 for a symbol that names no other pair."""
     match = _OTHER_PAIR.fullmatch(symbol)
+    return int(match[1]) if match else 0
+
+
+def word_number(symbol: str) -> int:
+    """3 for `w3`, and 0 for a symbol that names no word of the run's vocabulary."""
+    match = _LISTED_WORD.fullmatch(symbol)
     return int(match[1]) if match else 0
 
 

@@ -23,7 +23,7 @@ Choices: TypeAlias = dict[str, list[Any]]
 
 _LIST_OPTIONS = (
     *("repetitions", "interference_repetitions", "control_repetitions", "design_repetitions"),
-    *("designs", "measures", "lesion", "tags", "columns"),
+    *("designs", "measures", "lesion", "tags", "columns", "probe_layers"),
 )
 _COMMAND_OPTIONS = ("device", "weights", "db")
 

@@ -49,12 +49,19 @@ def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int) -> Resolve
     resolved = ResolvedConfig.create(
         **dict(config)
         | {"layer": resolve_layer(config.layer, info.layers), "repetitions": grid}
+        | {"probe_layers": _probe_layers(config, info)}
         | {"interference_sample": min(config.interference_sample, word_count)}
     )
     conditions = resolved.conditions(limit)
     for design in resolved.designs:
         _check_prompts(conditions[design.name], info, word_count)
     return resolved
+
+
+def _probe_layers(config: RunConfig, info: ModelInfo) -> list[int]:
+    if config.probe_layers == "all":
+        return list(range(info.layers + 1))
+    return sorted({resolve_layer(layer, info.layers) for layer in config.probe_layers})
 
 
 def _check_prompts(condition: Condition, info: ModelInfo, word_count: int) -> None:

@@ -1,0 +1,54 @@
+"""How a design's `probe` and `relations` are written."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from nmph_db.config.faults import shown
+from nmph_db.config.labels import check_label
+from nmph_db.config.limits import MAX_PROBED, MAX_RELATIONS
+from nmph_db.config.symbols import FILLER, parse_item
+
+_OUR_RELATIONS = re.compile(r"lag[-+][0-9]+|distance[0-9]+")
+
+
+def check_probed(probed: Collection[str]) -> None:
+    if FILLER in probed:
+        raise ValueError("? cannot be probed, since it is another word at each place")
+    if repeated := [symbol for symbol, count in Counter(probed).items() if count > 1]:
+        raise ValueError(f"probe names {repeated[0]} twice")
+    if not 2 <= len(probed) <= MAX_PROBED:
+        raise ValueError(
+            f"it needs from 2 to {MAX_PROBED} symbols to probe, and has {len(probed):,}. "
+            "Quoted text is probed only if probe lists it"
+        )
+
+
+def check_relations(relations: Mapping[str, Collection[str]], probed: Collection[str]) -> None:
+    if relations and not probed:
+        raise ValueError("relations needs probe, such as probe = 'all'")
+    if len(relations) > MAX_RELATIONS:
+        raise ValueError(f"it has more than the limit of {MAX_RELATIONS} relations")
+    for name, cells in relations.items():
+        if check_label(name, "relation's name") != name.strip() or set(name) & set(",:"):
+            raise ValueError(
+                f"the relation's name {name!r} cannot hold a comma or a colon, or start or end "
+                "with a space"
+            )
+        if _OUR_RELATIONS.fullmatch(name):
+            raise ValueError(f"the name {name!r} is kept for the lags and distances")
+        if not cells:
+            raise ValueError(f"the relation {name!r} is empty")
+        for cell in cells:
+            _check_cell(name, cell, probed)
+
+
+def _check_cell(relation: str, cell: str, probed: Collection[str]) -> None:
+    symbols = parse_item(cell)
+    if len(symbols) != 2 or symbols[0] == symbols[1]:
+        raise ValueError(
+            f"the relation {relation!r} needs a cue and another symbol as its response, such as "
+            f"'w1 w3', not {shown(cell)}"
+        )
+    if unprobed := [symbol for symbol in symbols if symbol not in probed]:
+        raise ValueError(f"the relation {relation!r} names {unprobed[0]}, which is not probed")
