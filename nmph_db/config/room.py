@@ -37,7 +37,7 @@ class Room:
         growth = self.length(design, 2) - first
         return tuple(r for r in repetitions if first + growth * (r - 1) <= self.positions)
 
-    def _tokens(self, symbol: str) -> int:
+    def tokens(self, symbol: str) -> int:
         is_numbered = pair_number(symbol) or word_number(symbol)
         return self.longest.get(symbol[0] if is_numbered else symbol, 1)
 
@@ -45,14 +45,14 @@ class Room:
         if not self.longest:
             return block.pass_length
         if block.order == "walk":
-            return block.pass_length * max(map(self._tokens, block._neighbours))
-        return sum(self._tokens(symbol) for item in block.symbols for symbol in item)
+            return block.pass_length * max(map(self.tokens, block._neighbours))
+        return sum(self.tokens(symbol) for item in block.symbols for symbol in item)
 
     def _test(self, design: Design) -> int:
         """A target that is not in the test follows it, all but its last token, to be judged."""
-        lengths = [sum(map(self._tokens, test)) for test in design.tests]
+        lengths = [sum(map(self.tokens, test)) for test in design.tests]
         if design._probed:
             return sum(sorted(lengths)[-2:]) - 1
         if len(lengths) == 2:
-            return max(lengths[0] + self._tokens(design.tests[1][-1]) - 1, lengths[1])
+            return max(lengths[0] + self.tokens(design.tests[1][-1]) - 1, lengths[1])
         return lengths[0]

@@ -75,11 +75,34 @@ class Identity:
         return {index: vocabulary.shown(text) for index, text in self._decoded.items()}
 
     def word_ids(self, *, wordnet: bool = False) -> Ints:
-        special = {*vocabulary.special_ids(self.tokenizer), self.info.bos_id}
-        return vocabulary.word_ids(self._decoded, special, wordnet=wordnet)
+        return vocabulary.word_ids(self._decoded, self.special_ids, wordnet=wordnet)
+
+    @cached_property
+    def special_ids(self) -> frozenset[int]:
+        return frozenset({*vocabulary.special_ids(self.tokenizer), self.info.bos_id})
+
+    @cached_property
+    def unknown_ids(self) -> frozenset[int]:
+        """GPT-2 and others need no such token, and give its name to their end of text."""
+        tokenizer = self.tokenizer
+        others = {None, self.info.bos_id, tokenizer.eos_token_id}
+        return frozenset({tokenizer.unk_token_id} - others)
+
+    @property
+    def has_chat_template(self) -> bool:
+        return bool(getattr(self.tokenizer, "chat_template", None))
+
+    def as_chat(self, text: str) -> str:
+        """Text as the user's turn, and the start of the assistant's."""
+        turn = {"role": "user", "content": text}
+        with loading(f"the chat template of {self.info.name}"):
+            chat = self.tokenizer.apply_chat_template(
+                [turn], add_generation_prompt=True, tokenize=False
+            )
+        return str(chat)
 
     def pieces(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False))
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
 
 @contextmanager

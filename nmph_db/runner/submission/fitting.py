@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nmph_db.config import PAIRED, Condition, ResolvedConfig, RunConfig
+from nmph_db.config import PAIRED, Condition, Design, ResolvedConfig, RunConfig
 from nmph_db.config.grid import LONG_GRID
 from nmph_db.config.layers import resolve_layer
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS
 from nmph_db.config.registry import METRICS
+from nmph_db.config.room import Room
 from nmph_db.config.symbols import FILLER, WORDS
 from nmph_db.errors import InputError
 from nmph_db.experiment.lesions import SCORING_WORDS
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _PAIRS_TRIED = 50
 
 
-def resolve_grid(config: RunConfig, info: ModelInfo) -> tuple[int, ...]:
+def resolve_grid(config: RunConfig, info: ModelInfo, room: Room) -> tuple[int, ...]:
     if config.repetitions != "long":
         return config.grid
     if info.max_positions is None:
@@ -31,18 +32,12 @@ def resolve_grid(config: RunConfig, info: ModelInfo) -> tuple[int, ...]:
             f"{info.name} declares no limit on its positions, so 'long' has no end. List the "
             "repetitions, as in 1-10,100,1000."
         )
-    return PAIRED.fitting(LONG_GRID, info.max_positions)
+    return room.fitting(PAIRED, LONG_GRID) or (1,)
 
 
-def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int) -> ResolvedConfig:
-    limit, grid = info.max_positions, resolve_grid(config, info)
-    most = max(*grid, *config.interference_repetitions)
-    if limit is not None and PAIRED.length(most) > limit:
-        raise InputError(
-            f"{most:,} repetitions need {PAIRED.length(most):,} positions, and {info.name} has "
-            f"{limit:,}. Use at most {PAIRED.fitting(range(1, most), limit)[-1]:,} repetitions, "
-            "or 'long'."
-        )
+def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int, room: Room) -> ResolvedConfig:
+    grid = resolve_grid(config, info, room)
+    _check_pairs_fit(max(*grid, *config.interference_repetitions), info, room)
     uses_scales = METRICS[config.metric].traits.uses_scales
     if word_count < 2 and (config.interference_sample or uses_scales):
         raise InputError(f"{info.name} has too few word tokens to draw a sample from.")
@@ -52,10 +47,29 @@ def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int) -> Resolve
         | {"probe_layers": _probe_layers(config, info)}
         | {"interference_sample": min(config.interference_sample, word_count)}
     )
-    conditions = resolved.conditions(limit)
+    conditions = resolved.conditions(room)
     for design in resolved.designs:
-        _check_prompts(conditions[design.name], info, word_count)
+        _check_prompts(conditions[design.name], info, word_count, room)
     return resolved
+
+
+def _check_pairs_fit(most: int, info: ModelInfo, room: Room) -> None:
+    if room.fitting(PAIRED, [most]):
+        return
+    fitting = room.fitting(PAIRED, range(1, most))
+    remedy = f"Use at most {fitting[-1]:,} repetitions, or 'long'." if fitting else "Shorten them."
+    raise InputError(
+        f"{most:,} {'repetition needs' if most == 1 else 'repetitions need'} "
+        f"{room.length(PAIRED, most):,} positions, and {info.name} has {room.positions:,}."
+        f"{_what_takes_room(PAIRED, room)} {remedy}"
+    )
+
+
+def _what_takes_room(design: Design, room: Room) -> str:
+    causes = [f" BOS and the prefix take {room.opening:,}."] if room.opening > 1 else []
+    if (longest := max(map(room.tokens, design.symbols))) > 1:
+        causes.append(f" The longest item has {longest} tokens.")
+    return "".join(causes)
 
 
 def _probe_layers(config: RunConfig, info: ModelInfo) -> list[int]:
@@ -64,17 +78,17 @@ def _probe_layers(config: RunConfig, info: ModelInfo) -> list[int]:
     return sorted({resolve_layer(layer, info.layers) for layer in config.probe_layers})
 
 
-def _check_prompts(condition: Condition, info: ModelInfo, word_count: int) -> None:
+def _check_prompts(condition: Condition, info: ModelInfo, word_count: int, room: Room) -> None:
     design, grid, left_out = condition
     if left_out and len(grid) < 2:
         raise InputError(
-            f"The design {design.name!r} needs {design.length(left_out[0]):,} positions at "
-            f"r = {left_out[0]:,}, and {info.name} has {info.max_positions:,}. Shorten its study, "
-            "or add smaller repetitions."
+            f"The design {design.name!r} needs {room.length(design, left_out[0]):,} positions at "
+            f"r = {left_out[0]:,}, and {info.name} has {room.positions:,}."
+            f"{_what_takes_room(design, room)} Shorten its study, or add smaller repetitions."
         )
-    if design.length(grid[-1]) > MAX_PROMPT_TOKENS:
+    if (length := room.length(design, grid[-1])) > MAX_PROMPT_TOKENS:
         raise InputError(
-            f"The design {design.name!r} has {design.length(grid[-1]):,} tokens at r = "
+            f"The design {design.name!r} has {length:,} tokens at r = "
             f"{grid[-1]:,}, over the limit of {MAX_PROMPT_TOKENS:,}."
         )
     enough = len(WORDS) + 2 * MAX_PAIRS_IN_A_DESIGN + len(design.symbols)

@@ -17,6 +17,7 @@ from nmph_db import host
 from nmph_db.config import METRICS, STRATEGIES, RunConfig
 from nmph_db.config.labels import check_label
 from nmph_db.config.options import BUILT_IN_VOCABULARIES, RUN_PREFIX
+from nmph_db.config.room import Room
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.designs import Numbered, spelt_symbols, with_files_read
 from nmph_db.inputs.extras import clean_text
@@ -26,6 +27,7 @@ from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
 from nmph_db.records import PairTokens
 from nmph_db.runner.submission.fitting import check_heads, check_pairs_suffice, fit_to_model
+from nmph_db.runner.submission.opening import opening_of, template_notices
 from nmph_db.runner.submission.run_pairs import by_text, pairs_of
 from nmph_db.store.queries.design_warnings import other_comparisons
 from nmph_db.store.queries.lists import DIGESTS, SKIPPED_ROWS
@@ -112,7 +114,9 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
         "metric_traits": asdict(METRICS[config.metric].traits),
     }
     origin |= {key: value for key in ("columns", "encoding") if (value := getattr(config, key))}
-    notices: list[str] = []
+    opening = opening_of(config, identity)
+    origin |= {"opening": opening, "has_chat_template": identity.has_chat_template}
+    notices = template_notices(config, identity)
     skipped: dict[str, list[Skipped]] = {"pairs": [], "words": []}
     words = identity.word_ids()
     eligible = identity.word_ids(wordnet=True) if config.vocabulary == "wordnet" else words
@@ -141,7 +145,8 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
             f"The vocabulary {config.vocabulary!r} leaves {len(eligible)} of this model's tokens, "
             "too few to search."
         )
-    fitted = fit_to_model(config.replace(**changes), info, len(words))
+    room = Room(info.max_positions, len(opening))
+    fitted = fit_to_model(config.replace(**changes), info, len(words), room)
     if fitted.interference_sample < config.interference_sample:
         notices.append(f"The interference sample is all of the model's {len(words):,} words.")
     check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs])

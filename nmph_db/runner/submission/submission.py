@@ -12,6 +12,7 @@ from typing import Any
 from nmph_db.config import Question, ResolvedConfig, RunConfig
 from nmph_db.config.extension import merged, require_growth
 from nmph_db.config.question_scope import baselines, check_question
+from nmph_db.config.room import Room
 from nmph_db.config.symbols import is_column, is_literal
 from nmph_db.errors import InputError
 from nmph_db.inputs.designs import Numbered, spelt_symbols, with_files_read
@@ -176,14 +177,15 @@ def extend(
     old = history[-1]
     require_registered(run.name, old)
     given = dict(options)
+    room = Room(run.model.max_positions, len(run._row.origin.get("opening", [0])))
     questions = read_questions(given.pop("questions", None))
     if "designs" in given:
         given["designs"] = with_files_read(given["designs"])
     if "repetitions" in given:
         grid_only = RunConfig.create(model=old.model, repetitions=given["repetitions"])
-        given["repetitions"] = {*old.grid, *fitting.resolve_grid(grid_only, run.model)}
+        given["repetitions"] = {*old.grid, *fitting.resolve_grid(grid_only, run.model, room)}
     words = run.token_ids("words")
-    new = fitting.fit_to_model(old.replace(**merged(old, given)), run.model, len(words))
+    new = fitting.fit_to_model(old.replace(**merged(old, given)), run.model, len(words), room)
     require_growth(old, new)
     _check_questions(run, questions, new)
     if old.differences(new):
