@@ -354,7 +354,7 @@ class Run(RunView):
             "model": f"{model.name} ({config.dtype}, {model.commit_hash[:19]})",
             "pairs": ", ".join(f"{count:,} {source}" for source, count in sources.items())
             or "none",
-            "search": "" if config.pairs else f"{config.strategy}, {config.per_group} per group",
+            "search": f"{config.strategy}, {config.per_group} per group" * config._searches,
             "groups": f"{config.groups}, {config.metric}, layer {config.layer} of {model.layers}",
             "repetitions": format_grid(config.grid),
             "designs": ", ".join(self.conditions),

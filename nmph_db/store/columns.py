@@ -36,6 +36,7 @@ class Base(DeclarativeBase):
         float: sa.Double,
         datetime: UtcDateTime,
         dict[str, Any]: sa.JSON(none_as_null=True),
+        list[int]: sa.JSON(none_as_null=True),
     }
 
 
@@ -57,10 +58,11 @@ SmallKey = Annotated[int, mapped_column(sa.SmallInteger, primary_key=True)]
 COMPACT = {"sqlite_with_rowid": False}
 
 
-def child_of(table: str, *columns: str) -> sa.ForeignKeyConstraint:
+def child_of(table: str, *columns: str, name: str | None = None) -> sa.ForeignKeyConstraint:
     """A key to a parent row in the same run, whose deletion takes the child along."""
     names = ["run_id", *columns]
-    return sa.ForeignKeyConstraint(names, [f"{table}.{n}" for n in names], ondelete="CASCADE")
+    parents = [f"{table}.{column}" for column in names]
+    return sa.ForeignKeyConstraint(names, parents, name=name, ondelete="CASCADE")
 
 
 def is_cosine(column: str) -> sa.CheckConstraint:

@@ -145,6 +145,17 @@ class Vocabulary(Base):
     bitmap: Mapped[bytes]
 
 
+class Item(Base):
+    """Text of several tokens. Its id, from `vocab_size` up, stands wherever a token's id can."""
+
+    __tablename__ = "items"
+
+    run_id: Mapped[RunKey]
+    item_id: Mapped[Key]
+    text: Mapped[str]
+    token_ids: Mapped[list[int]]
+
+
 class SuppliedPair(Base):
     """A pair as the user gave it, with its extra columns."""
 
@@ -360,6 +371,50 @@ class Measure(Base):
     layer: Mapped[SmallKey]
     measure: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[float]
+
+
+class Probe(Base):
+    """How likely one symbol of a probing design is after another, which is the cue."""
+
+    __tablename__ = "probes"
+    __table_args__ = (
+        child_of("pairs", "pair_id"),
+        sa.CheckConstraint("share BETWEEN 0 AND 1", name="share"),
+        COMPACT,
+    )
+
+    run_id: Mapped[BigKey]
+    pair_id: Mapped[BigKey]
+    condition_id: Mapped[SmallKey] = mapped_column(sa.ForeignKey("conditions.id"))
+    repetition: Mapped[Key]
+    cue: Mapped[str] = mapped_column(primary_key=True)
+    response: Mapped[str] = mapped_column(primary_key=True)
+    lag: Mapped[int | None]
+    logprob: Mapped[float]
+    share: Mapped[float]
+
+
+class ProbeSimilarity(Base):
+    """The similarity of a probe's two symbols at one layer, each of them as a cue."""
+
+    __tablename__ = "probe_similarities"
+    __table_args__ = (
+        child_of(  # the usual name would be too long for PostgreSQL
+            *("probes", "pair_id", "condition_id", "repetition", "cue", "response"),
+            name="fk_probe_similarities_probe",
+        ),
+        is_cosine("similarity"),
+        COMPACT,
+    )
+
+    run_id: Mapped[BigKey]
+    pair_id: Mapped[BigKey]
+    condition_id: Mapped[SmallKey]
+    repetition: Mapped[Key]
+    cue: Mapped[str] = mapped_column(primary_key=True)
+    response: Mapped[str] = mapped_column(primary_key=True)
+    layer: Mapped[SmallKey]
+    similarity: Mapped[float]
 
 
 class HeadScore(Base):

@@ -16,6 +16,7 @@ VIEWS = (
     "interference_details",
     "step_details",
     "measure_details",
+    "probe_details",
     "tokens",
 )
 # No owner, parent or result column is here. Row security keeps `runs` and tags to the owner.

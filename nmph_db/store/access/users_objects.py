@@ -20,7 +20,7 @@ NEW_NAMES = {
         *("token_texts", "quoted_tokens", "pair_symbols", "measures", "measure_details"),
         *("head_scores", "lesions"),
     ),
-    "0003": ("questions",),
+    "0003": ("questions", "items", "probes", "probe_similarities", "probe_details"),
 }
 _SQLITE_OBJECTS = "SELECT type, name FROM sqlite_master WHERE type <> 'trigger'"
 # Those of another store in the same database are nobody's concern.

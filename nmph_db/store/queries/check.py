@@ -133,7 +133,7 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     made = committed["trials"] + committed["controls"] + committed["designs"]
     yield "committed trials", total(Trial), made
     yield "committed interferences", total(models.Interference), committed["interference"] * layers
-    if committed["calibrate"] and not config.pairs:
+    if committed["calibrate"] and config._searches:
         yield "range samples", min(1, total(models.RangeSample)), 1
     if run.status != "complete":
         return

@@ -19,6 +19,8 @@ from nmph_db.records import LesionedHead, failures_in_a_row
 STILL_SEARCHING = "not searched to the end yet"
 # A gradient search gets somewhat beyond what random pairs reach.
 REACH_IN_DEVIATIONS = 0.5
+# A token is an attention sink if its norm is this many times that of the same token later on.
+SINK_RATIO = 10
 
 
 def groups(
@@ -34,7 +36,7 @@ def groups(
     for index, edge in enumerate(edges):
         found = own[own["similarity_group"] == edge]
         attempts = searches[searches["similarity_group"] == edge]
-        wanted = len(found) if config.pairs else config.per_group
+        wanted = config.per_group if config._searches else len(found)
         if search.shares_cues:
             outcomes, cues = searches["outcome"].tolist(), cue_count
         else:
@@ -181,6 +183,16 @@ def borrowed_heads(heads: Iterable[LesionedHead]) -> Iterator[str]:
                 f"Block {head.stands_for_block} has too few other heads, so {head.condition} "
                 f"silences {head.block}.{head.head} in place of one of them."
             )
+
+
+def attention_sink(config: RunConfig, sink: Mapping[str, Any] | None) -> Iterator[str]:
+    if sink:
+        remedy = "another prefix" if config.prefix else 'a prefix, such as prefix="\\n"'
+        yield (
+            f"The first x is an attention sink: at layer {sink['layer']}, its norm is "
+            f"{sink['ratio']:,.0f} times that of the same token later in the prompt. So the change "
+            f"from repetition 1 is partly a change of place. Start a run with {remedy}."
+        )
 
 
 def failed_work(failures: list[tuple[str, str]]) -> list[str]:

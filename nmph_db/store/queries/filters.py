@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from nmph_db.config.groups import MAX_DECIMALS
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
-from nmph_db.store.models import Pair, Run, Token
+from nmph_db.store.models import Item, Pair, Run, Token
 
 Numbers: TypeAlias = int | Iterable[int] | None
 Edges: TypeAlias = float | Iterable[float] | None
@@ -74,7 +74,8 @@ def has_token(run_id: int, columns: Iterable[Any], value: Tokens) -> Clauses:
             texts += [token, SPACE_MARK + token]
     model_id = sa.select(Run.model_id).filter_by(id=run_id).scalar_subquery()
     spelt = sa.select(Token.token_id).where(Token.model_id == model_id, Token.text.in_(texts))
-    return [sa.or_(*(column.in_(ids) | column.in_(spelt) for column in columns))]
+    items = sa.select(Item.item_id).where(Item.run_id == run_id, Item.text.in_(texts))
+    return [sa.or_(*(column.in_(known) for column in columns for known in (ids, spelt, items)))]
 
 
 @dataclass(frozen=True)

@@ -55,30 +55,37 @@ def _text_of(model_id: int, token_id: Any, name: str) -> sa.Label[str]:
 def pairs(
     connection: sa.Connection, model_id: int, chosen: PairFilter, extra_columns: list[str]
 ) -> pd.DataFrame:
-    table = frame(
-        connection,
+    """`x_tokens` and `y_tokens` come last, and give way to a user's own columns of those names."""
+    x, y = aliased(models.Item), aliased(models.Item)
+    query = (
         sa.select(
             Pair.pair_id,
             Pair.x_id,
             Pair.y_id,
-            _text_of(model_id, Pair.x_id, "x"),
-            _text_of(model_id, Pair.y_id, "y"),
+            sa.func.coalesce(x.text, _text_of(model_id, Pair.x_id, "x")).label("x"),
+            sa.func.coalesce(y.text, _text_of(model_id, Pair.y_id, "y")).label("y"),
             Pair.similarity_group,
             Pair.initial_similarity,
             Pair.source,
+            x.token_ids.label("x_tokens"),
+            y.token_ids.label("y_tokens"),
         )
-        .where(*chosen.on(Pair))
-        .order_by(Pair.pair_id),
+        .outerjoin(x, (x.run_id == Pair.run_id) & (x.item_id == Pair.x_id))
+        .outerjoin(y, (y.run_id == Pair.run_id) & (y.item_id == Pair.y_id))
     )
-    if not extra_columns:
-        return table
-    supplied = models.SuppliedPair
-    rows = connection.execute(
-        sa.select(supplied.pair_id, supplied.extras).where(*chosen.on(supplied))
-    )
-    extras = {row.pair_id: row.extras for row in rows}
-    for name in extra_columns:
-        table[name] = [extras.get(pair_id, {}).get(name) for pair_id in table["pair_id"]]
+    table = frame(connection, query.where(*chosen.on(Pair)).order_by(Pair.pair_id))
+    tokens = {name: table.pop(name) for name in ("x_tokens", "y_tokens")}
+    if extra_columns:
+        supplied = models.SuppliedPair
+        rows = connection.execute(
+            sa.select(supplied.pair_id, supplied.extras).where(*chosen.on(supplied))
+        )
+        extras = {row.pair_id: row.extras for row in rows}
+        for name in extra_columns:
+            table[name] = [extras.get(pair_id, {}).get(name) for pair_id in table["pair_id"]]
+    for name, column in tokens.items():
+        if name not in extra_columns:
+            table[name] = np.array([len(ids) if ids else 1 for ids in column], np.int64)
     return table
 
 

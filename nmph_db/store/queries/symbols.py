@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import aliased
 
 from nmph_db.config import Design
-from nmph_db.config.symbols import FILLER, WORDS, is_column, is_drawn, pair_number
+from nmph_db.config.symbols import FILLER, WORDS, is_column, is_drawn, pair_number, word_number
 from nmph_db.store.models import ControlContext, Pair, PairSymbol, QuotedToken
 from nmph_db.store.queries.filters import among
 
@@ -26,7 +26,11 @@ def needs_context(design: Design) -> bool:
 
 def needed_rows(design: Design) -> set[str]:
     """The symbols that a pair must have among its stored ones, beyond `x2 y2`."""
-    needed = {s for s in design.symbols if is_column(s) or (is_drawn(s) and pair_number(s) != 2)}
+    needed = {
+        s
+        for s in design.symbols
+        if is_column(s) or word_number(s) or (is_drawn(s) and pair_number(s) != 2)
+    }
     return needed | {WORDS[0]} if FILLER in design.symbols else needed
 
 

@@ -38,13 +38,10 @@ def choose_conditions(
     connection: sa.Connection, own: Mapping[str, config.Condition], wanted: Names
 ) -> Conditions:
     """A design that the run lacks has no rows. A name that is no design at all is refused."""
+    own = {name: condition for name, condition in own.items() if not condition.design._probed}
     categories = list(dict.fromkeys([*_ALWAYS, *own]))
     ids = {row.name: row.id for row in connection.execute(sa.select(Condition))}
-    names = categories if wanted is None else listed(wanted)
-    for name in names:
-        if not isinstance(name, str) or not (name in ids or name.removesuffix(APART) in BUILT_IN):
-            hint = did_you_mean(str(name), categories)
-            raise InputError(f"Unknown condition {name!r}: use {', '.join(categories)}.{hint}")
+    names = known_conditions(connection, wanted, categories)
     compared = {name: " ".join(own[name].design._compared) for name in own}
     is_usual = all(compared.get(name, _USUAL) == _USUAL for name in names)
     return Conditions(
@@ -52,6 +49,21 @@ def choose_conditions(
         {name: ids[name] for name in categories if name in names},
         [] if is_usual else [compared.get(name, _USUAL) for name in categories],
     )
+
+
+def known_conditions(connection: sa.Connection, wanted: Names, offered: list[str]) -> list[str]:
+    """The names that are wanted, each of which is a design of some run, or is built in."""
+    if wanted is None:
+        return offered
+    names, stored = listed(wanted), set(connection.scalars(sa.select(Condition.name)))
+    for name in names:
+        is_text = isinstance(name, str)
+        if not is_text or not (name in stored or name.removesuffix(APART) in BUILT_IN):
+            choice = f": use {', '.join(offered)}" if offered else ""
+            raise InputError(
+                f"Unknown condition {name!r}{choice}.{did_you_mean(str(name), offered)}"
+            )
+    return names
 
 
 def trials(

@@ -16,7 +16,7 @@ from nmph_db.config import MEASURES, Condition, ResolvedConfig
 from nmph_db.config.grid import format_grid
 from nmph_db.config.layers import resolve_layer
 from nmph_db.config.registry import MetricTraits, SearchTraits
-from nmph_db.errors import RunNotFoundError
+from nmph_db.errors import MissingDataError, RunNotFoundError
 from nmph_db.records import Ints, ModelInfo
 from nmph_db.store import models
 from nmph_db.store.access.connection import Store
@@ -27,7 +27,9 @@ from nmph_db.store.queries import (
     coverage,
     design_warnings,
     frames,
+    items,
     lists,
+    probe_frames,
     symbols,
     traits,
     trial_frames,
@@ -247,16 +249,13 @@ class RunView:
         return np.flatnonzero(np.unpackbits(np.frombuffer(bitmap, np.uint8))).astype(np.int64)
 
     def token_text(self, token_id: Numbers = None) -> dict[int, str]:
-        """The text of tokens by id, with a leading space shown as `▁`.
+        """The text of tokens and items by id, with a leading space shown as `▁`.
 
         >>> trials = run.trials()
         >>> predicted = trials.predicted_id.map(run.token_text(trials.predicted_id.unique()))
         """
-        token = models.Token
-        query = sa.select(token.token_id, token.text).filter_by(model_id=self._row.model_id)
-        with self._store.read() as connection:
-            rows = connection.execute(query.where(*among(token.token_id, token_id)))
-            return {row.token_id: row.text for row in rows}
+        with self._reading() as connection:
+            return items.texts(connection, self._id, token_id)
 
     def pairs(
         self,
@@ -266,7 +265,7 @@ class RunView:
         token: Tokens = None,
         source: Names = None,
     ) -> pd.DataFrame:
-        """One row a pair.
+        """One row for each pair. `x_tokens` and `y_tokens` count the tokens of its two items.
 
         >>> run.pairs(source="searched").columns[:5].tolist()
         ['pair_id', 'x_id', 'y_id', 'x', 'y']
@@ -357,6 +356,37 @@ class RunView:
         with self._reading() as connection:
             conditions = trial_frames.choose_conditions(connection, own, condition)
             return trial_frames.measures(connection, chosen, conditions, repetition, layers, values)
+
+    def probes(
+        self,
+        condition: Names = None,
+        repetition: Numbers = None,
+        layer: Numbers = None,
+        *,
+        pair_id: Numbers = None,
+        group: Edges = None,
+        token: Tokens = None,
+        source: Names = None,
+    ) -> pd.DataFrame:
+        """One row for each pair, repetition, cue, response and layer of the probing designs.
+
+        `logprob` and `share` are the same at every layer. `lag` is blank unless the study is a
+        list, and `distance` unless it is a walk.
+
+        >>> by_lag = run.probes().groupby("lag").share.mean()
+        """
+        chosen, layers = PairFilter(self._id, pair_id, group, token, source), self._layers(layer)
+        designs = {name: c.design for name, c in self.conditions.items() if c.design._probed}
+        stored = self.config._probed_layers
+        if designs and (missing := sorted(set(layers or ()) - set(stored))):
+            raise MissingDataError(
+                f"{self.name} has probes at layer {format_grid(stored)}, and not at "
+                f"{format_grid(missing)}. Name the layers with probe_layers when you start a run."
+            )
+        repetitions = None if repetition is None else listed(repetition)  # read for each design
+        with self._reading() as connection:
+            wanted = trial_frames.known_conditions(connection, condition, list(designs))
+            return probe_frames.probes(connection, chosen, designs, wanted, repetitions, layers)
 
     def designs(self) -> pd.DataFrame:
         """One row a condition. `left_out` holds the repetitions that are too long for the model.
@@ -472,6 +502,7 @@ class RunView:
             ),
             *coverage.outside_groups(config, pairs),
             *coverage.borrowed_heads(heads),
+            *coverage.attention_sink(config, self._sink),
         ]
         with self._reading() as connection:
             for name, condition in conditions.items():
@@ -502,6 +533,29 @@ class RunView:
         ['name', 'ask', 'test', 'declared', 'asked_by', 'asked_at']
         """
         return as_frame(self._stored_questions())
+
+    def _items(self) -> dict[int, tuple[int, ...]]:
+        """The tokens of each item of several, by its id."""
+        with self._reading() as connection:
+            return items.tokens_of_items(connection, self._id)
+
+    @property
+    def _opening(self) -> tuple[int, ...]:
+        """What every prompt starts with: BOS, and any prefix."""
+        return items.opening(self._row.origin, self.model.bos_id)
+
+    @property
+    def _sink(self) -> dict[str, Any] | None:
+        """The `layer` and the `ratio` of norms, if the first `x` is an attention sink."""
+        (first,) = planning.wave_results(self._store, self._id, 0) or [None]
+        sink = (first or {}).get("sink")
+        return sink if sink and sink["ratio"] > coverage.SINK_RATIO else None
+
+    def _probed(self, condition: str, pair_id: Numbers = None) -> pd.DataFrame:
+        """The `pair_id` and `repetition` of each stored set of a probing design's cells."""
+        design = self.conditions[condition].design
+        with self._reading() as connection:
+            return probe_frames.probed(connection, PairFilter(self._id, pair_id), design)
 
     def _stored_questions(self) -> list[StoredQuestion]:
         with self._reading() as connection:

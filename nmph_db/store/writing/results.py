@@ -15,6 +15,7 @@ from nmph_db.store.writing.shared_rows import ensure_conditions
 
 # Parents before children. A record's fields are its table's columns.
 _TABLES: dict[Any, type[Base]] = {
+    records.Item: models.Item,
     records.SuppliedPair: models.SuppliedPair,
     records.LayerScale: models.LayerScale,
     records.RangeSample: models.RangeSample,
@@ -46,7 +47,8 @@ def write_records(connection: sa.Connection, run_id: int, items: Iterable[record
         insert_columns(connection, table_of(model), {"run_id": run_id, **keys}, columns)
 
     measured = by_kind[records.TrialBatch] + [b.trials for b in by_kind[records.MeasureBatch]]
-    condition_ids = ensure_conditions(connection, {trials.condition for trials in measured})
+    batches = [*measured, *by_kind[records.ProbeBatch]]
+    condition_ids = ensure_conditions(connection, {batch.condition for batch in batches})
     for trials in by_kind[records.TrialBatch]:
         condition = {"condition_id": condition_ids[trials.condition]}
         pair_id, repetition = np.ix_(trials.pair_ids, trials.repetitions)
@@ -81,6 +83,33 @@ def write_records(connection: sa.Connection, run_id: int, items: Iterable[record
                 measure=np.array(name, object),
                 value=values,
             )
+    for probes in by_kind[records.ProbeBatch]:
+        condition = {"condition_id": condition_ids[probes.condition]}
+        cue, response = np.nonzero(~np.eye(len(probes.symbols), dtype=bool))
+        symbols, cells = np.array(probes.symbols, object), np.s_[:, :, cue, response]
+        key = {
+            "pair_id": np.array(probes.pair_ids)[:, None, None],
+            "repetition": np.array(probes.repetitions)[:, None],
+            "cue": symbols[cue],
+            "response": symbols[response],
+        }
+        lag = probes.lag[cells].astype(object)
+        lag[lag == 0] = None
+        write(
+            models.Probe,
+            condition,
+            **key,
+            lag=lag,
+            logprob=probes.logprob[cells],
+            share=probes.share[cells],
+        )
+        write(
+            models.ProbeSimilarity,
+            condition,
+            **{name: array[..., None] for name, array in key.items()},
+            layer=np.array(probes.layers),
+            similarity=probes.similarity[cells],
+        )
     for batch in by_kind[records.InterferenceBatch]:
         write(
             models.Interference,

@@ -39,7 +39,7 @@ class NewRun:
     words: Ints
     supplied: Sequence[SuppliedPair] = ()
     origin: dict[str, Any] = field(default_factory=dict)
-    symbols: Sequence[Row] = ()  # the tokens of its designs' quoted words and columns
+    symbols: Sequence[Row] = ()  # its items, and its designs' quoted words and columns
 
 
 def create_run(connection: sa.Connection, new: NewRun) -> int | None:
