@@ -24,7 +24,7 @@ revision, down_revision = "test", "{head}"
 
 def upgrade():
     rebuild = "always" if op.get_bind().dialect.name == "sqlite" else "auto"
-    for view in ("trial", "similarity", "measure", "interference", "pair"):
+    for view in ("trial", "similarity", "measure", "interference", "probe", "pair"):
         op.execute(f"DROP VIEW {{view}}_details")
     with op.batch_alter_table("pairs", recreate=rebuild) as pairs:
         pairs.add_column(sa.Column("remark", sa.Text))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +18,9 @@ from nmph_db.store import models
 from nmph_db.store.access.connection import Store, now
 from nmph_db.store.access.schema import read_version
 from nmph_db.store.columns import Base
-from nmph_db.store.models import Pair, Run, SearchOutcome, SearchStep, Trial
+from nmph_db.store.models import Pair, Probe, Run, SearchOutcome, SearchStep, Trial
 from nmph_db.store.models import SearchAttempt as Attempt
-from nmph_db.store.queries import symbols
+from nmph_db.store.queries import items, symbols
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
 from nmph_db.store.queries.questions import checker, stored_questions
 from nmph_db.store.queries.traits import metric_traits, search_traits
@@ -58,7 +59,7 @@ def check_store(store: Store) -> CheckResult:
             sa.select(
                 Run.id, Run.name, Run.origin, models.ConfigRevision.config, models.Model.layers
             )
-            .add_columns(models.Model.max_positions, status_column(connection).label("status"))
+            .add_columns(models.Model.vocab_size, status_column(connection).label("status"))
             .select_from(Run)
             .join(models.Model)
             .outerjoin(models.ConfigRevision, CURRENT_CONFIG)
@@ -111,6 +112,9 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     numbered = total(models.Question, of=sa.func.max(models.Question.number) + 1)
     yield "questions", total(models.Question), numbered
     yield "similarities", total(models.Similarity), total(Trial) * layers
+    probed_layers = len(config._probed_layers)
+    yield "probe similarities", total(models.ProbeSimilarity), total(Probe) * probed_layers
+    yield "missing items", _missing_items(connection, run), 0
     found = total(SearchOutcome, SearchOutcome.outcome == "found")
     yield "searched pairs", total(Pair, Pair.source == "searched"), found
     if search.starts_at_cue:
@@ -129,9 +133,12 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     logged = set(connection.execute(commits))
     tasks = set(connection.execute(sa.select(Task.wave, Task.number).filter_by(run_id=run.id)))
     yield "tasks", len(tasks), max(1, len(tasks | logged))
-    committed = _committed(connection, run.id)
+    conditions = config.conditions(items.room(connection, run.id, config))
+    cells = {name: math.perm(len(each.design._probed), 2) for name, each in conditions.items()}
+    committed = _committed(connection, run.id, cells)
     made = committed["trials"] + committed["controls"] + committed["designs"]
     yield "committed trials", total(Trial), made
+    yield "committed probes", total(Probe), committed["probes"]
     yield "committed interferences", total(models.Interference), committed["interference"] * layers
     if committed["calibrate"] and config._searches:
         yield "range samples", min(1, total(models.RangeSample)), 1
@@ -144,10 +151,14 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     yield "balanced pairs", total(Pair, balanced), numbered
     scaled_layers = layers if metric_traits(config, run.origin).uses_scales else 0
     yield "layer scales", total(models.LayerScale), scaled_layers
-    for name, (design, grid, _) in config.conditions(run.max_positions).items():
+    for name, (design, grid, _) in conditions.items():
         condition = sa.select(models.Condition.id).filter_by(name=name).scalar_subquery()
         expected = symbols.count_able(connection, run.id, design) * len(grid)
-        yield f"{name} trials", total(Trial, Trial.condition_id == condition), expected
+        if design._probed:
+            stored = total(Probe, Probe.condition_id == condition)
+            yield f"{name} probes", stored, expected * cells[name]
+        else:
+            yield f"{name} trials", total(Trial, Trial.condition_id == condition), expected
         silenced = total(models.LesionedHead, models.LesionedHead.condition == name)
         wanted = Lesion.parse(design.lesion).count if design.lesion else 0
         yield f"lesioned heads of {name}", silenced, wanted
@@ -179,13 +190,34 @@ def _attempts_by_id(connection: sa.Connection, run_id: int, lines: int) -> int:
     return sum(place + 1 for place in last.values())
 
 
-def _committed(connection: sa.Connection, run_id: int) -> Counter[str]:
-    """How many measurements the finished tasks of each stage made, even in an unfinished run."""
+def _missing_items(connection: sa.Connection, run: Any) -> int:
+    """No key can guard these, since the same columns also hold the ids of tokens."""
+    columns = (
+        *(Pair.x_id, Pair.y_id, models.SuppliedPair.x_id, models.SuppliedPair.y_id),
+        *(models.PairSymbol.token_id, models.QuotedToken.token_id),
+    )
+    words = items.vocabulary(connection, run.id)
+    used = set(words[words >= run.vocab_size].tolist())
+    for column in columns:
+        query = sa.select(column).filter_by(run_id=run.id).where(column >= run.vocab_size)
+        used.update(connection.scalars(query.distinct()))
+    return len(used - items.tokens_of_items(connection, run.id).keys())
+
+
+def _committed(connection: sa.Connection, run_id: int, cells: Mapping[str, int]) -> Counter[str]:
+    """How many measurements the finished tasks of each stage made, even in an unfinished run.
+
+    Those of a probing design, which has `cells`, are counted apart as `probes`.
+    """
     counts: Counter[str] = Counter()
     done = sa.select(Task.stage, Task.size, Task.payload).filter_by(run_id=run_id, state="done")
     for stage, size, payload in connection.execute(done):
-        each = len(payload.get("repetitions", [None])) * len(payload.get("conditions", [None]))
-        counts[stage] += size * each
+        made = size * len(payload.get("repetitions", [None]))
+        for name in payload.get("conditions", [None]):
+            if cells.get(name):
+                counts["probes"] += made * cells[name]
+            else:
+                counts[stage] += made
     return counts
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from nmph_db.config import Condition, Groups, RunConfig
+from nmph_db.config import Condition, Design, Groups, RunConfig
 from nmph_db.config.grid import format_grid
 from nmph_db.config.registry import SearchTraits
 from nmph_db.display import cause_of
@@ -168,10 +168,11 @@ def left_out(condition: Condition, max_positions: int | None) -> Iterator[str]:
         )
 
 
-def pairs_without(name: str, able: int, pairs: int) -> Iterator[str]:
+def pairs_without(design: Design, able: int, pairs: int) -> Iterator[str]:
     if able < pairs:
+        rows = f"{design.name} {'probes' if design._probed else 'trials'}"
         yield (
-            f"{pairs - able} of {pairs} pairs have no {name} trials, because too few other pairs "
+            f"{pairs - able} of {pairs} pairs have no {rows}, because too few other pairs "
             "are free of their tokens, or they lack a word that it needs."
         )
 

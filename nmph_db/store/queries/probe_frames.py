@@ -48,7 +48,7 @@ def probes(
 
 
 def probed(connection: sa.Connection, chosen: PairFilter, design: Design) -> pd.DataFrame:
-    """The pairs and repetitions that are stored. One cell stands for all, as they commit together."""
+    """The stored pairs and repetitions. One cell stands for all, since they commit together."""
     cue, response = design._probed[:2]
     query = sa.select(Probe.pair_id, Probe.repetition).filter_by(cue=cue, response=response)
     query = query.where(*chosen.on(Probe), Probe.condition_id == _id_of(design))

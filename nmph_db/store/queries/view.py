@@ -8,7 +8,6 @@ from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -16,6 +15,7 @@ from nmph_db.config import MEASURES, Condition, ResolvedConfig
 from nmph_db.config.grid import format_grid
 from nmph_db.config.layers import resolve_layer
 from nmph_db.config.registry import MetricTraits, SearchTraits
+from nmph_db.config.room import Room
 from nmph_db.errors import MissingDataError, RunNotFoundError
 from nmph_db.records import Ints, ModelInfo
 from nmph_db.store import models
@@ -52,6 +52,7 @@ from nmph_db.store.queries.provenance import work_summary
 from nmph_db.store.queries.questions import (
     StoredQuestion,
     as_frame,
+    current_config,
     stored_questions,
     stored_values,
 )
@@ -84,6 +85,7 @@ class RunView:
         self.owner: str = row.owner
         self.method_version: int = row.method_version
         self._row = row
+        self._rooms: dict[int, Room] = {}  # by config revision, since only an extension adds items
 
     @property
     def status(self) -> str:
@@ -124,7 +126,7 @@ class RunView:
         >>> run.conditions["paired"].grid == run.config.grid
         True
         """
-        return self.config.conditions(self.model.max_positions)
+        return self.config.conditions(self._room)
 
     @property
     def measure_values(self) -> tuple[str, ...]:
@@ -237,16 +239,14 @@ class RunView:
         return list(self._row.origin.get("extra_columns", []))
 
     def token_ids(self, vocabulary: str = "eligible") -> Ints:
-        """The ids that the search draws from, or with `"words"` those that the sample comes from.
+        """The ids of the run's vocabulary, or with `"words"` those that the sample comes from.
 
         >>> set(run.interference_sample_ids) <= set(run.token_ids("words").tolist())
         True
         """
         (name,) = chosen_names(vocabulary, ("eligible", "words"), "vocabulary")
-        with self._store.read() as connection:
-            query = sa.select(models.Vocabulary.bitmap).filter_by(run_id=self._id, name=name)
-            bitmap = self._present(connection.scalar(query))
-        return np.flatnonzero(np.unpackbits(np.frombuffer(bitmap, np.uint8))).astype(np.int64)
+        with self._reading() as connection:
+            return items.vocabulary(connection, self._id, name)
 
     def token_text(self, token_id: Numbers = None) -> dict[int, str]:
         """The text of tokens and items by id, with a leading space shown as `▁`.
@@ -403,7 +403,7 @@ class RunView:
                 "repetitions": format_grid(grid),
                 "ablation": design.ablation if design.lesion else None,
                 "left_out": format_grid(left_out),
-                "compared": " ".join(design._compared),
+                "compared": None if design._probed else " ".join(design._compared),
             }
             for design, grid, left_out in self.conditions.values()
         )
@@ -505,11 +505,11 @@ class RunView:
             *coverage.attention_sink(config, self._sink),
         ]
         with self._reading() as connection:
-            for name, condition in conditions.items():
+            for condition in conditions.values():
                 found += coverage.left_out(condition, self.model.max_positions)
                 if finished:
                     able = symbols.count_able(connection, self._id, condition.design)
-                    found += coverage.pairs_without(name, able, len(pairs))
+                    found += coverage.pairs_without(condition.design, able, len(pairs))
             return found + coverage.failed_work(failures(connection, self._id))
 
     def notes(self) -> pd.DataFrame:
@@ -543,6 +543,16 @@ class RunView:
     def _opening(self) -> tuple[int, ...]:
         """What every prompt starts with: BOS, and any prefix."""
         return items.opening(self._row.origin, self.model.bos_id)
+
+    @property
+    def _room(self) -> Room:
+        with self._store.read() as connection:
+            query = sa.select(Run.config_revision).filter_by(id=self._id)
+            revision = self._present(connection.scalar(query))
+            if revision not in self._rooms:
+                config = current_config(connection, self._id)
+                self._rooms[revision] = items.room(connection, self._id, config)
+        return self._rooms[revision]
 
     @property
     def _sink(self) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ from nmph_db.config.question_scope import conditions_read
 from nmph_db.errors import InputError
 from nmph_db.store import models
 from nmph_db.store.access.connection import current_user, now
-from nmph_db.store.models import Condition, Run, Trial
+from nmph_db.store.models import Condition, Probe, Run, Trial
 from nmph_db.store.queries.questions import (
     StoredQuestion,
     checker,
@@ -32,7 +32,7 @@ def add_questions(connection: sa.Connection, run_id: int, asked: Sequence[Questi
     asker, moment, rows = current_user(connection), now(connection), []
     for question in new:
         check(question)
-        seen = _has_trials(connection, run_id, conditions_read(question, config))
+        seen = _has_results(connection, run_id, conditions_read(question, config))
         rows.append(StoredQuestion(question, "after" if seen else "before", asker, moment))
     insert_questions(connection, run_id, rows)
 
@@ -84,7 +84,10 @@ def _lock_run(connection: sa.Connection, run_id: int) -> None:
         raise refusal(connection, run_id, "add a question to")
 
 
-def _has_trials(connection: sa.Connection, run_id: int, conditions: Iterable[str]) -> bool:
+def _has_results(connection: sa.Connection, run_id: int, conditions: Iterable[str]) -> bool:
     ids = sa.select(Condition.id).where(Condition.name.in_(conditions))
-    trials = sa.exists().where(Trial.run_id == run_id, Trial.condition_id.in_(ids))
-    return bool(connection.scalar(sa.select(trials)))
+    found = [
+        sa.exists().where(table.run_id == run_id, table.condition_id.in_(ids))
+        for table in (Trial, Probe)
+    ]
+    return any(connection.execute(sa.select(*found)).one())
