@@ -196,6 +196,13 @@ class Database:
         """
         return self._across(runs, "measures", filters)
 
+    def probes(self, runs: Runs = None, **filters: Any) -> pd.DataFrame:
+        """`Run.probes` across runs, with a `run` column.
+
+        >>> by_lag = db.probes().groupby(["run", "lag"]).share.mean()
+        """
+        return self._across(runs, "probes", filters)
+
     def interference(self, runs: Runs = None, **filters: Any) -> pd.DataFrame:
         """`Run.interference` across runs, with a `run` column.
 

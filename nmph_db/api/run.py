@@ -33,6 +33,11 @@ if TYPE_CHECKING:
     from nmph_db.analysis import RunPlots
     from nmph_db.api.database import Database
 
+_READOUTS: dict[str | None, str] = {
+    "last": "read at their last token",
+    "mean": "read as the mean of their tokens",
+}
+
 
 class Run(RunView):
     """One experiment. Get one from `db.run(...)`, `db.submit(...)` or `db[name]`.
@@ -92,10 +97,11 @@ class Run(RunView):
     ) -> Self:
         """Add pairs, repetitions, designs, measures or a stage, and compute only what is missing.
 
-        `per_group`, `patience` and `balanced_per_cell` can grow. Grids, `designs` and `measures`
-        are added to. `interference_sample`, `survey`, `control`, `head_scores` and `lesion` (with
-        its `ablation`) can be turned on. With `queue`, the work is left to workers. `questions`
-        are stored along with the extension, and so before the trials of any design that it adds.
+        `per_group`, `participants`, `shams`, `patience` and `balanced_per_cell` can grow. Grids,
+        `designs` and `measures` are added to. `interference_sample`, `survey`, `control`,
+        `head_scores` and `lesion` (with its `ablation`) can be turned on. With `queue`, the work
+        is left to workers. `questions` are stored along with the extension, and so before the
+        trials of any design that it adds.
 
         >>> 12 in run.extend(repetitions=[12], progress=False).config.repetitions
         True
@@ -221,9 +227,10 @@ class Run(RunView):
     def prompts(
         self, pair_id: int, repetition: int, condition: str = "paired", *, text: bool = False
     ) -> list[list[int]] | list[list[str]]:
-        """What the model reads in a trial: a list of token ids for each test, BOS included.
+        """What the model reads in a trial: a list of token ids for each test or probed cue.
 
-        With `text`, the tokens are spelt, with `▁` for a leading space. No model is needed.
+        Each starts with BOS and the prefix. With `text`, the tokens are spelt, with `▁` for a
+        leading space. No model is needed.
 
         >>> (prompt,) = run.prompts(run.pairs().pair_id[0], 2, "unpaired")
         >>> len(prompt), prompt[0] == run.model.bos_id, prompt[1] == prompt[-2]
@@ -249,7 +256,9 @@ class Run(RunView):
         """Recompute hidden vectors: one row each, and a column for each dimension.
 
         Rows are labelled by `condition`, `pair_id`, `repetition`, `layer` and `token`, which is the
-        symbol compared: `x` or `y`, unless a design's test ends in others.
+        symbol compared: `x` or `y`, unless a design compares or probes others. An item of several
+        tokens has one vector, as `multi_token` says.
+
         Each filter takes one value or several, and None means all. Vectors are raw, whatever the
         run's metric, unless `standardized` asks for each dimension to be z-scored.
 
@@ -305,7 +314,9 @@ class Run(RunView):
     def export(
         self, out: str | os.PathLike[str], format: Literal["csv", "parquet"] = "csv"
     ) -> list[Path]:
-        """Write the run's rows as tidy files, and return their paths.
+        """Write the run's rows as tidy files, with a `config.toml` that repeats it.
+
+        Returns the paths of the files.
 
         >>> "pairs.csv" in [path.name for path in run.export("exported")]
         True
@@ -342,6 +353,8 @@ class Run(RunView):
         'complete'
         """
         config, model, sources = self.config, self.model, self.pairs()["source"].value_counts()
+        if config.participants:
+            sources = sources.rename({"supplied": "drawn at random"})
         stages = {
             "interference": config.interference_sample,
             "survey": config.survey,
@@ -355,6 +368,9 @@ class Run(RunView):
             "pairs": ", ".join(f"{count:,} {source}" for source, count in sources.items())
             or "none",
             "search": f"{config.strategy}, {config.per_group} per group" * config._searches,
+            "items": _READOUTS.get(config.multi_token, ""),
+            "prefix": config.as_text()["prefix"],
+            "chat": "in the model's template" * config.chat,
             "groups": f"{config.groups}, {config.metric}, layer {config.layer} of {model.layers}",
             "repetitions": format_grid(config.grid),
             "designs": ", ".join(self.conditions),

@@ -27,7 +27,7 @@ FORMATS = ("csv", "parquet")
 
 
 def export_run(run: RunView, out: str | os.PathLike[str], format: str = "csv") -> list[Path]:
-    """Write a run's tables, `config.toml` and `run.json` into the folder `out`, and return their paths.
+    """Write a run's tables, `config.toml` and `run.json` into `out`, and return their paths.
 
     An earlier export there is replaced as a whole. No other file is changed.
     """

@@ -123,22 +123,22 @@ def _caveats(run: RunView) -> Iterator[str]:
     config = run.config
     if _is_folder(run):
         yield (
-            "The model is a local folder. Copy it along, and give its new place with --model. "
-            f"`run.model.commit_hash` should then be {run.model.commit_hash}."
+            "The model is a local folder. Copy it along, and put its new place below. "
+            f"The repeat's `model.commit_hash` should be {run.model.commit_hash}."
         )
     changes = (old.differences(new) for old, new in pairwise(run.config_history))
     if added := sorted({option for each in changes for option in each} - set(_ORDER_FREE)):
         yield (
-            f"Not exact: the run was extended ({', '.join(added)}), and this file asks for all of "
-            "it at once, which can draw other pairs and words. For the same ones, start with the "
-            "first values under config_history in run.json, and extend the run as it shows."
+            f"May not be exact: the run was extended ({', '.join(added)}), and this file asks for "
+            "all of it at once, which can draw other pairs and words. For the same ones, start with "
+            "the first values under config_history in run.json, and extend the run as it shows."
         )
     if run.method_version != METHOD_VERSION:
-        yield "Not exact: the run was made by another version of the method."
+        yield "May not be exact: the run was made by another version of the method."
     if config.shared_words and _uses_columns(config):
-        yield "Not exact: shared_words skips a column's words by the models that are run together."
+        yield "May not be exact: with shared_words, a {column} loses the words that other models lack."
     if config.chat:
-        yield "Not exact if the model's chat template holds the date. Compare the prompts."
+        yield "May not be exact: a chat template can hold the date. Compare the prompts."
     if any(each.declared == "after" for each in run._stored_questions()):
         yield (
             "Some questions were asked after their results. A repeat declares all of them before, "

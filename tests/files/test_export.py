@@ -13,7 +13,7 @@ from pyarrow import csv as arrow_csv
 from nmph_db import export, records
 from nmph_db.config import RunConfig
 from nmph_db.errors import InputError
-from nmph_db.export import export_run
+from nmph_db.export import export_run, tables
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.writing.results import write_records
@@ -103,8 +103,8 @@ def contents(folder):
 @pytest.mark.parametrize("format", export.FORMATS)
 def test_every_row_arrives_exactly_across_chunks(sample, tmp_path, monkeypatch, format):
     run = sample.fill()
-    monkeypatch.setattr(export, "CHUNK_ROWS", 100)
-    monkeypatch.setattr(export, "_MAX_CHUNK_IDS", 2)
+    monkeypatch.setattr(tables, "CHUNK_ROWS", 100)
+    monkeypatch.setattr(tables, "_MAX_CHUNK_IDS", 2)
     paths = export_run(run, tmp_path / "new" / "out", format)
     assert sorted(paths) == sorted((tmp_path / "new" / "out").iterdir())
     assert paths[0].name == "pairs.csv"
@@ -169,11 +169,13 @@ def test_no_csv_cell_is_a_formula_and_parquet_text_is_unchanged(run, tmp_path):
 
 
 @pytest.mark.parametrize("format", export.FORMATS)
-def test_a_run_without_results_gives_headers(sample, tmp_path, format):
-    tables = {path.stem: read(path) for path in export_run(sample.run, tmp_path / "o", format)[:-1]}
-    assert set(tables) == set(export.TABLES)
-    assert tables.pop("designs")["condition"].tolist() == ["paired", "novel", "unpaired"]
-    assert all(table.empty and len(table.columns) > 1 for table in tables.values())
+def test_a_run_without_results_gives_the_headers_that_releases_gave(sample, tmp_path, format):
+    *paths, _config, manifest = export_run(sample.run, tmp_path / "o", format)
+    found = {path.stem: read(path) for path in paths}
+    assert set(found) == set(tables.ALWAYS)
+    assert found.pop("designs")["condition"].tolist() == ["paired", "novel", "unpaired"]
+    assert all(table.empty and len(table.columns) > 1 for table in found.values())
+    assert json.loads(manifest.read_bytes())["files_with_rows"] == [f"designs.{format}"]
 
 
 def test_rows_committed_during_an_export_leave_no_loose_ends(sample, tmp_path, monkeypatch):
@@ -222,6 +224,15 @@ def test_a_file_of_the_users_is_never_overwritten(run, tmp_path, name, exported)
     with pytest.raises(InputError, match=f"not from an export.*{name}"):
         export_run(run, tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_new_kinds_of_file_make_way_for_the_users(run, tmp_path):
+    mine = [write(tmp_path / name, "mine") for name in ("config.toml", "prompts.csv", "items.csv")]
+    for _ in range(2):
+        paths = export_run(run, tmp_path)
+        assert sorted(tmp_path.iterdir()) == sorted([*paths, *mine])
+    assert {path.read_text() for path in mine} == {"mine"}
+    assert {"nmph-config.toml", "nmph-prompts.csv"} < {path.name for path in paths}
 
 
 def test_an_interrupted_export_leaves_nothing(run, tmp_path, monkeypatch):

@@ -323,7 +323,7 @@ def on_another_host():
 
 
 def stall_export():
-    export._swap = lambda *arguments: say("stalled") or threading.Event().wait()
+    export.swap = lambda *arguments: say("stalled") or threading.Event().wait()
 
 
 def say(text):
