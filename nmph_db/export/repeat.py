@@ -130,13 +130,13 @@ def _caveats(run: RunView) -> Iterator[str]:
     if added := sorted({option for each in changes for option in each} - set(_ORDER_FREE)):
         yield (
             f"May not be exact: the run was extended ({', '.join(added)}), and this file asks for "
-            "all of it at once, which can draw other pairs and words. For the same ones, start with "
-            "the first values under config_history in run.json, and extend the run as it shows."
+            "all of it at once, which can draw other pairs and words. For the same ones, start "
+            "with the first values under config_history in run.json, and extend as it shows."
         )
     if run.method_version != METHOD_VERSION:
         yield "May not be exact: the run was made by another version of the method."
     if config.shared_words and _uses_columns(config):
-        yield "May not be exact: with shared_words, a {column} loses the words that other models lack."
+        yield "May not be exact: with shared_words, a {column} depends on the other models."
     if config.chat:
         yield "May not be exact: a chat template can hold the date. Compare the prompts."
     if any(each.declared == "after" for each in run._stored_questions()):
