@@ -18,9 +18,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nmph_db.errors import ComputeError
 from nmph_db.lm import compact, kernels
-from nmph_db.lm.attention import Layout
 from nmph_db.lm.embeddings import EmbeddingTable, token_tables
 from nmph_db.lm.forward import Forward, Judge, Reading, Reduce, keep_all
+from nmph_db.lm.tree import Place, Tree
+from nmph_db.lm.tree_reading import read_trees
 from nmph_db.records import ModelInfo
 
 logger = logging.getLogger(__name__)
@@ -53,13 +54,25 @@ class LanguageModel:
         self.device: torch.device = network.device
         self.forward = Forward(network, info.layers)
         self.weights = "compact" if compact.is_compact(network) else "full"
-        self.shares_prefixes = False
         self.fast_paths: list[str] = []
         self.batch_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
 
     @property
     def all_layers(self) -> range:
         return range(self.info.layers + 1)
+
+    @property
+    def shares_prefixes(self) -> bool:
+        return self.forward.shares_prefixes
+
+    @shares_prefixes.setter
+    def shares_prefixes(self, value: bool) -> None:
+        self.forward.shares_prefixes = value
+
+    def open_with(self, opening: Sequence[int]) -> None:
+        """Begin all later prompts with these tokens. Callers give only the last, `start_id`."""
+        self.start_id = opening[-1]
+        self.forward.start_after(opening[:-1])
 
     def release(self) -> None:
         """Give back the memory, even while an interrupted call's traceback refers to the model."""
@@ -87,6 +100,19 @@ class LanguageModel:
         return self.forward(tokens, self.ids(positions), layers, reduce, predicting, judge=judge)
 
     @torch.inference_mode()
+    def read_trees(
+        self,
+        trees: Sequence[Tree],
+        layers: Sequence[int],
+        reduce: Reduce = keep_all,
+        judge: Judge = keep_all,
+    ) -> Reading:
+        """`reduce` gets tree × state × dimension, and `judge` tree × set × place × token.
+
+        The trees want equally many states. One with fewer logits than another repeats its last.
+        """
+        return read_trees(self, trees, layers, reduce, judge)
+
     def read_branches(
         self,
         trunk: Tensor,
@@ -100,52 +126,16 @@ class LanguageModel:
         """Read every token of `branches` (batch × branch × token), one branch after another.
 
         Branch `i` follows the first `forks[i]` tokens of `trunk`. `logits_at` counts the branches'
-        tokens in the same order. `lm/attention.py` explains these words with an example.
+        tokens in the same order. `lm/tree.py` explains these words with an example.
         """
-        if self.shares_prefixes:
-            layout = Layout(max(forks), self.ids(forks), branches.shape[2])
-            tokens = torch.cat([trunk[:, : layout.trunk], branches.flatten(1)], 1)
-            predicting = None if logits_at is None else self.ids(logits_at) + layout.trunk
-            after_trunk = slice(layout.trunk, None)
-            return self.forward(tokens, after_trunk, layers, reduce, predicting, layout, judge)
-        read = self._read_branches_apart(trunk, branches, forks, layers, logits_at is not None)
-        kept = [reduce(layer, states) for layer, states in zip(layers, read, strict=False)]
-        if logits_at is None:
-            return Reading(kept, None)
-        return Reading(kept, judge(slice(0, len(logits_at)), read[-1][:, self.ids(logits_at)]))
-
-    def _read_branches_apart(
-        self,
-        trunk: Tensor,
-        branches: Tensor,
-        forks: Sequence[int],
-        layers: Sequence[int],
-        with_logits: bool,
-    ) -> list[Tensor]:
-        """Each layer's states and then any logits, from a whole prompt for each branch."""
-        rows, _, width = branches.shape
-
-        def read(fork: int, members: list[int]) -> list[Tensor]:
-            shared = trunk[:, None, :fork].expand(-1, len(members), -1)
-            prompts = torch.cat([shared, branches[:, members]], 2).flatten(0, 1)
-            own = range(fork, fork + width)
-            states, logits = self.read_positions(
-                prompts, own, layers, logits_at=own if with_logits else None
-            )
-            parts = states if logits is None else [*states, logits]
-            return [part.unflatten(0, (rows, -1)) for part in parts]
-
-        order, parts = [], []
-        for fork in sorted(set(forks)):
-            members = [index for index, other in enumerate(forks) if other == fork]
-            order += members
-            parts += self.in_batches(
-                len(members),
-                rows * (fork + width),
-                lambda part: read(fork, members[part]),  # noqa: B023  (called at once)
-            )
-        back = self.ids(np.argsort(order))
-        return [torch.cat(pieces, 1)[:, back].flatten(1, 2) for pieces in zip(*parts, strict=True)]
+        trees = []
+        for own_trunk, own_branches in zip(trunk.tolist(), branches.tolist(), strict=True):
+            trees.append(tree := Tree(own_trunk))
+            for fork, tokens in zip(forks, own_branches, strict=True):
+                branch = tree.grow(tree.fork(fork), tokens)
+                tree.states += [[Place(branch, at)] for at in range(fork, branch.length)]
+            tree.logits = [tree.states[index] for index in logits_at or ()]
+        return self.read_trees(trees, layers, reduce, lambda at, logits: judge(at, logits[:, :, 0]))
 
     def token_gradient(
         self, prompt: Sequence[int], layer: int, measure: Callable[[Tensor], Tensor]
@@ -178,27 +168,6 @@ class LanguageModel:
     @cached_property
     def _token_tables(self) -> dict[Any, EmbeddingTable]:
         return token_tables(self.forward)
-
-    def passes_for(self, lengths: Sequence[int]) -> list[list[int]]:
-        """Which prompts, by index, may be read from one pass over the longest of them."""
-        short = [i for i, length in enumerate(lengths) if length <= self._stable_length]
-        alone = [[i] for i, length in enumerate(lengths) if length > self._stable_length]
-        return [short, *alone] if short else alone
-
-    @cached_property
-    def _stable_length(self) -> float:
-        """Beyond this length, dynamic and longrope positions depend on the length of the pass."""
-        config = self.network.config.get_text_config()
-        rope = getattr(config, "rope_parameters", None) or {}
-        kinds = [rope, *(value for value in rope.values() if isinstance(value, dict))]
-        return min(
-            (
-                kind.get("original_max_position_embeddings") or config.max_position_embeddings
-                for kind in kinds
-                if kind.get("rope_type") in ("dynamic", "longrope")
-            ),
-            default=math.inf,
-        )
 
     def in_batches(
         self, count: int, tokens_each: float, compute: Callable[[slice], Result]

@@ -43,13 +43,20 @@ class Probe:
             raise ModelError(f"{info.name} is not causal: later tokens change earlier states.")
 
     def check(self) -> None:
+        """As the prompts are, and with their first token as the past of a prefix."""
         model = self.model
-        states, logits = model.read_branches(
-            self.trunk, self.branches, self.FORKS, model.all_layers, logits_at=(0, 2, 4)
-        )
-        assert logits is not None
-        if not _error([*states, logits], self.expected) <= self.tolerance:
-            raise ArithmeticError("it differs from a plain pass")
+        for known in (0, 1):
+            model.open_with(self.trunk[0, : known + 1].tolist())
+            forks = [fork - known for fork in self.FORKS]
+            try:
+                states, logits = model.read_branches(
+                    self.trunk[:, known:], self.branches, forks, model.all_layers, logits_at=(0, 2, 4)
+                )
+            finally:
+                model.open_with([model.info.bos_id])
+            assert logits is not None
+            if not _error([*states, logits], self.expected) <= self.tolerance:
+                raise ArithmeticError("it differs from a plain pass")
 
     @torch.inference_mode()
     def _plain_passes(self) -> list[Any]:
