@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from nmph_db.config import Design
 from nmph_db.config.symbols import FILLER
-from nmph_db.experiment.prompts import Binding, prompts, tokens_of_tests
+from nmph_db.experiment.prompts import Binding, compared_items, prompts
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.view import RunView
+
+
+def blank_binding(run: RunView) -> Binding:
+    """All that the bindings of a run's pairs have in common."""
+    config, (bos_id, *prefix) = run.config, run._opening
+    readout = config.multi_token or "last"
+    return Binding(0, {}, bos_id, config.seed, prefix=prefix, items=run._items(), readout=readout)
 
 
 def read_bindings(
@@ -31,26 +39,24 @@ def _complete(
 ) -> list[Binding]:
     needed = {s for d in designs for s in (d.symbols - {FILLER}) | symbols.needed_rows(d)}
     words = run.token_ids("words") if any(FILLER in d.symbols for d in designs) else None
-    bos_id, seed = run.model.bos_id, run.config.seed
+    blank = blank_binding(run)
     return [
-        Binding(pair_id, tokens, bos_id, seed, words, reserved)
+        replace(blank, pair_id=pair_id, tokens=tokens, words=words, reserved=reserved)
         for pair_id, (tokens, reserved) in stored.items()
         if needed <= tokens.keys()
     ]
 
 
 def compared_tokens(run: RunView) -> pd.DataFrame:
-    """For each condition and pair, the two tokens whose states are compared, and the one judged.
+    """For each condition and pair, the two items whose states are compared, and the one judged.
 
     They are the same at every repetition. A pair that lacks a design's symbols has no row for it.
     """
     stored, rows = _stored(run, run.pairs()["pair_id"].tolist()), []
     for name, (design, _, _) in run.conditions.items():
         compared = design._compared
-        for binding in _complete(run, [design], stored):
-            first, *second = tokens_of_tests(design, binding)
-            tokens = [first[-1], second[0][-1]] if second else first[-2:]
-            rows.append((name, binding.pair_id, *compared, *tokens))
+        for binding in () if design._probed else _complete(run, [design], stored):
+            rows.append((name, binding.pair_id, *compared, *compared_items(design, binding)))
     columns = ["condition", "pair_id", "first_symbol", "second_symbol", "first", "second"]
     table = pd.DataFrame(rows, columns=columns)
     texts = run.token_text(sorted({*table["first"], *table["second"]}))
@@ -59,8 +65,8 @@ def compared_tokens(run: RunView) -> pd.DataFrame:
 
 
 def sample_prompts(run: RunView, design: Design, pair_id: int, repetition: int) -> list[list[str]]:
-    """One pair's prompts as text, without the BOS. There are none if it lacks a symbol."""
+    """One pair's prompts as text, after BOS and any prefix; none if it lacks a symbol."""
     bindings = read_bindings(run, [design], [pair_id])
-    found = [ids[1:] for binding in bindings for ids in prompts(design, binding, repetition)]
+    found = [ids[1 + len(b.prefix) :] for b in bindings for ids in prompts(design, b, repetition)]
     texts = run.token_text({token for ids in found for token in ids})
     return [[texts.get(token, f"<{token}>") for token in ids] for ids in found]

@@ -1,4 +1,6 @@
-"""Samples taken before anything else: the metric's scales, and the range of similarities."""
+"""Samples taken first: the metric's scales, the range of similarities, and any attention sink."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from nmph_db.records import Ints, LayerScale, RangeSample
 SCALE_PROMPTS = 1024
 RANGE_CUES = 64
 RANGE_TARGETS = 32
+SINK_PAIRS = 12
 # A dimension that varies less than this, relative to its layer, holds only rounding noise.
 NOISE_FLOOR = 1e-6
 
@@ -23,7 +26,7 @@ def scale_pairs(words: Ints, seed: int) -> Ints:
 
 def layer_scales(model: LanguageModel, words: Ints, seed: int) -> list[LayerScale]:
     """Each dimension's mean and deviation over both tokens of random `[BOS, x, y]` prompts."""
-    prompts = model.ids(np.insert(scale_pairs(words, seed), 0, model.info.bos_id, axis=1))
+    prompts = model.ids(np.insert(scale_pairs(words, seed), 0, model.start_id, axis=1))
 
     def sums(layer: int, states: Tensor) -> Tensor:
         on_device = states.cpu() if states.is_mps else states  # MPS has no doubles
@@ -60,3 +63,21 @@ def range_sample(scorer: Scorer, eligible: Ints, config: RunConfig) -> list[Rang
         for x, targets, values in zip(cues, rows, similarities, strict=True)
         for y, similarity in zip(targets, values, strict=True)
     ]
+
+
+def attention_sink(model: LanguageModel, pairs: Sequence[Sequence[int]]) -> dict[str, float]:
+    """The `layer` where the first token's norm most exceeds its norm after `y`, and the `ratio`.
+
+    The ratio is the median over pairs of tokens `x y`.
+    """
+    prompts = model.ids([(model.start_id, x, y, x) for x, y in pairs])
+
+    def ratios(layer: int, states: Tensor) -> Tensor:
+        norms: Tensor = states.norm(dim=-1)
+        return norms[:, 0] / norms[:, 1].clamp_min(1e-12)
+
+    def read(part: slice) -> Tensor:
+        return torch.stack(model.read_positions(prompts[part], (1, 3), model.all_layers, ratios)[0])
+
+    medians = np.median(finite_array(torch.cat(model.in_batches(len(pairs), 4, read), 1)), axis=1)
+    return {"layer": int(medians.argmax()), "ratio": float(medians.max())}

@@ -7,55 +7,54 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmph_db.config import PAIRED
 from nmph_db.experiment.metrics import Metric
-from nmph_db.experiment.prompts import Binding, prompts
+from nmph_db.experiment.passes import Span
+from nmph_db.experiment.prompts import Binding
 from nmph_db.lm.model import LanguageModel, finite_array
-from nmph_db.records import Floats, InterferenceBatch, Ints, PairTokens, SurveyBatch
+from nmph_db.lm.tree import Tree
+from nmph_db.records import Floats, InterferenceBatch, Ints, SurveyBatch
 
 
 def measure_interference(
     model: LanguageModel,
     metric: Metric,
-    pairs: Sequence[PairTokens],
+    bindings: Sequence[Binding],
     repetition: int,
     sample: Ints,
 ) -> InterferenceBatch:
     """Every layer's interference for each pair."""
-    by_prefix = defaultdict(list)  # before any repetition, a cue's pairs share their pass
-    for pair_id, x, y in pairs:
-        (prompt,) = prompts(
-            PAIRED, Binding(pair_id, {"x": x, "y": y}, model.info.bos_id), repetition
-        )
-        by_prefix[tuple(prompt[:-1])].append((pair_id, y))
+    by_start = defaultdict(list)  # before any repetition, a cue's pairs share their pass
+    for binding in bindings:
+        x, y = binding.tokens["x"], binding.tokens["y"]
+        by_start[model.start_id, *binding.spell([x, y] * (repetition - 1) + [x])].append(binding)
     cosines = torch.cat(
-        [
-            _against_sample(model, metric, prefix, [y for _, y in members], sample)
-            for prefix, members in by_prefix.items()
-        ]
+        [_against_sample(model, metric, start, own, sample) for start, own in by_start.items()]
     )
-    ordered = [member for members in by_prefix.values() for member in members]
+    ordered = [binding for own in by_start.values() for binding in own]
     medians = [
-        np.median(values[:, sample != y].astype(np.float64), axis=1)
-        for (_, y), values in zip(ordered, finite_array(cosines), strict=True)
+        np.median(values[:, sample != binding.tokens["y"]].astype(np.float64), axis=1)
+        for binding, values in zip(ordered, finite_array(cosines), strict=True)
     ]
-    return InterferenceBatch([pair_id for pair_id, _ in ordered], repetition, np.array(medians))
+    return InterferenceBatch([b.pair_id for b in ordered], repetition, np.array(medians))
 
 
 def _against_sample(
-    model: LanguageModel, metric: Metric, prefix: Sequence[int], targets: list[int], sample: Ints
+    model: LanguageModel,
+    metric: Metric,
+    start: Sequence[int],
+    bindings: Sequence[Binding],
+    sample: Ints,
 ) -> Tensor:
-    """Target × layer × sampled token similarities, each token put after `prefix`."""
-    trunk = model.ids([prefix])
+    """Target × layer × sampled token similarities, each put after `start`."""
+    targets = [binding.spell([binding.tokens["y"]]) for binding in bindings]
 
     def compare(part: slice) -> Tensor:
-        branches = model.ids([*targets, *sample[part]])
-        reading = model.read_branches(
-            trunk,
-            branches[None, :, None],
-            [len(prefix)] * len(branches),
-            model.all_layers,
-            lambda layer, states: metric.between(layer, states[0], len(targets)),
+        tree = Tree(start)
+        for tokens in [*targets, *sample[part, None].tolist()]:
+            branch = tree.grow(tree.fork(len(start)), tokens)
+            tree.states.append(Span(branch, len(start), branch.length).state(bindings[0].readout))
+        reading = model.read_trees(
+            [tree], model.all_layers, lambda layer, h: metric.between(layer, h[0], len(targets))
         )
         return torch.stack(reading.layers, 1)
 
@@ -66,7 +65,7 @@ def survey_cue(
     model: LanguageModel, metric: Metric, layer: int, x: int, sample: Ints
 ) -> SurveyBatch:
     """A cue's pairs with every sampled token, from one pass and its Gram matrix."""
-    trunk = model.ids([(model.info.bos_id, x)])
+    trunk = model.ids([(model.start_id, x)])
     tokens = model.ids([x, *sample])[None, :, None]
     forks = [1] + [2] * len(sample)
 

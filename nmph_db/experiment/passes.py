@@ -1,30 +1,31 @@
-"""Read the two compared tokens of many trials in as few passes as their prompts allow.
+"""Arrange the prompts of many trials or probes into as few passes as they allow.
 
-Prompts share their study as a trunk, and each test is a branch: see `lm/attention.py`.
+Prompts share their study as a trunk, and each test is a branch: see `lm/tree.py`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
 
 from nmph_db.config import Design
 from nmph_db.config.symbols import FILLER, WORDS
-from nmph_db.experiment.prompts import Binding, prompts, tokens_of_study, tokens_of_tests
+from nmph_db.experiment.prompts import Binding, compared_items, items_of_study, items_of_tests
+from nmph_db.lm.tree import Branch, Place, Tree
 
 if TYPE_CHECKING:  # planning counts tokens without torch
-    from torch import Tensor
-
-    from nmph_db.lm.forward import Judge, Reading, Reduce
     from nmph_db.lm.model import LanguageModel
 
 # A row of logits takes about as much memory as this many tokens of a pass.
 TOKENS_PER_PREDICTION = 4
-# Attention within a branch takes memory quadratic in its length.
+# Attention within a branch takes time quadratic in its length.
 LONGEST_BRANCH = 32
 # Without shared prefixes, a pass's prompts are read apart and all their logits are held.
 UNSHARED_REPETITIONS = 32
+# The probes of several repetitions share a pass, up to about this many tokens.
+PROBE_TOKENS = 4096
 
 
 def can_share(first: Design, second: Design) -> bool:
@@ -37,159 +38,162 @@ def can_share(first: Design, second: Design) -> bool:
         and not (own_symbols and FILLER in first.symbols)
         and (first.lesion, first.ablation) == (second.lesion, second.ablation)
         and len(lengths) == 1
-        and not _continues_study(first)
-        and not _continues_study(second)
+        and not any(design._probed or _continues_study(design) for design in (first, second))
     )
+
+
+class Span(NamedTuple):
+    """Where an item's tokens lie in a prompt."""
+
+    branch: Branch
+    start: int
+    stop: int
+
+    def state(self, readout: str) -> list[Place]:
+        first = self.start if readout == "mean" else self.stop - 1
+        return [Place(self.branch, position) for position in range(first, self.stop)]
+
+    @property
+    def last(self) -> Place:
+        return Place(self.branch, self.stop - 1)
+
+    @property
+    def predicting(self) -> list[Place]:
+        """The place before each token. The last token itself need not be in the prompt."""
+        return [Place(self.branch, position - 1) for position in range(self.start, self.stop)]
+
+
+class Trial(NamedTuple):
+    """The two compared items, and where the second is predicted, with its tokens."""
+
+    x: Span
+    y: Span
+    target: Span
+    tokens: Sequence[int]
 
 
 @dataclass(frozen=True)
 class Pass:
-    """Trials of designs that `can_share`. They are read by design, then by repetition."""
+    """Some repetitions of designs that `can_share`."""
 
     model: LanguageModel
     designs: Sequence[Design]
     grid: Sequence[int]
 
-    @property
-    def tokens_each(self) -> int:
-        """What one pair costs, for the size of a batch."""
-        from nmph_db.lm.forward import PREDICTIONS_AT_ONCE
-
-        predictions = min(len(self.designs) * len(self.grid), PREDICTIONS_AT_ONCE)
-        return max(_pass_tokens(self.designs, self.grid), TOKENS_PER_PREDICTION * predictions)
-
-    def read(
-        self,
-        bindings: Sequence[Binding],
-        layers: Sequence[int],
-        reduce: Reduce,
-        judge: Judge | None = None,
-        predict_at_y: bool = False,
-    ) -> Reading:
-        """`reduce` gets each trial's `x` and then its `y`. `judge` gets `x`'s logits, or both."""
-        from nmph_db.lm.forward import keep_all
-
-        design = self.designs[0]
-        predicting = slice(None, None, 1 if predict_at_y else 2)
-        if _continues_study(design):
-            tokens = self.model.ids(
-                [prompts(design, binding, max(self.grid))[0] for binding in bindings]
-            )
-            at = [design.length(r) - back for r in self.grid for back in (2, 1)]
-            logits_at = at[predicting] if judge else None
-            return self.model.read_positions(
-                tokens, at, layers, reduce, logits_at, judge or keep_all
-            )
-        if len(set(map(len, design.tests))) > 1 and len(self.grid) == 1:
-            return self._read_tests_apart(bindings, layers, reduce, judge, predicting)
-        studies = [tokens_of_study(design, binding, max(self.grid)) for binding in bindings]
-        width = self._tail + max(map(len, design.tests))
-        forks, at = self._places(width)
-        branches = [
-            self._branches(binding, study, width)
-            for binding, study in zip(bindings, studies, strict=True)
-        ]
-        compared = self.model.ids(at)
-        return self.model.read_branches(
-            self.model.ids(studies),
-            self.model.ids(branches),
-            forks,
-            layers,
-            lambda layer, states: reduce(layer, states[:, compared]),
-            at[predicting] if judge else None,
-            judge or keep_all,
-        )
-
-    @property
-    def _tail(self) -> int:
-        """The tokens at the study's end that each branch repeats."""
-        return _fixed_ending(self.designs[0]) if len(self.grid) > 1 else 0
-
-    def _places(self, width: int) -> tuple[list[int], list[int]]:
-        """Where each branch leaves the study, and where the compared tokens lie in the branches."""
-        forks: list[int] = []
-        compared, tail = [], self._tail
-        for design in self.designs:
-            longest = max(map(len, design.tests))
-            for repetition in self.grid:
-                for test in design.tests:
-                    last = len(forks) * width + tail + len(test) - 1
-                    compared += [last - 1, last] if len(design.tests) == 1 else [last]
-                    forks.append(design.length(repetition) - longest - tail)
-        return forks, compared
-
-    def _branches(self, binding: Binding, study: list[int], width: int) -> list[list[int]]:
-        tail, branches = study[len(study) - self._tail :], []
-        for design in self.designs:
-            # What follows a shorter test cannot affect it.
-            padded = [
-                (tail + test + [binding.bos_id] * width)
-                for test in tokens_of_tests(design, binding)
+    def trials(self, binding: Binding) -> tuple[Tree, list[Trial]]:
+        """By design, then by repetition. The tree wants each trial's `x` and then its `y`."""
+        if _continues_study(self.designs[0]):
+            tree, trials = self._within_study(binding)
+        else:
+            tree, ends = self.study(binding)
+            trials = [
+                trial for design in self.designs for trial in _tested(tree, ends, design, binding)
             ]
-            branches += [branch[:width] for branch in padded] * len(self.grid)
-        return branches
+        tree.states = [span.state(binding.readout) for t in trials for span in (t.x, t.y)]
+        return tree, trials
 
-    def _read_tests_apart(
-        self,
-        bindings: Sequence[Binding],
-        layers: Sequence[int],
-        reduce: Reduce,
-        judge: Judge | None,
-        predicting: slice,
-    ) -> Reading:
-        """Each at its own length, on which the positions of some models depend."""
-        import torch
+    def study(self, binding: Binding) -> tuple[Tree, list[tuple[int, list[int]]]]:
+        """The longest study as a trunk; and each repetition's fork, with its tokens after that."""
+        design = self.designs[0]
+        items = items_of_study(design, binding, max(self.grid))
+        tail = _fixed_ending(design) if len(self.grid) > 1 else 0
+        ending = binding.spell(items[len(items) - tail :])
+        tree, starts = self._trunk(binding, items[: len(items) - tail])
+        return tree, [(starts[count - tail], ending) for count in _studied(design, self.grid)]
 
-        from nmph_db.lm.forward import Reading
+    def _trunk(self, binding: Binding, items: Sequence[int]) -> tuple[Tree, list[int]]:
+        return Tree([self.model.start_id, *binding.spell(items)]), _starts(binding, items, 1)
 
-        readings = []
-        for rows in zip(
-            *(prompts(self.designs[0], c, self.grid[0]) for c in bindings), strict=True
-        ):
-            last = [len(rows[0]) - 1]
-            tokens = self.model.ids(rows)
-            readings.append(self.model.read_positions(tokens, last, layers, logits_at=last))
-        first, second = readings
-        both = zip(layers, first.layers, second.layers, strict=True)
-        kept = [reduce(layer, torch.cat([x, y], 1)) for layer, x, y in both]
-        if judge is None:
-            return Reading(kept, None)
-        rows_of_logits: list[Tensor] = [
-            r.predictions for r in readings if r.predictions is not None
-        ]
-        logits = torch.cat(rows_of_logits, 1)[:, predicting]
-        return Reading(kept, judge(slice(0, logits.shape[1]), logits))
+    def _within_study(self, binding: Binding) -> tuple[Tree, list[Trial]]:
+        design = self.designs[0]
+        (test,) = items_of_tests(design, binding)
+        items = [*items_of_study(design, binding, max(self.grid)), *test]
+        tree, starts = self._trunk(binding, items)
+        whole, (first, second) = tree.fork(starts[-1]), design._compared_places
+        trials = []
+        for count in _studied(design, self.grid):
+            x, y = (Span(whole, starts[count + i], starts[count + i + 1]) for i in (first, second))
+            trials.append(Trial(x, y, y, binding.spell([test[second]])))
+        return tree, trials
 
 
-def passes(model: LanguageModel, designs: Sequence[Design], grid: Sequence[int]) -> list[Pass]:
+def _tested(
+    tree: Tree, ends: Sequence[tuple[int, list[int]]], design: Design, binding: Binding
+) -> Iterator[Trial]:
+    tests = items_of_tests(design, binding)
+    target = binding.spell(compared_items(design, binding)[1:])
+
+    def read(fork: int, ending: list[int], test: list[int], after: Sequence[int] = ()) -> list[Span]:
+        branch = tree.grow(tree.fork(fork), [*ending, *binding.spell(test), *after])
+        starts = _starts(binding, test, fork + len(ending))
+        return [Span(branch, starts[index], starts[index + 1]) for index in range(len(test))]
+
+    for fork, ending in ends:
+        if len(tests) == 1:
+            spans = read(fork, ending, tests[0])
+            x, y = (spans[index] for index in design._compared_places)
+            yield Trial(x, y, y, target)
+        else:
+            x, y = read(fork, ending, tests[0], target[:-1])[-1], read(fork, ending, tests[1])[-1]
+            yield Trial(x, y, Span(x.branch, x.stop, x.stop + len(target)), target)
+
+
+def _starts(binding: Binding, items: Sequence[int], first: int) -> list[int]:
+    """The position at which each item starts, and then the one after them all."""
+    return list(accumulate((len(binding.items.get(item, (item,))) for item in items), initial=first))
+
+
+def _studied(design: Design, grid: Sequence[int]) -> list[int]:
+    """The number of items in the study at each repetition."""
+    blocks = [(block, block.pass_length) for block in design.study]
+    return [sum(block.passes(r) * length for block, length in blocks) for r in grid]
+
+
+def tokens_each(trees: Sequence[Tree]) -> int:
+    """What one pair costs, for the size of a batch."""
+    from nmph_db.lm.forward import PREDICTIONS_AT_ONCE
+
+    predictions = max(sum(map(len, tree.logits)) for tree in trees)
+    return max(*map(len, trees), TOKENS_PER_PREDICTION * min(predictions, PREDICTIONS_AT_ONCE))
+
+
+def passes(
+    model: LanguageModel,
+    designs: Sequence[Design],
+    grid: Sequence[int],
+    bindings: Sequence[Binding],
+) -> list[Pass]:
     """Repetitions share a pass when each one's study begins the longest one's."""
     design = designs[0]
-    if not _shares_study(design):
-        return [Pass(model, designs, [repetition]) for repetition in grid]
-    size = len(grid) if model.shares_prefixes or _continues_study(design) else UNSHARED_REPETITIONS
-    return [
-        Pass(model, designs, [grid[index] for index in members[start : start + size]])
-        for members in model.passes_for([design.length(repetition) for repetition in grid])
-        for start in range(0, len(members), size)
+    longest = max(len(b.spell([item])) for b in bindings for item in b.tokens.values())
+    shared = [
+        repetition
+        for repetition in (grid if _shares_study(design) else ())
+        if model.forward.is_stable((design.length(repetition) + 1) * longest - 1)
     ]
+    size = len(grid) if model.shares_prefixes or _continues_study(design) else UNSHARED_REPETITIONS
+    if cues := len(design._probed):
+        each = cues * (longest + cues * (longest - 1)) + _fixed_ending(design) * longest
+        size = max(1, PROBE_TOKENS // each) if model.shares_prefixes else 1
+    together = [shared[start : start + size] for start in range(0, len(shared), size)]
+    alone = [[repetition] for repetition in grid[len(shared) :]]
+    return [Pass(model, designs, points) for points in (*together, *alone)]
 
 
 def tokens_read(designs: Sequence[Design], grid: Sequence[int]) -> int:
-    """The tokens that a model which shares prefixes reads for one pair."""
+    """The tokens that a model which shares prefixes reads for one pair of one-token items."""
     if _shares_study(designs[0]):
         return _pass_tokens(designs, grid)
     return sum(_pass_tokens(designs, [repetition]) for repetition in grid)
 
 
 def _pass_tokens(designs: Sequence[Design], grid: Sequence[int]) -> int:
-    design, longest = designs[0], designs[0].length(max(grid))
+    design = designs[0]
     if _continues_study(design):
-        return longest
-    test = max(map(len, design.tests))
-    if len(set(map(len, design.tests))) > 1 and len(grid) == 1:
-        return sum(longest - test + len(own) for own in design.tests)
-    width = test + (_fixed_ending(design) if len(grid) > 1 else 0)
-    return longest - width + width * len(grid) * sum(len(each.tests) for each in designs)
+        return design.length(max(grid))
+    tail, tests = _fixed_ending(design) if len(grid) > 1 else 0, [t for d in designs for t in d.tests]
+    branches = sum(map(len, tests)) + tail * (1 if design._probed else len(tests))
+    return 1 + _studied(design, [max(grid)])[0] - tail + len(grid) * branches
 
 
 def _shares_study(design: Design) -> bool:
@@ -198,12 +202,12 @@ def _shares_study(design: Design) -> bool:
 
 
 def _fixed_ending(design: Design) -> int:
-    """The tokens after the last block that grows with the repetition."""
-    tokens = 0
+    """The items after the last block that grows with the repetition."""
+    items = 0
     for block in reversed(design.study):
         if block.times is None:
-            return tokens
-        tokens += block.times * block.pass_length
+            return items
+        items += block.times * block.pass_length
     return 0
 
 
@@ -213,6 +217,7 @@ def _continues_study(design: Design) -> bool:
     return (
         all(block.times for block in earlier)
         and last.times is None
+        and last.order != "walk"
         and last.items == design.test
         and len(last.items) == 1
         and FILLER not in last.symbols[0]

@@ -40,9 +40,9 @@ class PlainPasses:
         self._divisible = self._cache_name in accepted and _pieces_are_exact(network)
 
     def read(
-        self, prompt: Sequence[int], lesion: Mapping[Head, Floats] | None = None, jitter: int = 0
-    ) -> tuple[Position, Position]:
-        """The last two tokens.
+        self, prompt: Sequence[int], lesion: Mapping[Head, Floats] | None = None, jitter: int = 0, last: int = 2,
+    ) -> list[Position]:
+        """The `last` tokens of a prompt.
 
         Each `jitter` other than 0 changes the embeddings' last bits in its own way. All later
         rounding then falls differently, which shows how large the model's rounding noise is.
@@ -56,11 +56,10 @@ class PlainPasses:
                 projection = attentions(network, self._info)[block].projection
                 replace = partial(_with_head_replaced, head, values)
                 hooks.enter_context(projection.register_forward_pre_hook(replace))
-            output = self._guarded(prompt)
-        states = [layer[0, -2:].cpu().double().numpy() for layer in output.hidden_states]
-        logprobs = output.logits[0, -2:].cpu().double().log_softmax(-1).numpy()
-        first, second = (Position([h[i] for h in states], logprobs[i]) for i in (0, 1))
-        return first, second
+            output = self._guarded(prompt, last)
+        states = [layer[0, -last:].cpu().double().numpy() for layer in output.hidden_states]
+        logprobs = output.logits[0, -last:].cpu().double().log_softmax(-1).numpy()
+        return [Position([h[i] for h in states], logprobs[i]) for i in range(last)]
 
     def head_scores(self, prompts: Sequence[Sequence[int]]) -> tuple[Floats, list[Floats]]:
         """Block × head × (induction, previous token), and each block's mean output."""
@@ -84,11 +83,11 @@ class PlainPasses:
                 )
         return np.mean(scores, axis=0), [np.mean(each, axis=0) for each in outputs.values()]
 
-    def _guarded(self, prompt: Sequence[int]) -> Any:
+    def _guarded(self, prompt: Sequence[int], last: int) -> Any:
         device = self._network.device
         try:
             with full_precision(device), torch.inference_mode():
-                return self._pass(torch.tensor([prompt], device=device))
+                return self._pass(torch.tensor([prompt], device=device), last)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -97,12 +96,13 @@ class PlainPasses:
             "with more memory, such as cpu."
         )
 
-    def _pass(self, ids: torch.Tensor) -> Any:
+    def _pass(self, ids: torch.Tensor, wanted: int) -> Any:
         count = math.ceil(ids.shape[1] / PIECE_TOKENS) if self._divisible else 1
+        count = min(count, ids.shape[1] // wanted)  # the last piece holds all that is wanted
         *earlier, last = ids.tensor_split(count, dim=1)
         options: dict[str, Any] = {"use_cache": bool(earlier)}
         if self._trims_logits:  # by place, since for a count Gemma-4 drops the other states too
-            options["logits_to_keep"] = torch.tensor([-2, -1], device=ids.device)
+            options["logits_to_keep"] = torch.arange(-wanted, 0, device=ids.device)
         for piece in earlier:
             options[self._cache_name] = self._network(input_ids=piece, **options)[self._cache_name]
         return self._network(input_ids=last, output_hidden_states=True, **options)

@@ -7,12 +7,15 @@ has no second version, so it is applied as it is to the plain states.
 import statistics
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from nmph_db.config import MEASURES, METRICS, Design
+from nmph_db.config import MEASURES, METRICS, PAIRED, Design
 from nmph_db.config.lesion import Head
+from nmph_db.config.symbols import parse_item
 from nmph_db.experiment.measures import Logits, States
 from nmph_db.experiment.plain import PlainPasses, Position
 from nmph_db.experiment.prompts import Binding
@@ -21,21 +24,65 @@ from nmph_db.records import Floats, LayerScale
 Compared = tuple[Position, Position]
 
 
-def plain_prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
-    def spell(symbols: Sequence[str], part: str, index: int) -> list[int]:
+def plain_parts(
+    design: Design, binding: Binding, repetition: int
+) -> tuple[list[int], list[list[list[int]]]]:
+    """The tokens that come before any test, and for each test the tokens of each of its items."""
+
+    def spell(symbols: Sequence[str], part: str, index: int) -> list[list[int]]:
         fillers = iter(
             binding.fillers(design, symbols.count("?"), part, index) if "?" in symbols else ()
         )
-        return [int(next(fillers)) if s == "?" else binding.tokens[s] for s in symbols]
+        ids = [int(next(fillers)) if s == "?" else binding.tokens[s] for s in symbols]
+        return [list(binding.items[i]) if i in binding.items else [i] for i in ids]
 
-    study = [binding.bos_id]
+    study = [binding.bos_id, *binding.prefix]
     for index, block in enumerate(design.study):
         items, times = block.symbols, block.times or repetition - 1
         orders = [list(range(len(items)))] * times
         if block.order == "shuffled":
             orders = binding.orders(len(items), times).tolist()
-        study += spell([s for order in orders for i in order for s in items[i]], "block", index)
-    return [study + spell(test, "test", index) for index, test in enumerate(design.tests)]
+        symbols = [s for order in orders for i in order for s in items[i]]
+        if block.order == "walk":
+            symbols = binding.walk(block, index, times * len({s for edge in items for s in edge}))
+        study += chain(*spell(symbols, "block", index))
+    return study, [spell(test, "test", index) for index, test in enumerate(design.tests)]
+
+
+def plain_prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
+    study, tests = plain_parts(design, binding, repetition)
+    return [[*study, *chain(*test)] for test in tests]
+
+
+def plain_target(design: Design, binding: Binding) -> list[int]:
+    _, tests = plain_parts(design, binding, 1)
+    return tests[-1][_compared_places(design)[1]]
+
+
+def plain_lag(design: Design, binding: Binding, repetition: int, cue: str, response: str) -> int:
+    """0 unless both are in the design's list."""
+    if design._listed_block is None:
+        return 0
+    block = design.study[design._listed_block]
+    order = list(range(len(block.items)))
+    if block.order == "shuffled":
+        order = binding.orders(len(order), block.times or repetition - 1 or 1)[-1].tolist()
+    listed = [block.items[index] for index in order]
+    return listed.index(response) - listed.index(cue) if {cue, response} <= set(listed) else 0
+
+
+def _compared_places(design: Design) -> list[int]:
+    """Counted from the end of a test."""
+    if design.compare is None:
+        return [-2, -1]
+    return [-1 - design.tests[0][::-1].index(symbol) for symbol in parse_item(design.compare)]
+
+
+class _Item(NamedTuple):
+    """An item in a prompt: its state, and the log-probabilities before each of its tokens."""
+
+    position: Position
+    before: list[Floats]
 
 
 class PlainTrials:
@@ -57,29 +104,81 @@ class PlainTrials:
         lesion: Mapping[Head, Floats] | None = None,
         jitter: int = 0,
     ) -> dict[str, Floats]:
-        """Each value by layer, and under `logprobs` every token's at the place that is judged."""
+        """Each value by layer; and `logprobs`, of every token before each of the target's."""
+        target = plain_target(design, binding)
 
-        def read(point: int) -> Compared:
-            first, *second = (
-                self.passes.read(prompt, lesion, jitter)
-                for prompt in plain_prompts(design, binding, point)
-            )
-            return (first[1], second[0][1]) if second else first
+        def read(point: int) -> tuple[Compared, list[Floats]]:
+            study, tests = plain_parts(design, binding, point)
+            items = partial(self._items, study, readout=binding.readout, lesion=lesion, jitter=jitter)
+            if len(tests) == 1:
+                found = items(tests[0])
+                x, y = (found[place] for place in _compared_places(design))
+                return (x.position, y.position), y.before
+            *_, x, following = items([*tests[0], target], with_last_token=False)
+            return (x.position, items(tests[1])[-1].position), following.before
 
-        x, y = now = read(repetition)
-        values = {"similarity": self._similarities(x, y), "logprobs": x.logprobs}
-        start = read(1) if measures and repetition > 1 else now
+        now, logprobs = read(repetition)
+        values = {"similarity": self._similarities(*now), "logprobs": np.array(logprobs)}
+        start = read(1)[0] if measures and repetition > 1 else now
         for name in measures:
             values |= zip(MEASURES[name].values, self._measure(name, now, start), strict=True)
         return values
 
-    def interference(self, prompt: Sequence[int], sample: Sequence[int]) -> Floats:
-        """Each layer's interference for the last token of a prompt."""
-        *before, y = prompt
-        _, target = self.passes.read(prompt)
-        others = (self.passes.read([*before, token])[1] for token in sample if token != y)
-        by_token = [self._similarities(target, other) for other in others]
+    def cue(
+        self,
+        design: Design,
+        binding: Binding,
+        repetition: int,
+        cue: int,
+        lesion: Mapping[Head, Floats] | None = None,
+        jitter: int = 0,
+    ) -> dict[str, Floats]:
+        """For each other probed item: its `logprobs` after the cue, and `similarity` by layer."""
+        study, tests = plain_parts(design, binding, repetition)
+        items = partial(self._items, study, readout=binding.readout, lesion=lesion, jitter=jitter)
+        (own,), logprobs, similarities = items(tests[cue]), [], []
+        for (response,) in tests[:cue] + tests[cue + 1 :]:
+            before = [own.position.logprobs]
+            if len(response) > 1:
+                before += items([*tests[cue], response], with_last_token=False)[1].before[1:]
+            logprobs.append(sum(row[token] for row, token in zip(before, response, strict=True)))
+            similarities.append(self._similarities(own.position, items([response])[0].position))
+        return {"logprobs": np.array(logprobs), "similarity": np.array(similarities)}
+
+    def interference(self, binding: Binding, repetition: int, sample: Sequence[int]) -> Floats:
+        """Each layer's interference for a pair's target."""
+        study, ((x, y),) = plain_parts(PAIRED, binding, repetition)
+
+        def in_place(tokens: list[int]) -> Position:
+            return self._items(study + x, [tokens], readout=binding.readout)[0].position
+
+        target = in_place(y)
+        by_token = [self._similarities(target, in_place([t])) for t in sample if [t] != y]
         return np.array([statistics.median(layer) for layer in zip(*by_token, strict=True)])
+
+    def _items(
+        self,
+        start: list[int],
+        items: Sequence[list[int]],
+        *,
+        readout: str,
+        lesion: Mapping[Head, Floats] | None = None,
+        jitter: int = 0,
+        with_last_token: bool = True,
+    ) -> list[_Item]:
+        """One pass over `start` and the items. To predict the last token, it need not be there."""
+        tokens = list(chain(*items))[: None if with_last_token else -1]
+        read = self.passes.read(start + tokens, lesion, jitter, len(tokens) + 1)
+        found, first = [], 0
+        for item in items:
+            own = read[first + 1 : first + 1 + len(item)] or read[-1:]
+            states = own[-1].states
+            if readout == "mean":
+                states = [np.mean(h, axis=0) for h in zip(*(p.states for p in own), strict=True)]
+            before = [position.logprobs for position in read[first : first + len(item)]]
+            found.append(_Item(Position(states, own[-1].logprobs), before))
+            first += len(item)
+        return found
 
     def _similarities(self, first: Position, second: Position) -> Floats:
         both = enumerate(zip(first.states, second.states, strict=True))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from nmph_db.config import Design
+from nmph_db.config.design import Block
 from nmph_db.config.symbols import FILLER
 from nmph_db.errors import ComputeError
 from nmph_db.experiment import draws
@@ -19,9 +20,10 @@ _TO_BE_DRAWN = -1
 
 @dataclass(frozen=True)
 class Binding:
-    """The token that each symbol is bound to, for one pair.
+    """The item that each symbol is bound to, for one pair.
 
-    `?` is one of `words` that is not `reserved`.
+    An item's id is that of its one token, unless `items` lists its several. `readout` says how
+    their states make the item's. `?` is one of `words` that is not `reserved`.
     """
 
     pair_id: int
@@ -30,6 +32,21 @@ class Binding:
     seed: int = 0
     words: Ints | None = None
     reserved: Sequence[int] = ()
+    prefix: Sequence[int] = ()
+    items: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    readout: str = "last"
+
+    def spell(self, items: Iterable[int]) -> list[int]:
+        return [token for item in items for token in self.items.get(item, (item,))]
+
+    def walk(self, block: Block, index: int, steps: int) -> list[str]:
+        """The first nodes of a seeded walk in the graph of a design's block."""
+        graph, walked = block._neighbours, []
+        choices: Sequence[str] = list(graph)
+        for key in draws.raw(steps, self.seed, "walk", self.pair_id, index).tolist():
+            walked.append(choices[key % len(choices)])
+            choices = graph[walked[-1]]
+        return walked
 
     def orders(self, items: int, passes: int) -> Ints:
         """Pass × place: seeded permutations, in which none of three or more items repeats."""
@@ -60,33 +77,55 @@ class Binding:
         return self.words[~np.isin(self.words, barred)]
 
 
-def tokens_of_study(design: Design, binding: Binding, repetition: int) -> list[int]:
-    """BOS and the study. Each block's passes are the first of those at any later repetition."""
-    tokens = [binding.bos_id]
+def items_of_study(design: Design, binding: Binding, repetition: int) -> list[int]:
+    """Each block's passes are the first of those at any later repetition."""
+    studied = []
     for index, block in enumerate(design.study):
-        items = [_known(item, binding) for item in block.symbols]
-        passes = block.passes(repetition)
-        if block.order == "shuffled":
-            places = binding.orders(len(items), passes).ravel().tolist()
+        listed, passes = block.symbols, block.passes(repetition)
+        if block.order == "walk":
+            symbols = binding.walk(block, index, passes * block.pass_length)
+        elif block.order == "shuffled":
+            places = binding.orders(len(listed), passes).ravel().tolist()
+            symbols = [symbol for place in places for symbol in listed[place]]
         else:
-            places = list(range(len(items))) * passes
-        spelt = [token for place in places for token in items[place]]
-        tokens += _filled(spelt, design, binding, "block", index)
-    return tokens
+            symbols = [symbol for item in listed for symbol in item] * passes
+        studied += _filled(_known(symbols, binding), design, binding, "block", index)
+    return studied
 
 
-def tokens_of_tests(design: Design, binding: Binding) -> list[list[int]]:
-    """Each test, which is the same at every repetition."""
+def items_of_tests(design: Design, binding: Binding) -> list[list[int]]:
+    """Each test or probe, which is the same at every repetition."""
     return [
         _filled(_known(test, binding), design, binding, "test", index)
         for index, test in enumerate(design.tests)
     ]
 
 
+def compared_items(design: Design, binding: Binding) -> list[int]:
+    """The two items whose states a trial compares. The second is also the one predicted."""
+    first, *second = items_of_tests(design, binding)
+    return [first[-1], second[0][-1]] if second else [first[i] for i in design._compared_places]
+
+
 def prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
-    """One prompt for each test."""
-    study = tokens_of_study(design, binding, repetition)
-    return [study + test for test in tokens_of_tests(design, binding)]
+    """The tokens of one prompt for each test or probe."""
+    study = binding.spell(items_of_study(design, binding, repetition))
+    start = [binding.bos_id, *binding.prefix, *study]
+    return [start + binding.spell(test) for test in items_of_tests(design, binding)]
+
+
+def lags(design: Design, binding: Binding, repetition: int) -> Ints:
+    """Cue × response: how much later the response stood in a list's last pass, or else 0."""
+    probed, index = design._probed, design._listed_block
+    if index is None:
+        return np.zeros((len(probed), len(probed)), np.int64)
+    block = design.study[index]
+    listed = list(block.items)
+    if block.order == "shuffled":
+        last = binding.orders(len(listed), max(1, block.passes(repetition)))[-1]
+        listed = [listed[place] for place in last]
+    places = np.array([listed.index(s) if s in listed else np.nan for s in probed])
+    return np.asarray(np.nan_to_num(places - places[:, None]), np.int64)
 
 
 def _known(symbols: Sequence[str], binding: Binding) -> list[int]:

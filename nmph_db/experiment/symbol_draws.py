@@ -1,12 +1,12 @@
 """Seeded choices of the other pairs and the words that a pair's symbols stand for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
 from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
-from nmph_db.config.symbols import WORDS, pair_number
+from nmph_db.config.symbols import WORDS, pair_number, word_number
 from nmph_db.experiment import draws
 from nmph_db.records import Ints, PairTokens
 
@@ -48,6 +48,16 @@ def draw_symbols(
             in_order = draws.shuffled(chosen, seed, "order of words", pair.pair_id).tolist()
             symbols |= zip(WORDS, in_order, strict=True)
     return symbols
+
+
+def draw_list_words(
+    pair: PairTokens, needed: Iterable[str], taken: Mapping[str, int], vocabulary: Ints, seed: int
+) -> dict[str, int]:
+    """Those of `w1`, `w2`, ... that the pair lacks. They are none of its `taken` items."""
+    order = draws.shuffled(vocabulary, seed, "list words", pair.pair_id)
+    free = order[~np.isin(order, [pair.x_id, pair.y_id, *taken.values()])]
+    lacking = sorted(set(needed) - taken.keys(), key=word_number)
+    return dict(zip(lacking, free[: len(lacking)].tolist(), strict=False))
 
 
 def pairs_at_hand(pair: PairTokens, others: Sequence[PairTokens], needed: int, seed: int) -> int:

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from nmph_db.config import MEASURES, Design
+from nmph_db.config import MEASURES, PAIRED, Design
 from nmph_db.experiment.measures import Logits, States
 from nmph_db.experiment.metrics import Metric
-from nmph_db.experiment.passes import Pass, passes
-from nmph_db.experiment.prompts import Binding, tokens_of_tests
-from nmph_db.lm.forward import keep_all
+from nmph_db.experiment.passes import Pass, Trial, passes, tokens_each
+from nmph_db.experiment.prompts import Binding
 from nmph_db.lm.model import LanguageModel, finite_array
-from nmph_db.records import TrialBatch
+from nmph_db.lm.tree import Tree
+from nmph_db.records import Floats, TrialBatch
+
+_NO_TOKEN = -1  # fills up a target that is shorter than others in its batch
 
 
 def run_trials(
@@ -27,9 +30,27 @@ def run_trials(
     """`designs` must be able to share their passes."""
     return [
         batch
-        for one_pass in passes(model, designs, repetitions)
+        for one_pass in passes(model, designs, repetitions, bindings)
         for batch in _Trials(one_pass, metric, measures).run(bindings)
     ]
+
+
+def initial_similarities(
+    model: LanguageModel, metric: Metric, layer: int, bindings: Sequence[Binding]
+) -> Floats:
+    trees = [Pass(model, [PAIRED], [1]).trials(binding)[0] for binding in bindings]
+    parts = model.in_batches(
+        len(trees),
+        tokens_each(trees),
+        lambda rows: model.read_trees(trees[rows], [layer], metric.within_pairs).layers[0][:, 0],
+    )
+    return finite_array(torch.cat(parts))
+
+
+class _Prepared(NamedTuple):
+    binding: Binding
+    tree: Tree
+    trials: list[Trial]
 
 
 class _Trials:
@@ -40,8 +61,10 @@ class _Trials:
         self.of_logits = [MEASURES[name] for name in measures if MEASURES[name].reads == "logits"]
 
     def run(self, bindings: Sequence[Binding]) -> list[TrialBatch]:
+        # Pairs of like length share a batch, which then needs little padding.
+        pairs = sorted(map(self._prepared, bindings), key=lambda pair: len(pair.tree))
         parts = self.model.in_batches(
-            len(bindings), self.one_pass.tokens_each, lambda rows: self._read(bindings[rows])
+            len(pairs), tokens_each([p.tree for p in pairs]), lambda rows: self._read(pairs[rows])
         )
         # Axes: pair, design, repetition, value, and for states the layer.
         by_layer, judged = (finite_array(torch.cat(each)) for each in zip(*parts, strict=True))
@@ -56,7 +79,7 @@ class _Trials:
             batches.append(
                 TrialBatch(
                     design.name,
-                    [binding.pair_id for binding in bindings],
+                    [pair.binding.pair_id for pair in pairs],
                     self.grid,
                     correct.astype(bool),
                     predicted.astype("int64"),
@@ -68,20 +91,28 @@ class _Trials:
             )
         return batches
 
-    def _read(self, bindings: Sequence[Binding]) -> tuple[Tensor, Tensor]:
+    def _prepared(self, binding: Binding) -> _Prepared:
+        """A trial wants any logits at `x` and `y` for its measures, and then its target's."""
+        tree, trials = self.one_pass.trials(binding)
+        for x, y, target, _ in trials:
+            tree.logits.append([x.last, y.last] * bool(self.of_logits) + target.predicting)
+        return _Prepared(binding, tree, trials)
+
+    def _read(self, pairs: Sequence[_Prepared]) -> tuple[Tensor, Tensor]:
         model, first = self.model, None
         if self.of_states and self.grid[0] != 1:
-            first = Pass(model, self.designs, [1]).read(bindings, model.all_layers, keep_all).layers
-        last_tokens = [
-            [tokens_of_tests(d, binding)[-1][-1] for d in self.designs] for binding in bindings
+            trees = [Pass(model, self.designs, [1]).trials(pair.binding)[0] for pair in pairs]
+            first = model.read_trees(trees, model.all_layers).layers
+        most = max(len(trial.tokens) for pair in pairs for trial in pair.trials)
+        targets = [
+            [[*trial.tokens, *[_NO_TOKEN] * (most - len(trial.tokens))] for trial in pair.trials]
+            for pair in pairs
         ]
-        targets = model.ids(last_tokens).repeat_interleave(len(self.grid), dim=1)
-        layers, judged = self.one_pass.read(
-            bindings,
+        layers, judged = model.read_trees(
+            [pair.tree for pair in pairs],
             model.all_layers,
             partial(self._reduce, first),
-            partial(self._judge, targets),
-            predict_at_y=bool(self.of_logits),
+            partial(self._judge, model.ids(targets)),
         )
         assert judged is not None
         return torch.stack(layers, -1), judged.unflatten(1, (len(self.designs), -1))
@@ -102,22 +133,23 @@ class _Trials:
     def _judge(self, targets: Tensor, part: slice, logits: Tensor) -> Tensor:
         """Ids and ranks are exact as float32, since no vocabulary has 2**24 tokens."""
         logits = logits.float()
-        if not self.of_logits:
-            return torch.stack(_outcome(logits, targets[:, part]), -1)
-        given = Logits(logits[:, 0::2], logits[:, 1::2])
-        values = _outcome(given.x, targets[:, part.start // 2 : part.stop // 2])
-        values += [value for measure in self.of_logits for value in measure.function(given)]
+        values = _outcome(logits[:, :, -targets.shape[2] :], targets[:, part])
+        for measure in self.of_logits:
+            values += measure.function(Logits(logits[:, :, 0], logits[:, :, 1]))
         return torch.stack(values, -1)
 
 
 def _outcome(logits: Tensor, targets: Tensor) -> list[Tensor]:
-    """Whether the target wins, the winner, and the target's log-probability and rank."""
-    target = targets[..., None]
-    own = logits.gather(-1, target)
-    lower_id = torch.arange(logits.shape[-1], device=logits.device) < target
-    ahead = (logits > own) | ((logits == own) & lower_id)  # as argmax breaks ties
+    """Whether each token of the target wins, the first winner, and the target's log-probability.
+
+    The rank, which comes last, is that of the first token.
+    """
+    padding, first, start = targets == _NO_TOKEN, logits[:, :, 0], targets[:, :, :1]
+    own = first.gather(-1, start)
+    lower_id = torch.arange(logits.shape[-1], device=logits.device) < start
+    ahead = (first > own) | ((first == own) & lower_id)  # as argmax breaks ties
     predicted = logits.argmax(-1)
-    logprob = logits.log_softmax(-1).gather(-1, target)[..., 0]
-    return [
-        value.float() for value in (predicted == targets, predicted, logprob, ahead.sum(-1) + 1)
-    ]
+    logprobs = logits.log_softmax(-1).gather(-1, targets.clamp_min(0)[..., None])[..., 0]
+    correct = ((predicted == targets) | padding).all(-1)
+    logprob = logprobs.masked_fill(padding, 0).sum(-1)
+    return [value.float() for value in (correct, predicted[..., 0], logprob, ahead.sum(-1) + 1)]

@@ -18,6 +18,7 @@ CHECKPOINTS = (
 )
 TOKENIZER_PATTERNS = (
     "tokenizer*",
+    "chat_template*",
     "vocab*",
     "merges.txt",
     "special_tokens_map.json",

@@ -142,7 +142,11 @@ def with_lesion(
             _hooked.add(projection)
     context = copy_context()
     context.run(_lesion.set, lesion)
-    return context.run(compute)
+    model.forward.start_after(model.forward.past)  # the lesion changes the prefix's states too
+    try:
+        return context.run(compute)
+    finally:
+        model.forward.start_after(model.forward.past)
 
 
 def _replace_heads(projection: nn.Module, arguments: Sequence[Tensor]) -> tuple[Tensor] | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,11 @@ import numpy as np
 from nmph_db.config import MEASURES, METRICS, STRATEGIES, RunConfig
 from nmph_db.errors import ModelError, StoreError
 from nmph_db.experiment.metrics import Metric
+from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.search.stimuli import Stimuli
 from nmph_db.experiment.search.strategy import StoredAttempt, Strategy
 from nmph_db.records import HeadScore, Ints, RangeSample, Step
+from nmph_db.run_prompts import blank_binding
 from nmph_db.store.access.connection import Store
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
@@ -49,7 +52,8 @@ class RunContext:
         history = self.run.config_history
         self.config = history[revision]
         self.previous_config = history[revision - 1] if revision else None
-        self.conditions = self.config.conditions(self.run.model.max_positions)
+        self.conditions = self.config.conditions(self.run._room)
+        self.opening = self.run._opening
         require_registered(self.run.name, self.config)
 
     @cached_property
@@ -77,6 +81,14 @@ class RunContext:
         history = StoredSearch(self.run, self.config.similarity_groups.lower_edges)
         strategy: Strategy = STRATEGIES[self.config.strategy](self.stimuli, history, job_tokens)
         return strategy
+
+    def bindings(self, pairs: Iterable[Sequence[int]]) -> list[Binding]:
+        """For designs of `x` and `y` alone, from each pair's id, `x_id` and `y_id`."""
+        return [replace(self.blank, pair_id=n, tokens={"x": x, "y": y}) for n, x, y in pairs]
+
+    @cached_property
+    def blank(self) -> Binding:
+        return blank_binding(self.run)
 
     @cached_property
     def words(self) -> Ints:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -44,8 +44,11 @@ _turn = threading.RLock()
 
 
 @contextmanager
-def using_model(info: ModelInfo, dtype: str, placement: Placement) -> Iterator[LanguageModel]:
-    """The model, at full precision and for this thread alone. It replaces any other one."""
+def using_model(info: ModelInfo, dtype: str, placement: Placement, opening: Sequence[int] = ()) -> Iterator[LanguageModel]:
+    """The model, at full precision and for this thread alone. It replaces any other one.
+
+    Its prompts begin with a run's `opening`, or else with BOS.
+    """
     from nmph_db.lm.loading import choose_device, load
     from nmph_db.lm.precision import full_precision
 
@@ -58,6 +61,7 @@ def using_model(info: ModelInfo, dtype: str, placement: Placement) -> Iterator[L
             free_model()
             logger.info("Loading %s in %s on %s.", info.name, dtype, target)
             _loaded[key] = load(info, dtype, target, placement.weights)
+        _loaded[key].open_with(opening or [info.bos_id])
         with full_precision(target):
             yield _loaded[key]
 

@@ -14,7 +14,7 @@ from nmph_db.display import size
 from nmph_db.errors import InputError, MissingDataError, did_you_mean
 from nmph_db.experiment import lesions, prompts
 from nmph_db.experiment.metrics import Standardized
-from nmph_db.experiment.passes import Pass, passes
+from nmph_db.experiment.passes import Pass, passes, tokens_each
 from nmph_db.experiment.prompts import Binding
 from nmph_db.records import Floats
 from nmph_db.run_prompts import read_bindings
@@ -63,8 +63,14 @@ def vectors(
 ) -> pd.DataFrame:
     if standardized not in (True, False):
         raise InputError(f"standardized must be True or False, not {standardized!r}.")
-    names = run.conditions if condition is None else dict.fromkeys(listed(condition))
+    tested = [name for name, each in run.conditions.items() if not each.design._probed]
+    names = tested if condition is None else dict.fromkeys(listed(condition))
     requests = [_request(run, name, pair_id, repetition) for name in names]
+    if probing := [name for name in names if name not in tested]:
+        raise InputError(
+            f"Vectors are those of a test's two items, and {probing[0]} probes every item instead. "
+            "`run.probes()` has their similarities."
+        )
     chosen = run._layers(layer)
     layers = sorted(set(range(run.model.layers + 1) if chosen is None else chosen))
     counts = [len(request.bindings) * len(request.grid) * len(layers) * 2 for request in requests]
@@ -72,7 +78,7 @@ def vectors(
         raise InputError("No vector was asked for: a list of pairs, layers or the like is empty.")
     _require_room(sum(counts), run.model.hidden_size)
     values = np.empty((sum(counts), run.model.hidden_size), np.float32)
-    with using_model(run.model, run.config.dtype, placement) as model:
+    with using_model(run.model, run.config.dtype, placement, run._opening) as model:
         reduce = _standardizer(run, model) if standardized else _as_they_are
         for request, part in zip(requests, np.split(values, np.cumsum(counts)[:-1]), strict=True):
             shape = len(request.bindings), len(request.grid), len(layers), 2, -1
@@ -108,7 +114,7 @@ def _request(run: RunView, condition: str, pair_id: Numbers, repetition: Numbers
     design, grid, _ = conditions[condition]
     if repetition is not None:
         grid = tuple(sorted({parse_grid([point])[-1] for point in listed(repetition)}))
-        if beyond := set(grid) - set(design.fitting(grid, run.model.max_positions)):
+        if beyond := set(grid) - set(run._room.fitting(design, grid)):
             raise InputError(f"{min(beyond):,} repetitions are beyond {run.model.name}'s context.")
     asked = None if pair_id is None else listed(pair_id)
     pair_ids = run.pairs(pair_id=asked)["pair_id"].tolist()
@@ -167,7 +173,8 @@ def _fill(
         points = [grid.index(point) for point in one_pass.grid]
 
         def store(rows: slice) -> None:
-            for index, states in enumerate(one_pass.read(bindings[rows], layers, reduce).layers):
+            trees = [one_pass.trials(binding)[0] for binding in bindings[rows]]
+            for index, states in enumerate(model.read_trees(trees, layers, reduce).layers):
                 if states.shape[-1] != values.shape[-1]:
                     raise InputError(
                         f"Layer {layers[index]} has {states.shape[-1]:,} dimensions, not the "
@@ -175,8 +182,9 @@ def _fill(
                     )
                 values[rows, points, index] = finite_array(states.unflatten(1, (-1, 2)))
 
-        model.in_batches(len(bindings), one_pass.tokens_each, store)
+        longest = max(tokens_each([one_pass.trials(binding)[0]]) for binding in bindings)
+        model.in_batches(len(bindings), longest, store)
 
     heads = planning.lesioned_heads(run._store, run._id)
     outputs = lesions.replacements(design, heads, planning.head_scores(run._store, run._id))
-    with_lesion(model, outputs, lambda: list(map(read, passes(model, [design], grid))))
+    with_lesion(model, outputs, lambda: list(map(read, passes(model, [design], grid, bindings))))

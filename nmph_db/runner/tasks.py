@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
@@ -72,7 +73,10 @@ class Search(_Task):
 
 
 class Trials(_Task):
-    """Conditions that share their passes. The stage `measures` only adds to stored trials."""
+    """Conditions that share their passes, or one that probes.
+
+    The stage `measures` only adds to stored trials.
+    """
 
     stage: Literal["trials", "controls", "designs", "measures"]
     conditions: list[str]
@@ -127,3 +131,11 @@ def chunks(items: Sequence[Item], tokens_each: int, task_tokens: int) -> Iterato
     """The items in parts that are each one task's worth."""
     size = max(1, min(MOST_PAIRS_PER_TASK, task_tokens // tokens_each))
     return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
+def grouped(items: Iterable[Item], length: Callable[[Item], int]) -> list[tuple[int, list[Item]]]:
+    """Each length with its items. Those of one task are then read with no padding."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[length(item)].append(item)
+    return sorted(groups.items())

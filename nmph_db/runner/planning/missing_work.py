@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -34,6 +34,7 @@ class Lacking:
     trials: Mapping[Design, Needs]
     interference: Mapping[int, Sequence[PairTokens]]  # by repetition
     cues: Sequence[int]
+    lengths: Mapping[int, int]  # see `pair_lengths`
 
     @classmethod
     def of(cls, context: RunContext) -> Lacking:
@@ -41,20 +42,21 @@ class Lacking:
         trials, interference, cues = {}, {}, []
         for design, grid, _ in context.conditions.values():
             able = planning.able_pairs(*key, design)
-            trials[design] = _by_missing(able, grid, partial(run.trials, design.name))
+            stored = partial(run._probed if design._probed else run.trials, design.name)
+            trials[design] = _by_missing(able, grid, stored)
+        pairs = {pair.pair_id: pair for pair in planning.pairs(*key)}
         if config.interference_sample:
-            pairs = {pair.pair_id: pair for pair in planning.pairs(*key)}
             for point in config.interference_repetitions:
                 ids = _by_missing(list(pairs), [point], partial(run.interference, 0, point))
                 interference[point] = [pairs[pair_id] for pair_id in ids.get((point,), [])]
         if config.survey:
             surveyed = planning.surveyed_cues(*key)
             cues = [x for x in context.sample.tolist() if x not in surveyed]
-        return cls(trials, interference, cues)
+        return cls(trials, interference, cues, pair_lengths(pairs.values(), context.blank.items))
 
     def tasks(self, config: RunConfig, task_tokens: int) -> Iterator[NewTask]:
         stages, size = ["trials", "controls", "designs"], config.interference_sample
-        trials = _trial_tasks(self.trials, config.measures, task_tokens)
+        trials = _trial_tasks(self.trials, self.lengths, config.measures, task_tokens)
         yield from sorted(trials, key=lambda task: stages.index(task.stage))
         for repetition, pairs in self.interference.items():
             yield from _interference_tasks(pairs, repetition, size, task_tokens)
@@ -62,21 +64,30 @@ class Lacking:
             yield tasks.Survey(cues=part).queued(len(part))
 
 
+def pair_lengths(pairs: Iterable[PairTokens], items: Mapping[int, Sequence[int]]) -> dict[int, int]:
+    """For each pair's id, the tokens of its `x` and `y` together."""
+    return {n: len(items.get(x, [x])) + len(items.get(y, [y])) for n, x, y in pairs}
+
+
 def new_measures(context: RunContext, task_tokens: int) -> list[NewTask]:
     """The measures that an extension has added, for the trials from before it."""
     before = context.previous_config
     added = [name for name in context.config.measures if before and name not in before.measures]
     needs: dict[Design, Needs] = {}
-    for design, grid, _ in context.conditions.values() if added else ():
+    if not added:
+        return []
+    for design, grid, _ in (c for c in context.conditions.values() if not c.design._probed):
         able = planning.able_pairs(context.store, context.run_id, design)
         lacking = _by_missing(able, grid, partial(context.run.trials, design.name), complete=True)
         stored = {tuple(sorted(set(grid) - set(missing))): ids for missing, ids in lacking.items()}
         needs[design] = {points: ids for points, ids in stored.items() if points}
-    return list(_trial_tasks(needs, added, task_tokens, "measures"))
+    lengths = pair_lengths(planning.pairs(context.store, context.run_id), context.blank.items)
+    return list(_trial_tasks(needs, lengths, added, task_tokens, "measures"))
 
 
 def _trial_tasks(
     needs: Mapping[Design, Needs],
+    lengths: Mapping[int, int],
     measures: Sequence[str],
     task_tokens: int,
     stage: Literal["measures"] | None = None,
@@ -92,14 +103,27 @@ def _trial_tasks(
             families.append([design])
     for family in families:
         for grid, pair_ids in needs[family[0]].items():
-            for part in tasks.chunks(pair_ids, tokens_read(family, grid), task_tokens):
+            for part in _parts(family, grid, pair_ids, lengths, task_tokens):
                 yield tasks.Trials(
                     stage=stage or stage_of(family[0]),
                     conditions=[design.name for design in family],
                     repetitions=list(grid),
                     pair_ids=part,
-                    measures=list(measures),
+                    measures=[] if family[0]._probed else list(measures),
                 ).queued(len(part))
+
+
+def _parts(
+    family: Sequence[Design],
+    grid: Grid,
+    pair_ids: Sequence[int],
+    lengths: Mapping[int, int],
+    task_tokens: int,
+) -> Iterator[list[int]]:
+    """A design that probes is not about `x` and `y`, so their length says nothing of its own."""
+    tokens = tokens_read(family, grid)
+    for length, alike in tasks.grouped(pair_ids, lambda n: 2 if family[0]._probed else lengths[n]):
+        yield from tasks.chunks(alike, tokens * length // 2, task_tokens)
 
 
 def stage_of(design: Design) -> Literal["trials", "controls", "designs"]:

@@ -7,7 +7,7 @@ the config's history and the seed, and not on which worker did what, or when.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from nmph_db.config import PAIRED, ResolvedConfig
 from nmph_db.experiment import draws
@@ -57,7 +57,7 @@ def calibration_tasks(
     config: ResolvedConfig, before: ResolvedConfig | None, uses_scales: bool
 ) -> list[NewTask]:
     work = []
-    if not before and (not config.pairs or uses_scales):
+    if not before and (config._searches or uses_scales):
         work.append(tasks.Calibrate().queued())
     if config.scores_heads and not (before and before.scores_heads):
         work.append(tasks.ScoreHeads().queued())
@@ -66,16 +66,24 @@ def calibration_tasks(
 
 def _select(context: RunContext, task: Plan) -> Commit:
     config, before = context.config, context.previous_config
-    if before and (before.per_group, before.patience) == (config.per_group, config.patience):
+    counts = ("per_group", "patience", "participants")
+    if before and all(getattr(before, name) == getattr(config, name) for name in counts):
         return _then(Plan(step="measure"))
-    if not config.pairs:
+    if config._searches:
         return _search(context, None)
     supplied = planning.supplied_pairs(context.store, context.run_id)
-    return _then(Plan(step="measure"), scoring_tasks(supplied))
+    scored = {pair.pair_id for pair in planning.pairs(context.store, context.run_id)}
+    waiting = [pair for pair in supplied if pair.pair_id not in scored]
+    return _then(Plan(step="measure"), scoring_tasks(waiting, context.blank.items))
 
 
-def scoring_tasks(supplied: Sequence[PairTokens]) -> list[NewTask]:
-    parts = tasks.chunks(supplied, PAIRED.length(1), TASK_TOKENS)
+def scoring_tasks(supplied: Sequence[PairTokens], items: Mapping[int, Sequence[int]]) -> list[NewTask]:
+    lengths = missing_work.pair_lengths(supplied, items)
+    parts = [
+        part
+        for length, alike in tasks.grouped(supplied, lambda pair: lengths[pair.pair_id])
+        for part in tasks.chunks(alike, 1 + length, TASK_TOKENS)
+    ]
     return [tasks.ScorePairs(pairs=part).queued(len(part)) for part in parts]
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -13,10 +15,10 @@ from nmph_db.config import MEASURES, PAIRED, Design
 from nmph_db.config.lesion import Lesion
 from nmph_db.experiment import draws, lesions
 from nmph_db.experiment.plain_lesions import plain_heads
-from nmph_db.experiment.plain_trials import PlainTrials, plain_prompts
+from nmph_db.experiment.plain_trials import PlainTrials, plain_lag, plain_target
 from nmph_db.experiment.prompts import Binding
 from nmph_db.records import Floats
-from nmph_db.run_prompts import read_bindings
+from nmph_db.run_prompts import blank_binding, read_bindings
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 
@@ -85,7 +87,7 @@ class Checker:
         self.run, self.plain = run, plain
         self.samples, self.interference_samples, self.seed = samples, interference, seed
         self.config = run.config
-        self.layer = self.config.layer
+        self.layer, self.blank = self.config.layer, blank_binding(run)
         self.ceiling = CEILINGS[self.config.dtype]
         self.noise: dict[str, float] = {}
         self.lesioned = planning.lesioned_heads(run._store, run._id)
@@ -99,9 +101,11 @@ class Checker:
         yield from self._initial("search step", steps, "similarity")
         yield from self._heads()
         yield from self._lesions()
-        for design, _, _ in self.config.conditions(self.run.model.max_positions).values():
+        for design, _, _ in self.run.conditions.values():
             for row in self._draw(self.run.trials(design.name), self.samples, design.name):
                 yield from self._trial(design, row)
+            if design._probed:
+                yield from self._probes(design)
         yield from self._interference()
         yield from self._survey()
 
@@ -110,7 +114,7 @@ class Checker:
         return list(table.iloc[rows].itertuples())
 
     def _binding(self, row: Any) -> Binding:
-        return Binding(0, {"x": row.x_id, "y": row.y_id}, self.run.model.bos_id)
+        return replace(self.blank, tokens={"x": row.x_id, "y": row.y_id})
 
     def _paired(self, row: Any, repetition: int = 1) -> _Trial:
         return _Trial(
@@ -131,14 +135,16 @@ class Checker:
         misplaced = edges.astype(float).fillna(2) != pairs["similarity_group"].fillna(2)
         yield _of_every("group of every pair", pairs, misplaced)
         muddled = []
-        for design, _, _ in self.config.conditions(self.run.model.max_positions).values():
+        for design, _, _ in self.run.conditions.values():
             trials = self.run.trials(design.name)
             bindings = read_bindings(self.run, [design], trials["pair_id"].unique().tolist())
-            targets = {
-                binding.pair_id: plain_prompts(design, binding, 1)[-1][-1] for binding in bindings
-            }
-            hit = trials["predicted_id"] == trials["pair_id"].map(targets)
-            wrong = (trials["correct"] != hit) | (hit != (trials["target_rank"] == 1))
+            targets = {binding.pair_id: plain_target(design, binding) for binding in bindings}
+            first = trials["pair_id"].map({n: tokens[0] for n, tokens in targets.items()})
+            is_single = trials["pair_id"].map({n: len(tokens) == 1 for n, tokens in targets.items()})
+            hit, correct = trials["predicted_id"] == first, trials["correct"]
+            # A target's later tokens can make it wrong, but never right.
+            wrong = (correct & ~hit) | (~correct & hit & is_single.astype(bool))
+            wrong |= hit != (trials["target_rank"] == 1)
             muddled.append(trials[["pair_id"]].assign(wrong=wrong))
         if len(every := pd.concat(muddled)):
             yield _of_every("correctness of every trial", every, every["wrong"])
@@ -216,15 +222,51 @@ class Checker:
                 value, where, *compared(value, stored[stored["measure"] == value], "value")
             )
         # Near ties may swap, so prediction and rank are judged by gaps in log-probability.
-        logprobs = trial["logprobs"]
-        target = logprobs[plain_prompts(design, binding, 1)[-1][-1]]
-        by_rank, by_token = np.append(np.sort(logprobs)[::-1], np.nan), np.append(logprobs, np.nan)
+        logprobs, target = trial["logprobs"], plain_target(design, binding)
+        own, first = logprobs[np.arange(len(target)), target], logprobs[0]
+        by_rank, by_token = np.append(np.sort(first)[::-1], np.nan), np.append(first, np.nan)
+        rivals = logprobs.copy()
+        rivals[np.arange(len(target)), target] = -np.inf
+        lead = (own - rivals.max(1)).min()  # of the target's weakest token
         for quantity, gap in (
-            ("log-probability", target - row.target_logprob),
+            ("log-probability", (own.sum() - row.target_logprob) / len(target)),
+            ("correctness", 0 if (lead > 0) == row.correct else lead),
             ("prediction", by_rank[0] - by_token.take(row.predicted_id, mode="clip")),
-            ("rank", target - by_rank.take(row.target_rank - 1, mode="clip")),
+            ("rank", own[0] - by_rank.take(row.target_rank - 1, mode="clip")),
         ):
             yield Finding(quantity, where, abs(gap), trial.tolerance("logprobs", abs(gap)))
+
+    def _probes(self, design: Design) -> Iterator[Finding]:
+        """A sample is one cue with all of its responses, which takes a pass for each."""
+        probed, layers = design._probed, list(self.config._probed_layers)
+        lesion = lesions.replacements(design, self.lesioned, self.head_scores)
+        count = math.ceil(self.samples / len(probed))
+        for pair_id, repetition in (
+            (row.pair_id, row.repetition)
+            for row in self._draw(self.run._probed(design.name), count, design.name)
+        ):
+            (binding,) = read_bindings(self.run, [design], [pair_id])
+            (cue,) = draws.below(len(probed), 1, self.seed, "cue", pair_id, repetition).tolist()
+            responses = [symbol for symbol in probed if symbol != probed[cue]]
+            compute = partial(self.plain.cue, design, binding, repetition, cue, lesion)
+            plain = _Trial(compute, self.ceiling, self.noise)
+            rows = self.run.probes(design.name, repetition, pair_id=pair_id)
+            rows = rows[rows["cue"] == probed[cue]]
+            cells = rows.drop_duplicates("response").set_index("response").reindex(responses)
+            by_layer = rows.pivot(index="response", columns="layer", values="similarity")
+            similarity = by_layer.reindex(index=responses, columns=layers).to_numpy()
+            logprobs = plain["logprobs"]
+            shares = np.exp(logprobs - np.logaddexp.reduce(logprobs))
+            where = f"pair {pair_id} r={repetition} {design.name} cue {probed[cue]}"
+            for quantity, name, errors in (
+                ("similarity", "similarity", similarity - plain["similarity"][:, layers]),
+                ("log-probability", "logprobs", cells["logprob"].to_numpy() - logprobs),
+                ("share", "logprobs", cells["share"].to_numpy() - shares),
+            ):
+                limit = plain.tolerance(name, np.abs(errors))
+                yield Finding(f"probe's {quantity}", where, np.abs(errors), limit)
+            lags = [plain_lag(design, binding, repetition, probed[cue], s) for s in responses]
+            yield Finding("probe's lag", where, cells["lag"].fillna(0).ne(lags).to_numpy(float), 0)
 
     def _interference(self) -> Iterator[Finding]:
         sample, pairs = (
@@ -234,8 +276,7 @@ class Checker:
         measured = self.run.interference(0).merge(pairs)
         for row in self._draw(measured, self.interference_samples, "interference"):
             stored = self.run.interference(None, row.repetition, pair_id=row.pair_id)
-            (prompt,) = plain_prompts(PAIRED, self._binding(row), row.repetition)
-            values = self.plain.interference(prompt, sample)
+            values = self.plain.interference(self._binding(row), row.repetition, sample)
             errors = np.abs(values - self._by_layer(stored, "interference", len(values)))
             limit = self._paired(row, row.repetition).tolerance("similarity", errors)
             yield Finding("interference", f"pair {row.pair_id} r={row.repetition}", errors, limit)
@@ -244,8 +285,8 @@ class Checker:
         survey, sample = self.run.survey(), self.run.interference_sample_ids
         yield from self._initial("survey similarity", survey, "similarity")
         for row in self._draw(survey, self.interference_samples, "survey interference"):
-            (prompt,) = plain_prompts(PAIRED, self._binding(row), 1)
-            error = abs(self.plain.interference(prompt, sample)[self.layer] - row.interference)
+            values = self.plain.interference(self._binding(row), 1, sample)
+            error = abs(values[self.layer] - row.interference)
             limit = self._paired(row).tolerance("similarity", error)
             yield Finding("survey interference", f"x={row.x_id} y={row.y_id}", error, limit)
 

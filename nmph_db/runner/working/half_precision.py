@@ -6,7 +6,7 @@ import numpy as np
 
 from nmph_db.errors import ComputeError, ModelError
 from nmph_db.experiment import draws
-from nmph_db.experiment.scoring import Scorer
+from nmph_db.experiment.trials import initial_similarities
 from nmph_db.lm.loading import load_reference
 from nmph_db.lm.model import is_out_of_memory
 from nmph_db.runner.context import RunContext
@@ -20,13 +20,13 @@ def distance_from_float32(context: RunContext) -> dict[str, Any]:
     config, pairs = context.config, context.run.pairs()
     pairs = pairs.iloc[draws.sample(np.arange(len(pairs)), SAMPLE_PAIRS, config.seed, "precision")]
     info, device, metric = context.model.info, context.model.device, context.metric
+    bindings = context.bindings(pairs[["pair_id", "x_id", "y_id"]].to_numpy().tolist())
     with without_model():  # the device may have no room for both
         try:
             reference = load_reference(info, device)
             try:
-                exact = Scorer(reference, metric, config.layer).pairs(
-                    pairs[["x_id", "y_id"]].to_numpy().tolist()
-                )
+                reference.open_with(context.opening)
+                exact = initial_similarities(reference, metric, config.layer, bindings)
             finally:
                 reference.release()
         except (ModelError, ComputeError, RuntimeError, MemoryError) as error:

@@ -217,7 +217,8 @@ class Worker:
         from nmph_db.runner.working.stages import compute
 
         info, dtype = context.run.model, context.config.dtype
-        with models.using_model(info, dtype, self.assignment.placement) as context.model:
+        placement = self.assignment.placement
+        with models.using_model(info, dtype, placement, context.opening) as context.model:
             for commit in compute(context, claim):
                 if commit.done:
                     return commit
