@@ -123,7 +123,9 @@ def _tested(
     tests = items_of_tests(design, binding)
     target = binding.spell(compared_items(design, binding)[1:])
 
-    def read(fork: int, ending: list[int], test: list[int], after: Sequence[int] = ()) -> list[Span]:
+    def read(
+        fork: int, ending: list[int], test: list[int], after: Sequence[int] = ()
+    ) -> list[Span]:
         branch = tree.grow(tree.fork(fork), [*ending, *binding.spell(test), *after])
         starts = _starts(binding, test, fork + len(ending))
         return [Span(branch, starts[index], starts[index + 1]) for index in range(len(test))]
@@ -140,7 +142,9 @@ def _tested(
 
 def _starts(binding: Binding, items: Sequence[int], first: int) -> list[int]:
     """The position at which each item starts, and then the one after them all."""
-    return list(accumulate((len(binding.items.get(item, (item,))) for item in items), initial=first))
+    return list(
+        accumulate((len(binding.items.get(item, (item,))) for item in items), initial=first)
+    )
 
 
 def _studied(design: Design, grid: Sequence[int]) -> list[int]:
@@ -191,7 +195,10 @@ def _pass_tokens(designs: Sequence[Design], grid: Sequence[int]) -> int:
     design = designs[0]
     if _continues_study(design):
         return design.length(max(grid))
-    tail, tests = _fixed_ending(design) if len(grid) > 1 else 0, [t for d in designs for t in d.tests]
+    tail, tests = (
+        _fixed_ending(design) if len(grid) > 1 else 0,
+        [t for d in designs for t in d.tests],
+    )
     branches = sum(map(len, tests)) + tail * (1 if design._probed else len(tests))
     return 1 + _studied(design, [max(grid)])[0] - tail + len(grid) * branches
 

@@ -40,7 +40,11 @@ class PlainPasses:
         self._divisible = self._cache_name in accepted and _pieces_are_exact(network)
 
     def read(
-        self, prompt: Sequence[int], lesion: Mapping[Head, Floats] | None = None, jitter: int = 0, last: int = 2,
+        self,
+        prompt: Sequence[int],
+        lesion: Mapping[Head, Floats] | None = None,
+        jitter: int = 0,
+        last: int = 2,
     ) -> list[Position]:
         """The `last` tokens of a prompt.
 

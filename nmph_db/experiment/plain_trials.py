@@ -109,7 +109,9 @@ class PlainTrials:
 
         def read(point: int) -> tuple[Compared, list[Floats]]:
             study, tests = plain_parts(design, binding, point)
-            items = partial(self._items, study, readout=binding.readout, lesion=lesion, jitter=jitter)
+            items = partial(
+                self._items, study, readout=binding.readout, lesion=lesion, jitter=jitter
+            )
             if len(tests) == 1:
                 found = items(tests[0])
                 x, y = (found[place] for place in _compared_places(design))

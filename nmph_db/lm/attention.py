@@ -216,7 +216,9 @@ def _attend_branches(
     outputs = []
     for part in (slice(start, start + size) for start in range(0, count, size)):
         q = queries[:, :, :, part]
-        earlier = layout.earlier[rows, None, None, part].split(1, -1) if layout.earlier.numel() else ()
+        earlier = (
+            layout.earlier[rows, None, None, part].split(1, -1) if layout.earlier.numel() else ()
+        )
         to_trunk = (q.flatten(2, 3) @ key[:, :, :trunk].mT).unflatten(2, q.shape[2:4])
         to_own = [(q * k).sum(-1, keepdim=True) for k in _own(keys, earlier, part)]
         scores = _capped(torch.cat([to_trunk, *to_own], -1) * scale, softcap)

@@ -129,7 +129,11 @@ class Forward:
         if self._memory is None:
             memory: Memory = []
             # A gradient cannot pass through tensors that were made in inference mode.
-            with torch.inference_mode(False), torch.no_grad(), arranged(Arrangement(recording=memory)):
+            with (
+                torch.inference_mode(False),
+                torch.no_grad(),
+                arranged(Arrangement(recording=memory)),
+            ):
                 past = torch.tensor([self.past], device=device)
                 self._read(past, None, [self.depth], keep_all, None, keep_all)
             self._memory = memory

@@ -50,7 +50,11 @@ class Probe:
             forks = [fork - known for fork in self.FORKS]
             try:
                 states, logits = model.read_branches(
-                    self.trunk[:, known:], self.branches, forks, model.all_layers, logits_at=(0, 2, 4)
+                    self.trunk[:, known:],
+                    self.branches,
+                    forks,
+                    model.all_layers,
+                    logits_at=(0, 2, 4),
                 )
             finally:
                 model.open_with([model.info.bos_id])

@@ -49,7 +49,10 @@ def _padded(wanted: Wanted) -> Wanted:
     sets = max(map(len, wanted))
     size = max((len(places) for own in wanted for places in own), default=0)
     return [
-        [places + places[-1:] * (size - len(places)) for places in own + own[-1:] * (sets - len(own))]
+        [
+            places + places[-1:] * (size - len(places))
+            for places in own + own[-1:] * (sets - len(own))
+        ]
         for own in wanted
     ]
 

@@ -44,7 +44,9 @@ _turn = threading.RLock()
 
 
 @contextmanager
-def using_model(info: ModelInfo, dtype: str, placement: Placement, opening: Sequence[int] = ()) -> Iterator[LanguageModel]:
+def using_model(
+    info: ModelInfo, dtype: str, placement: Placement, opening: Sequence[int] = ()
+) -> Iterator[LanguageModel]:
     """The model, at full precision and for this thread alone. It replaces any other one.
 
     Its prompts begin with a run's `opening`, or else with BOS.

@@ -14,7 +14,7 @@ from nmph_db.experiment.plain import PlainPasses
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.lm import attention, kernels
 from tests import tiny
-from tests.compute.plain import Plain, cosine, load_fast, trials_of
+from tests.compute.plain import Plain, casts_of, cosine, load_fast, trials_of
 
 PAIRS = [[0, 300, 410, 520, 530], [1, 350, 350, 600, 300], [2, 300, 640, 333, 444]]
 SAMPLE = np.array([290, 350, 377, 410, 455, 501, 590, 620])
@@ -171,7 +171,7 @@ def test_search_gradient_where_attention_scores_are_huge(device):
 @pytest.mark.parametrize("repetition", [1, 7])
 def test_interference(both, repetition):
     fast, plain = both
-    batch = measure_interference(fast, Metric(), [p[:3] for p in PAIRS], repetition, SAMPLE)
+    batch = measure_interference(fast, Metric(), casts_of(fast, PAIRS), repetition, SAMPLE)
     assert sorted(batch.pair_ids) == [0, 1, 2]
     for pair_id, values in zip(batch.pair_ids, batch.interference, strict=True):
         _, x, y, *_ = PAIRS[pair_id]
@@ -235,7 +235,7 @@ def test_non_finite_activations_are_refused(model, value):
     with pytest.raises(ComputeError, match="not finite"):
         trials_of(fast, [[0, 300, 410]], [1, 2])
     with pytest.raises(ComputeError, match="not finite"):
-        measure_interference(fast, Metric(), [[0, 300, 350]], 1, SAMPLE)
+        measure_interference(fast, Metric(), casts_of(fast, [[0, 300, 350]]), 1, SAMPLE)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")

@@ -9,7 +9,7 @@ import pytest
 import nmph_db
 from nmph_db.experiment.interference import measure_interference
 from nmph_db.experiment.metrics import Metric
-from tests.compute.plain import load_fast, trials_of
+from tests.compute.plain import casts_of, load_fast, trials_of
 
 REFERENCE = json.loads((Path(__file__).parent.parent / "data" / "smollm2-135m.json").read_text())
 PAIRS = list(enumerate(REFERENCE["pairs"]))
@@ -58,7 +58,9 @@ def test_stored_trials(run):
 def test_interference_and_controls(loaded, pair_id, pair):
     tokens = [pair_id, pair["x_id"], pair["y_id"]]
     sample = np.array(REFERENCE["interference_sample_ids"])
-    (values,) = measure_interference(loaded, Metric(), [tokens], 1, sample).interference
+    (values,) = measure_interference(
+        loaded, Metric(), casts_of(loaded, [tokens]), 1, sample
+    ).interference
     for layer, expected in pair["interference"].items():
         assert values[int(layer)] == pytest.approx(expected, abs=1e-4)
     control = pair["control"]

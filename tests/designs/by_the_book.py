@@ -31,6 +31,7 @@ STUDIES = {
     "retroactive": [fixed("x y", times=5), fixed("x a")],
     "proactive": [fixed("x a", times=5), fixed("x y")],
 }
+PROBING = ("serial", "chains", "ring", "communities")
 BUILT_IN = {
     name + suffix: {"study": study, "test": test}
     for name, study in STUDIES.items()

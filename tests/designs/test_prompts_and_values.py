@@ -48,7 +48,7 @@ def test_every_built_in_design(db, tiny_models, architecture):
         QUICK | {"repetitions": "1,2,5", "pairs": PAIRS[:4]},
     )
     run = db.run(folder, designs=list(BUILT_IN), **options)
-    assert set(nmph_db.designs().condition) == set(by_the_book.STUDIES)
+    assert set(nmph_db.designs().condition) == {*by_the_book.STUDIES, *by_the_book.PROBING}
     assert_by_the_book(db, run, BUILT_IN, folder, [1])
 
 

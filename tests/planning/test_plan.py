@@ -47,7 +47,7 @@ def tokens_read(monkeypatch):
 
     def counting(context, claim):
         def count(module, arguments):
-            counted[claim.stage] += arguments[0].numel()
+            counted[claim.stage.replace("plan", "calibrate")] += arguments[0].numel()
 
         with context.model.network.get_input_embeddings().register_forward_pre_hook(count):
             yield from compute(context, claim)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from nmph_db.config import STRATEGIES, Condition, Design, ResolvedConfig
 from nmph_db.config.symbols import is_column
 from nmph_db.experiment.symbol_draws import pairs_at_hand
-from nmph_db.records import PairSymbol, PairTokens
+from nmph_db.records import Item, PairSymbol, PairTokens
 from nmph_db.runner.costs.span import Span
-from nmph_db.runner.planning.missing_work import Lacking
+from nmph_db.runner.planning.missing_work import Lacking, pair_lengths
 from nmph_db.store.writing.runs import NewRun
 
 # A gradient search's steps for each pair sought, with those of failed attempts.
@@ -30,13 +30,14 @@ class Counts:
     able: dict[Design, list[int]]  # the ids of the pairs that have a design's every symbol
     balanced: Span
     search_steps: Span  # a screen's cues are one step each
+    items: dict[int, list[int]]  # the tokens of those of several
 
     @classmethod
     def of(cls, run: NewRun) -> Counts:
         config = ResolvedConfig.create(**dict(run.config))
-        conditions = config.conditions(run.model.max_positions)
+        conditions = config.conditions(run.room or run.model.max_positions)
         designs = [condition.design for condition in conditions.values()]
-        if config.pairs:
+        if not config._searches:
             pairs = [PairTokens(*pair[:3]) for pair in run.supplied]
             most = max(design.pairs_needed for design in designs)
             at_hand = [pairs_at_hand(pair, pairs, most, config.seed) for pair in pairs]
@@ -52,6 +53,7 @@ class Counts:
                 else STEPS_PER_PAIR * most
             )
         words = {(row.pair_id, row.symbol) for row in run.symbols if isinstance(row, PairSymbol)}
+        items = {row.item_id: row.token_ids for row in run.symbols if isinstance(row, Item)}
         able = {}
         for design in designs:
             needed, columns = design.pairs_needed, list(filter(is_column, design.symbols))
@@ -60,7 +62,7 @@ class Counts:
                 for (pair_id, _, _), have in zip(pairs, at_hand, strict=True)
                 if have >= needed and all((pair_id, column) in words for column in columns)
             ]
-        return cls(config, conditions, pairs, able, _balanced(config), steps)
+        return cls(config, conditions, pairs, able, _balanced(config), steps, items)
 
     def lacking(self) -> Lacking:
         """All of the run's work, but for that of the balanced set."""
@@ -68,7 +70,9 @@ class Counts:
         points = self.config.interference_repetitions if size else ()
         trials = {design: {grid: self.able[design]} for design, grid, _ in self.conditions.values()}
         cues = range(size if self.config.survey else 0)
-        return Lacking(trials, dict.fromkeys(points, self.pairs), cues)
+        return Lacking(
+            trials, dict.fromkeys(points, self.pairs), cues, pair_lengths(self.pairs, self.items)
+        )
 
     def lacking_of_one_pair(self) -> Lacking:
         one = replace(self, pairs=[PairTokens(0, 0, 0)], able={design: [0] for design in self.able})

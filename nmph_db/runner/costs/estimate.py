@@ -180,16 +180,18 @@ def _assumptions(counts: Counts, search: timing.SearchSample | None) -> list[str
             f"The search is a range: {_between(timing.SEARCH_DOUBT)} times what {search.attempts} "
             f"real attempts imply, which took {search.steps} steps and found {search.found} pairs."
         )
-    elif not config.pairs and assumed.screens(config):
+    elif config._searches and assumed.screens(config):
         cues = _between(assumed.CUES_PER_PAIR)
         notes.append(f"The screen is a range: it assumes {cues} cues per pair.")
-    elif not config.pairs:
+    elif config._searches:
         steps = _between(assumed.STEPS_PER_PAIR)
         notes.append(f"The search is a range: it assumes {steps} steps per pair.")
-    if not config.pairs:
+    if config._searches:
         notes.append(
             "Later stages assume that the search fills every group. Fewer pairs cost less."
         )
+    if counts.items and any(design.pairs_needed > 1 or design._probed for design in counts.able):
+        notes.append("Items that are yet to be drawn are counted at their mean length.")
     if counts.balanced.high:
         notes.append(
             f"The balanced set is a range: up to {counts.balanced.high:,.0f} pairs, of which "

@@ -6,7 +6,7 @@ import math
 
 import sqlalchemy as sa
 
-from nmph_db.experiment.passes import TOKENS_PER_PREDICTION
+from nmph_db.experiment.passes import PROBE_TOKENS, TOKENS_PER_PREDICTION
 from nmph_db.lm.kernels import MOST_PACKED_BYTES
 from nmph_db.lm.weights import Footprint, room_for_full_weights
 from nmph_db.runner.costs.memory import PassShape, batch_tokens, peak_memory, process_bytes
@@ -42,8 +42,10 @@ def job_gibibytes(store: Store, assignment: Assignment, device_type: str) -> int
 def _host_bytes(run: RunView, supplied: int, device_type: str, weights: str) -> int:
     """A login node may not have the model's files, so the worse way of storing it is assumed."""
     info, config, batch = run.model, run.config, batch_tokens(device_type)
-    conditions = config.conditions(info.max_positions).values()
-    longest = max(design.length(max(grid, default=1)) for design, grid, _ in conditions)
+    room, conditions = run._room, run.conditions.values()
+    longest = max(room.length(design, max(grid, default=1)) for design, grid, _ in conditions)
+    if any(design._probed for design, _, _ in conditions):
+        longest += PROBE_TOKENS
     passes = [
         PassShape(1, max(batch, longest), len(config.grid)),
         PassShape(batch // TOKENS_PER_PREDICTION, TOKENS_PER_PREDICTION, 1),

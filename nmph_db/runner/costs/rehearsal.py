@@ -13,8 +13,9 @@ from nmph_db.lm.identity import outline
 from nmph_db.lm.model import LanguageModel
 from nmph_db.lm.precision import full_precision
 from nmph_db.records import ModelInfo
-from nmph_db.runner.costs.jobs import STAND_IN_TOKENS, Perform
+from nmph_db.runner.costs.jobs import Perform
 from nmph_db.runner.costs.memory import PassShape
+from nmph_db.runner.costs.stand_ins import STAND_IN_TOKENS
 
 _ATTENTION_ONLY = {"full_attention", "sliding_attention", "chunked_attention"}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nmph_db.config import MEASURES, METRICS
 from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
-from nmph_db.config.symbols import WORDS, is_drawn
+from nmph_db.config.symbols import WORDS, is_drawn, word_number
 from nmph_db.experiment.calibration import RANGE_CUES, RANGE_TARGETS
 from nmph_db.runner.costs.counts import Counts, screens
 from nmph_db.runner.costs.span import Span
@@ -54,6 +54,10 @@ def _results(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
     yield pairs, PAIR
     for design, grid, _ in counts.conditions.values():
         trials = counts.pairs_in(design) * len(grid)
+        if cues := len(design._probed):
+            yield trials * (cues * (cues - 1)), WIDE_ROW
+            yield trials * (cues * (cues - 1) * len(config._probed_layers)), VALUE
+            continue
         yield trials * layers, VALUE
         yield trials * (1 + values), WIDE_ROW
     if config.interference_sample:
@@ -62,13 +66,15 @@ def _results(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
         yield Span.exactly(config.interference_sample**2), WIDE_ROW
     if any(is_drawn(symbol) for design in counts.able for symbol in needed_rows(design)):
         yield pairs * (len(WORDS) + 2 * min(len(counts.pairs), MAX_PAIRS_IN_A_DESIGN)), SHORT_ROW
+    words = {symbol for design in counts.able for symbol in design.symbols if word_number(symbol)}
+    yield pairs * len(words), SHORT_ROW
 
 
 def _preparations(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
     config, info = counts.config, run.model
     yield Span.exactly(config.interference_sample + len(run.symbols)), SHORT_ROW
     yield counts.search_steps, SEARCH_STEP
-    if not config.pairs:
+    if config._searches:
         yield Span.exactly(RANGE_CUES * RANGE_TARGETS), VALUE
     if screens(config):
         yield counts.search_steps * len(config.similarity_groups), CUE_IN_A_GROUP

@@ -96,8 +96,9 @@ class SearchSample(NamedTuple):
 def sample_search(model: LanguageModel, run: NewRun, counts: Counts) -> SearchSample | None:
     """The run's own first attempts, if its strategy searches group by group."""
     config, kind = counts.config, STRATEGIES[counts.config.strategy]
-    if config.pairs or not issubclass(kind, GroupByGroup):
+    if not config._searches or not issubclass(kind, GroupByGroup):
         return None
+    model.open_with(run.origin.get("opening", [model.info.bos_id]))
     metric, scales = METRICS[config.metric], []
     if metric.traits.uses_scales:
         scales = calibration.layer_scales(model, run.words, config.seed)

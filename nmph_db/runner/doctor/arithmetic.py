@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
-from nmph_db.config import PAIRED, Design, built_in_design
+from nmph_db.config import Design, built_in_design
 from nmph_db.config.lesion import Head
 from nmph_db.errors import ComputeError
 from nmph_db.experiment.interference import measure_interference
 from nmph_db.experiment.metrics import Cosine
 from nmph_db.experiment.plain import PlainPasses
-from nmph_db.experiment.plain_trials import PlainTrials, plain_prompts
+from nmph_db.experiment.plain_trials import PlainTrials
 from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.experiment.trials import run_trials
@@ -28,7 +28,7 @@ from nmph_db.lm.loading import choose_device, load
 from nmph_db.lm.model import LanguageModel
 from nmph_db.lm.precision import full_precision
 from nmph_db.lm.source import locate
-from nmph_db.records import Floats, ModelInfo, PairTokens
+from nmph_db.records import Floats, ModelInfo
 from nmph_db.runner.doctor import tiny_models
 
 # What `verify` always allows a similarity. On a CPU these models round by a fiftieth of it.
@@ -112,10 +112,9 @@ def _fast_values(model: LanguageModel) -> Values:
         by_design = [np.dstack([batch.similarity, batch.target_logprob]) for batch in batches]
         return np.concatenate([values.ravel() for values in by_design])
 
-    pair = [PairTokens(0, X, Y)]
     _, gradient = Scorer(model, Cosine(), model.info.layers).gradient(X, Y)
     scores = [(row.induction, row.previous_token) for row in score_heads(model, TEXT_TWICE)]
-    interference = measure_interference(model, Cosine(), pair, INTERFERENCE_AT, SAMPLE)
+    interference = measure_interference(model, Cosine(), CASTS[:1], INTERFERENCE_AT, SAMPLE)
     return {
         "trials": trials(),
         "interference": interference.interference[0],
@@ -130,7 +129,7 @@ def _plain_values(network: Any, info: ModelInfo) -> Values:
 
     def trial(design: Design, binding: Binding, r: int, lesion: Mapping[Head, Floats]) -> Floats:
         values = plain.trial(design, binding, r, lesion=lesion)
-        return np.append(values["similarity"], values["logprobs"][binding.tokens["y"]])
+        return np.append(values["similarity"], values["logprobs"][0, binding.tokens["y"]])
 
     def trials(lesion: Mapping[Head, Floats]) -> Floats:
         return np.concatenate(
@@ -142,10 +141,9 @@ def _plain_values(network: Any, info: ModelInfo) -> Values:
             ]
         )
 
-    (prompt,) = plain_prompts(PAIRED, CASTS[0], INTERFERENCE_AT)
     return {
         "trials": trials({}),
-        "interference": plain.interference(prompt, SAMPLE.tolist()),
+        "interference": plain.interference(CASTS[0], INTERFERENCE_AT, SAMPLE.tolist()),
         "the search's gradient": _plain_gradient(network),
         "head scores": plain.passes.head_scores(TEXT_TWICE)[0].ravel(),
         "a lesion": trials(LESION),

@@ -41,7 +41,10 @@ def draw_page(context: RunContext, after: int) -> tuple[list[Row], int | None]:
 def _draws(
     context: RunContext, page: Sequence[PairTokens], needed: set[str], listing: Sequence[Design]
 ) -> Iterator[Row]:
-    others, seed = planning.pairs(context.store, context.run_id, balanced=False), context.config.seed
+    others, seed = (
+        planning.pairs(context.store, context.run_id, balanced=False),
+        context.config.seed,
+    )
     with context.store.read() as connection:
         stored = symbols.of_pairs(connection, context.run_id, [pair.pair_id for pair in page])
     beside_words = {symbol for design in listing for symbol in design.symbols}

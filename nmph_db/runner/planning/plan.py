@@ -77,7 +77,9 @@ def _select(context: RunContext, task: Plan) -> Commit:
     return _then(Plan(step="measure"), scoring_tasks(waiting, context.blank.items))
 
 
-def scoring_tasks(supplied: Sequence[PairTokens], items: Mapping[int, Sequence[int]]) -> list[NewTask]:
+def scoring_tasks(
+    supplied: Sequence[PairTokens], items: Mapping[int, Sequence[int]]
+) -> list[NewTask]:
     lengths = missing_work.pair_lengths(supplied, items)
     parts = [
         part

@@ -162,7 +162,7 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     ]
     texts = identity.token_texts
     return NewRun(
-        request.name, fitted, info, texts, eligible, words, supplied.pairs, origin, symbols
+        request.name, fitted, info, texts, eligible, words, supplied.pairs, origin, symbols, room
     )
 
 

@@ -140,7 +140,9 @@ class Checker:
             bindings = read_bindings(self.run, [design], trials["pair_id"].unique().tolist())
             targets = {binding.pair_id: plain_target(design, binding) for binding in bindings}
             first = trials["pair_id"].map({n: tokens[0] for n, tokens in targets.items()})
-            is_single = trials["pair_id"].map({n: len(tokens) == 1 for n, tokens in targets.items()})
+            is_single = trials["pair_id"].map(
+                {n: len(tokens) == 1 for n, tokens in targets.items()}
+            )
             hit, correct = trials["predicted_id"] == first, trials["correct"]
             # A target's later tokens can make it wrong, but never right.
             wrong = (correct & ~hit) | (~correct & hit & is_single.astype(bool))

@@ -57,7 +57,9 @@ def compute(context: RunContext, claim: Claim) -> Iterator[Commit]:
             yield _trials(context, task)
         case tasks.Interference(pairs=pairs, repetition=repetition):
             metric, bindings = context.metric, context.bindings(pairs)
-            yield Commit([measure_interference(model, metric, bindings, repetition, context.sample)])
+            yield Commit(
+                [measure_interference(model, metric, bindings, repetition, context.sample)]
+            )
         case tasks.Survey(cues=cues):
             metric, sample = context.metric, context.sample
             yield Commit([survey_cue(model, metric, config.layer, x, sample) for x in cues])

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from nmph_db.config import Question, ResolvedConfig, RunConfig
 from nmph_db.config.labels import check_label, check_note
+from nmph_db.config.room import Room
 from nmph_db.errors import InputError
 from nmph_db.records import Ints, ModelInfo, Row, SuppliedPair
 from nmph_db.store.access.connection import Store, current_user, now
@@ -40,6 +41,7 @@ class NewRun:
     supplied: Sequence[SuppliedPair] = ()
     origin: dict[str, Any] = field(default_factory=dict)
     symbols: Sequence[Row] = ()  # its items, and its designs' quoted words and columns
+    room: Room | None = None  # how long its prompts are, for planning
 
 
 def create_run(connection: sa.Connection, new: NewRun) -> int | None:
