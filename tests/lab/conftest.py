@@ -9,7 +9,8 @@ import nmph_db
 from tests.helpers import EVERYTHING, assert_same_results, flags, nmph, results
 from tests.lab.processes import Children
 
-OPTIONS = EVERYTHING | {"candidates": 16, "max_steps": 6, "patience": 4, "screen_batch": 8}
+OPTIONS = EVERYTHING | {"candidates": 16, "max_steps": 4, "patience": 2, "screen_batch": 8}
+OPTIONS |= {"control_repetitions": "2,4", "interference_sample": 8}
 QUICK = {"groups": "0:0.4:0.2", "per_group": 1, "repetitions": "1,2", "interference_sample": 0}
 PASSWORD = "Xyzzy%zz@Plugh/Frotz"
 

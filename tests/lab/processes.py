@@ -26,8 +26,8 @@ CONTEXT.set_forkserver_preload(
         "psutil",
         "psycopg",
         "pytest",
-        "transformers.models.llama.modeling_llama",
         "tests.lab.faults",
+        "tests.lab.warm_up",
     ]
 )
 

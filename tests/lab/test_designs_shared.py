@@ -1,9 +1,10 @@
-"""A run with designs, a measure and a lesion is the same however it is killed or shared."""
+"""A run with items, a prefix, probes and a lesion is the same however it is killed or shared."""
 
 import itertools
 import random
 import signal
 
+import pandas as pd
 import pytest
 
 import nmph_db
@@ -11,47 +12,56 @@ from tests.helpers import assert_same_results, flags, results
 from tests.lab.conftest import count
 from tests.lab.faults import HoldTasks, Signal, SignalSoon, endless_lease, on_another_host
 from tests.lab.processes import Children, wait_until
+from tests.tiny import REAL_WORDS
 
 OPTIONS = {
-    "designs": "list,list_apart,blocked,spaced",
+    "participants": 8,
+    "as_words": True,
+    "multi_token": "mean",
+    "prefix": "the\n",
+    "designs": "list,list_apart,blocked,spaced,ring",
     "measures": "drift",
     "lesion": "induction:2",
-    "design_repetitions": "2,3",
-    "repetitions": "1-4",
-    "groups": "0:0.8:0.2",
-    "per_group": 3,
-    "strategy": "screen",
-    "interference_sample": 0,
+    "design_repetitions": "3",
+    "repetitions": "1-3",
 }
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 
 
 def prompts(run):
-    trials = run.trials(None).query("repetition == 3")
-    keys = zip(trials.pair_id, trials.condition, strict=True)
+    keys = itertools.product(run.pairs().pair_id[::3], run.conditions)
     return {(pair, name): run.prompts(pair, 3, name) for pair, name in keys}
 
 
 @pytest.fixture(scope="module")
-def assert_undisturbed(model, tmp_path_factory):
+def options(tmp_path_factory):
+    pool = tmp_path_factory.mktemp("pool") / "pool.txt"
+    pool.write_text("\n".join([*REAL_WORDS, *(a + b for a in "qrstuv" for b in "aeiou")]))
+    return OPTIONS | {"vocabulary": pool}
+
+
+@pytest.fixture(scope="module")
+def assert_undisturbed(model, options, tmp_path_factory):
     folder = tmp_path_factory.mktemp("designed")
     with Children(folder) as start:
-        start("run", model, "--name=lab", *flags(OPTIONS)).succeed()
+        start("run", model, "--name=lab", *flags(options)).succeed()
     alone = nmph_db.connect(folder / "nmph.db", read_only=True)["lab"]
-    frames, read = results(alone), prompts(alone)
-    assert len({name for _, name in read}) == 7
+    frames, probes, read = results(alone), alone.probes(), prompts(alone)
+    assert len(alone.conditions) == 8 and len(probes) == 8 * 2 * 10 * 9
+    assert set(frames["pairs"].x_tokens) == {1, 3}
     assert not any(frames[name].empty for name in ("measures", "head scores", "lesions"))
 
     def check(db):
         assert (db["lab"].status, db.check().problems) == ("complete", [])
         assert_same_results(db["lab"], frames)
+        pd.testing.assert_frame_equal(db["lab"].probes(), probes, rtol=0, atol=1e-5)
         assert prompts(db["lab"]) == read
 
     return check
 
 
-def test_killed_at_random(db, url, model, start, assert_undisturbed):
-    run = db.submit(model, "lab", **OPTIONS)
+def test_killed_at_random(db, url, model, options, start, assert_undisturbed):
+    run = db.submit(model, "lab", **options)
     chance = random.Random(url.startswith("postgresql"))
     deaths = [Signal("heads", 1, "inside"), Signal("plan", 1, "inside")]
     for stage, number in zip(["trials", *["designs"] * 3], itertools.cycle(SIGNALS)):
@@ -66,8 +76,8 @@ def test_killed_at_random(db, url, model, start, assert_undisturbed):
     assert_undisturbed(db)
 
 
-def test_shared_by_workers_that_die(db, url, model, start, tmp_path, assert_undisturbed):
-    db.submit(model, "lab", **OPTIONS)
+def test_shared_by_workers_that_die(db, url, model, options, start, tmp_path, assert_undisturbed):
+    db.submit(model, "lab", **options)
     hold = HoldTasks("designs", tmp_path / "go")
     death = SignalSoon("designs", 1, "before", delay=0.005)
     crew = [

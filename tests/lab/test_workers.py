@@ -64,7 +64,7 @@ def test_four_workers_killed_at_random_with_a_reader(db, url, model, start, asse
         return start("worker", "--until-idle", "--lease=2", "--db", url, faults=faults)
 
     def doomed(elsewhere):
-        death = SignalSoon(None, chance.randint(6, 16), "after", delay=chance.uniform(0, 0.03))
+        death = SignalSoon(None, chance.randint(4, 9), "after", delay=chance.uniform(0, 0.03))
         return worker(death, *[on_another_host] * elsewhere)
 
     with reading_throughout(url) as seen:

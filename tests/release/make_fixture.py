@@ -23,6 +23,9 @@ OPTIONS = EVERYTHING | {"groups": "-0.2:0.2:0.1", "per_group": 2, "interference_
 OPTIONS |= {"metric": "standardized", "strategy": "backtracking", "candidates": 2}
 OPTIONS |= {"measures": "drift", "lesion": "induction:1", "design_repetitions": 2}
 OPTIONS |= {"designs": ["list", {"name": "mine", "study": [{"items": ["x y '▁earth'"]}]}]}
+PROBED = {"participants": 3, "as_words": True, "multi_token": "mean", "prefix": "the"}
+PROBED |= {"designs": [{"name": "three", "study": [{"items": ["w1", "w2", "w3"]}], "probe": "all"}]}
+PROBED |= {"repetitions": "1,2", "probe_layers": "0,-1"}
 
 
 def fill(url, model):
@@ -39,6 +42,9 @@ def fill(url, model):
             model, "supplied", pairs=[("cat", "dog"), ("moon", " earth")], **SEARCH_ONLY
         )
         supplied.extend(repetitions=2)
+        listed = Path(model).with_name("pool.txt")
+        listed.write_text("cat\ndog\nmoon\nzork\nblick\nwug\n")
+        db.run(model, "probed", vocabulary=listed, **PROBED)
         db["complete"].ask(name="heads", condition="lesioned", baseline="shams", value="correct")
         with (
             patch.object(stages, "CHECKPOINT_SECONDS", 0),

@@ -41,7 +41,8 @@ def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch)
     assert before.items() <= row_counts(url).items()
 
     db = nmph_db.connect(url)
-    assert db.runs().status.tolist() == ["complete", "complete", "interrupted"]
+    *statuses, last = db.runs().status
+    assert (set(statuses), last) == ({"complete"}, "interrupted")
     assert db["complete"].tags == ("kept",) and "試行" in db["complete"].notes().text[0]
     assert db["complete"].questions().name.tolist() == ["heads"] * (revision >= "0003")
     assert db["interrupted"].ask(name="moves", test="change").questions().declared[0] == "before"
@@ -51,4 +52,12 @@ def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch)
     monkeypatch.setenv("NMPH_MODEL_PATH", str(HERE))
     assert_same_results(db["interrupted"].resume(), db["complete"])
     assert db["complete"].verify(samples=3).passed
+    if revision >= "0003":
+        before = db["probed"].probes()
+        assert len(before) == 3 * 2 * 6 * 2 and "▁zork" in before.cue_text.values
+        assert db["probed"].extend(participants=4).probes()[: len(before)].equals(before)
+        assert db["probed"].verify(samples=3).passed
+    else:  # what a release stored can take the new kinds of design
+        design = {"name": "three", "study": ["x 'zork' y w1"], "probe": "all"}
+        assert set(db["supplied"].extend(designs=[design]).probes().cue) == {"x", "y", "w1"}
     assert db.check().problems == []

@@ -14,6 +14,9 @@ from nmph_db.store import models
 from nmph_db.store.models import Pair, SearchAttempt, SearchStep
 from nmph_db.store.queries.filters import Clauses, Numbers, PairFilter, among
 
+# Made once, since making an alias takes longer than most queries.
+_X_ITEM, _Y_ITEM = aliased(models.Item), aliased(models.Item)
+
 
 def frame(
     connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], **dtypes: str
@@ -22,7 +25,10 @@ def frame(
     result = connection.execute(query)
     table = pd.DataFrame(result.all(), columns=list(result.keys()))
     usual = {name: _dtype(column.type) for name, column in query.selected_columns.items()}
-    return table.astype({name: dtype for name, dtype in (usual | dtypes).items() if dtype})
+    for name, dtype in (usual | dtypes).items():
+        if dtype and table[name].dtype != dtype:
+            table[name] = table[name].astype(pd.api.types.pandas_dtype(dtype))
+    return table
 
 
 def _dtype(kind: object) -> str:
@@ -47,7 +53,7 @@ def numbers(
 
 
 def _text_of(model_id: int, token_id: Any, name: str) -> sa.Label[str]:
-    token = aliased(models.Token)
+    token = models.Token
     text = sa.select(token.text).where(token.model_id == model_id, token.token_id == token_id)
     return text.scalar_subquery().label(name)
 
@@ -56,7 +62,7 @@ def pairs(
     connection: sa.Connection, model_id: int, chosen: PairFilter, extra_columns: list[str]
 ) -> pd.DataFrame:
     """`x_tokens` and `y_tokens` come last, and give way to a user's own columns of those names."""
-    x, y = aliased(models.Item), aliased(models.Item)
+    x, y = _X_ITEM, _Y_ITEM
     query = (
         sa.select(
             Pair.pair_id,

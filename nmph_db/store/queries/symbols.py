@@ -12,6 +12,8 @@ from nmph_db.config.symbols import FILLER, WORDS, is_column, is_drawn, pair_numb
 from nmph_db.store.models import ControlContext, Pair, PairSymbol, QuotedToken
 from nmph_db.store.queries.filters import among
 
+_CONTEXT = aliased(Pair)  # made once, since that takes longer than the query
+
 
 class Symbols(NamedTuple):
     """`reserved` holds the tokens of a pair's first draw, which `?` avoids."""
@@ -62,7 +64,7 @@ def quoted_tokens(connection: sa.Connection, run_id: int) -> dict[str, int]:
 
 def of_pairs(connection: sa.Connection, run_id: int, pair_ids: Sequence[int]) -> dict[int, Symbols]:
     """The symbols of those of the pairs that exist."""
-    quoted, context = quoted_tokens(connection, run_id), aliased(Pair)
+    quoted, context = quoted_tokens(connection, run_id), _CONTEXT
     pairs = connection.execute(
         sa.select(Pair.pair_id, Pair.x_id, Pair.y_id, context.x_id, context.y_id)
         .outerjoin(
