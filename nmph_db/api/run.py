@@ -256,8 +256,8 @@ class Run(RunView):
         """Recompute hidden vectors: one row each, and a column for each dimension.
 
         Rows are labelled by `condition`, `pair_id`, `repetition`, `layer` and `token`, which is the
-        symbol compared: `x` or `y`, unless a design compares or probes others. An item of several
-        tokens has one vector, as `multi_token` says.
+        symbol compared: `x` or `y`, unless a design compares others. An item of several tokens has
+        one vector, as `multi_token` says.
 
         Each filter takes one value or several, and None means all. Vectors are raw, whatever the
         run's metric, unless `standardized` asks for each dimension to be z-scored.

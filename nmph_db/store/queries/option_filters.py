@@ -35,6 +35,9 @@ class OptionFilter:
         if name in _NAMED_PARTS and name in RunConfig.model_fields:
             parts = value.split(",") if isinstance(value, str) else _several(value)
             self.wanted: list[Any] = [_name_of(part) for part in parts]
+        elif name == "probe_layers":  # as with named parts, any one of a run's layers matches
+            layers = _as_stored(name, value)
+            self.wanted = [layers] if isinstance(layers, str) else layers
         else:
             self.wanted = [_as_stored(name, each) for each in _alternatives(name, value)]
         if name == "repetitions" and "long" in self.wanted:
@@ -43,11 +46,15 @@ class OptionFilter:
     def values_in(self, config: Mapping[str, Any]) -> list[Any]:
         """A run that is older than an option has its default."""
         value = config.get(self.name, _defaults().get(self.name))
+        if self.name == "probe_layers":
+            return list(value)
         return [_name_of(part) for part in value] if self.name in _NAMED_PARTS else [value]
 
     def matches(self, config: Mapping[str, Any], depth: int) -> bool:
         wanted = self.wanted
-        if self.name == "layer":
+        if self.name == "probe_layers" and wanted == ["all"]:
+            return len(self.values_in(config)) == depth + 1
+        if self.name in ("layer", "probe_layers"):
             possible = (w for w in wanted if isinstance(w, str) or -depth - 1 <= w <= depth)
             wanted = [resolve_layer(layer, depth) for layer in possible]
         return any(value in wanted for value in self.values_in(config))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import pandas as pd
 import sqlalchemy as sa
@@ -85,7 +85,7 @@ class RunView:
         self.owner: str = row.owner
         self.method_version: int = row.method_version
         self._row = row
-        self._rooms: dict[int, Room] = {}  # by config revision, since only an extension adds items
+        self._kept: dict[tuple[str, int], Any] = {}
 
     @property
     def status(self) -> str:
@@ -536,8 +536,7 @@ class RunView:
 
     def _items(self) -> dict[int, tuple[int, ...]]:
         """The tokens of each item of several, by its id."""
-        with self._reading() as connection:
-            return items.tokens_of_items(connection, self._id)
+        return dict(self._until_extended("items", lambda c: items.tokens_of_items(c, self._id)))
 
     @property
     def _opening(self) -> tuple[int, ...]:
@@ -546,13 +545,18 @@ class RunView:
 
     @property
     def _room(self) -> Room:
+        return self._until_extended(
+            "room", lambda c: items.room(c, self._id, current_config(c, self._id))
+        )
+
+    def _until_extended(self, name: str, read: Callable[[sa.Connection], Found]) -> Found:
+        """Read something once for each config revision, since nothing else changes it."""
         with self._store.read() as connection:
             query = sa.select(Run.config_revision).filter_by(id=self._id)
-            revision = self._present(connection.scalar(query))
-            if revision not in self._rooms:
-                config = current_config(connection, self._id)
-                self._rooms[revision] = items.room(connection, self._id, config)
-        return self._rooms[revision]
+            key = name, self._present(connection.scalar(query))
+            if key not in self._kept:
+                self._kept[key] = read(connection)
+        return cast(Found, self._kept[key])
 
     @property
     def _sink(self) -> dict[str, Any] | None:
