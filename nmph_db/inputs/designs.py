@@ -1,4 +1,4 @@
-"""Designs from TOML files, and the tokens of their quoted words and columns."""
+"""Designs from TOML files, and the items of their quoted text and columns."""
 
 import os
 from collections import defaultdict
@@ -12,8 +12,7 @@ from nmph_db.config.symbols import is_column, is_literal, literal_text
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.cells import text_of
 from nmph_db.inputs.messages import rows_named, some
-from nmph_db.inputs.spelling import Spelling
-from nmph_db.inputs.tokens import TokenTable
+from nmph_db.inputs.spelling import KEEP_THEM, Spelling
 from nmph_db.inputs.toml import read_toml
 from nmph_db.records import PairSymbol, QuotedToken, SuppliedPair
 
@@ -60,7 +59,7 @@ def spelt_symbols(
     revision: int = 0,
     known: Iterable[Design] = (),
 ) -> tuple[list[QuotedToken | PairSymbol], list[str]]:
-    """The token of each quoted word, and of each pair's `{column}`, that `known` designs lack.
+    """The item of each quoted text, and of each pair's `{column}`, that `known` designs lack.
 
     With them come notices of the pairs that `as_words` leaves without one.
     """
@@ -70,7 +69,7 @@ def spelt_symbols(
     for design in designs:
         for symbol in sorted(design.symbols - done):
             if is_literal(symbol):
-                token_id = _quoted(design, literal_text(symbol), spelling.tokens)
+                token_id = _quoted(design, literal_text(symbol), spelling)
                 rows.append(QuotedToken(symbol, token_id))
             elif is_column(symbol):
                 found, remarks = _column(design, symbol[1:-1], supplied, spelling)
@@ -80,11 +79,11 @@ def spelt_symbols(
     return rows, notices
 
 
-def _quoted(design: Design, text: str, tokens: TokenTable) -> int:
-    token_id = tokens.find(text)
-    if token_id is None:
-        raise InputError(f"In the design {design.name!r}, {tokens.explain(text)}.")
-    return token_id
+def _quoted(design: Design, text: str, spelling: Spelling) -> int:
+    found = spelling.tokens.one_token(text) or spelling.tokens.item(text)
+    if found is None:
+        raise InputError(f"In the design {design.name!r}, {spelling.tokens.explain_item(text)}.")
+    return spelling.items.id_of(found)
 
 
 def _column(
@@ -102,19 +101,24 @@ def _column(
     spelt, remarks = spelling.spell(filter(None, texts))
     found, forms, unknown = [], [], defaultdict(list)
     for pair, number, text in zip(supplied.pairs, supplied.numbers, texts, strict=True):
-        if text and (token_id := spelling.find(spelt[text])) is not None:
+        if text and (item := spelling.find(spelt[text])) is not None:
+            token_id = spelling.items.id_of(item)
             found.append((pair.pair_id, token_id))
             forms.append([(spelt[text], token_id)])
         else:
             unknown[spelt.get(text, "")].append(number)
-    if unknown and not (spelling.skips and found):
-        remedy = f"The design {design.name!r} needs one token there."
-        if not spelling.skips:
+    may_skip = spelling.skips or (spelling.as_words and unknown.keys() == {""})
+    keep_them = f" {KEEP_THEM}" if unknown.keys() - {""} and not spelling.multi_token else ""
+    if unknown and not (may_skip and found):
+        remedy = f"The design {design.name!r} needs an item there."
+        if not (spelling.skips or spelling.as_words or spelling.multi_token):
             remedy += " Mend them, or start the run with --as-words to leave those pairs out of it."
+        remedy += keep_them
         raise spelling.refusal(f"The column {column!r}", unknown, remedy, supplied.unit)
     if lacking := sorted(number for numbers in unknown.values() for number in numbers):
         remarks.append(
-            f"{len(lacking):,} of {len(texts):,} pairs have no word there that is one token "
-            f"({rows_named(lacking, supplied.unit)}), so they lack the designs that use it."
+            f"{len(lacking):,} of {len(texts):,} pairs have a blank there, or text that "
+            f"{spelling.unusable} ({rows_named(lacking, supplied.unit)}), so they lack the designs "
+            f"that use it.{keep_them}"
         )
     return found, remarks + spelling.mixed_forms(forms, "words")

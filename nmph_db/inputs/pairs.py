@@ -3,20 +3,31 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from nmph_db.config.limits import MAX_ITEM_TOKENS
 from nmph_db.errors import InputError
 from nmph_db.inputs import pair_tables
-from nmph_db.inputs.cells import Cell, Row, booleans_as_words, check_row_length, is_blank, text_of
+from nmph_db.inputs.cells import (
+    Cell,
+    Row,
+    booleans_as_words,
+    check_row_length,
+    column_key,
+    is_blank,
+    text_of,
+)
 from nmph_db.inputs.columns import SIDES, Columns, token_columns
 from nmph_db.inputs.extras import clean_text, free_names, typed_column
 from nmph_db.inputs.messages import boolean_remarks, fault_list, quoted, rows_named, some
-from nmph_db.inputs.spelling import Skipped, Spelling, skipped_remarks
-from nmph_db.inputs.tokens import TokenTable, mark_spaces, trim
+from nmph_db.inputs.spelling import KEEP_THEM, Skipped, Spelling
+from nmph_db.inputs.tokens import SPREADSHEET_ERROR, Spelt, TokenTable, mark_spaces, trim
 from nmph_db.records import SuppliedPair
+from nmph_db.spreadsheet import unprotect
 
 # A table with all of these came from `pairs()`, and the new run makes them afresh.
 COMPUTED_COLUMNS = ("pair_id", "similarity_group", "initial_similarity", "source")
@@ -98,44 +109,43 @@ def read_pairs(
 
 
 def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
-    """Find every token's id, and number the distinct pairs in the order given."""
+    """Find every item's id, and number the distinct pairs in the order given."""
     _check_ids(pair_list, spelling.tokens)
-    given = (token for pair in pair_list.pairs for token in (pair.x, pair.y))
-    spelt, remarks = spelling.spell(token.text for token in given if token.token_id is None)
-    ids = {text: spelling.find(form) for text, form in spelt.items()}
+    given = dict.fromkeys(token for pair in pair_list.pairs for token in (pair.x, pair.y))
+    words, remarks = spelling.spell(token.text for token in given if token.token_id is None)
+    readings = {token: _read(token, words, pair_list, spelling) for token in given}
     same: dict[tuple[int, int], list[GivenPair]] = defaultdict(list)
     lacking: list[GivenPair] = []
     for pair in pair_list.pairs:
-        x_id, y_id = (ids[t.text] if t.token_id is None else t.token_id for t in (pair.x, pair.y))
-        if x_id is None or y_id is None:
+        x, y = readings[pair.x].found, readings[pair.y].found
+        if x is None or y is None:
             lacking.append(pair)
         else:
-            same[x_id, y_id].append(pair)
-    unknown = {text: spelt[text] for text, token_id in ids.items() if token_id is None}
+            same[spelling.items.id_of(x), spelling.items.id_of(y)].append(pair)
     if lacking and not (spelling.skips and same):
-        raise _refusal(pair_list, lacking, unknown, spelling, remarks)
-    reasons = {text: spelling.explain(form) for text, form in unknown.items()}
+        raise _refusal(pair_list, lacking, readings, spelling, remarks)
+    explain = cache(spelling.explain)
     skipped = [
         Skipped(
             pair.row,
             f"{pair.x.text}, {pair.y.text}",
-            "; ".join(reasons[text] for text in _texts(pair) if text in reasons),
+            "; ".join(explain(each.text, exact=each.exact) for each in _unknown(pair, readings)),
         )
         for pair in lacking
     ]
-    remarks += skipped_remarks(skipped, len(pair_list.pairs), "pairs")
+    remarks += spelling.skipped_remarks(skipped, len(pair_list.pairs), "pairs")
     kept = {found: copies[0] for found, copies in same.items()}
     forms = (
         [
-            (spelt[token.text] if token.token_id is None else "", token_id)
+            ("" if readings[token].exact else readings[token].text, token_id)
             for token, token_id in zip((pair.x, pair.y), found, strict=True)
         ]
         for found, pair in kept.items()
     )
     remarks += spelling.mixed_forms(forms, "pairs")
     if pair_list.tokenizer_hash and not spelling.as_words:
-        texts = spelling.tokens.texts
-        if spaced := [quoted(t) for t, i in ids.items() if i is not None and texts[i] != t]:
+        changed = [r.text for r in readings.values() if r.found and r.found.text != r.text]
+        if spaced := list(map(quoted, changed)):
             remarks.append(f"this model has {some(spaced, 5)} only with a leading space.")
     remarks += _duplicates(list(same.values()), pair_list.unit)
     name = pair_list.source if pair_list.tokenizer_hash else Path(pair_list.source).name
@@ -148,32 +158,66 @@ def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
     )
 
 
-def _texts(pair: GivenPair) -> list[str]:
-    """Its distinct texts that no id stands for."""
-    return list(dict.fromkeys(token.text for token in (pair.x, pair.y) if token.token_id is None))
+class _Reading(NamedTuple):
+    """The text that was looked up, whether it is `exact`ly as a run stored it, and what it is."""
+
+    text: str
+    exact: bool
+    found: Spelt | None
+
+
+def _read(
+    token: GivenToken, words: Mapping[str, str], pair_list: PairList, spelling: Spelling
+) -> _Reading:
+    from_a_run = pair_list.tokenizer_hash is not None
+    if token.token_id is None:
+        text, exact = words[token.text], from_a_run and spelling.multi_token
+    elif _is_item(token, spelling.tokens):
+        text, exact = token.text if from_a_run else unprotect(token.text), True
+    else:
+        text = spelling.tokens.texts[token.token_id]
+        return _Reading(text, True, Spelt((token.token_id,), text))
+    return _Reading(text, exact, spelling.find(text, exact=exact))
+
+
+def _is_item(token: GivenToken, tokens: TokenTable) -> bool:
+    """The id of an item of several tokens means nothing outside its run, so its text counts."""
+    is_past_the_tokens = token.token_id is not None and token.token_id >= tokens.vocab_size
+    return is_past_the_tokens and bool(token.text) and not SPREADSHEET_ERROR.fullmatch(token.text)
+
+
+def _unknown(pair: GivenPair, readings: Mapping[GivenToken, _Reading]) -> list[_Reading]:
+    distinct = dict.fromkeys(readings[token] for token in (pair.x, pair.y))
+    return [reading for reading in distinct if reading.found is None]
 
 
 def _refusal(
     pair_list: PairList,
     lacking: Sequence[GivenPair],
-    spelt: Mapping[str, str],
+    readings: Mapping[GivenToken, _Reading],
     spelling: Spelling,
     remarks: Sequence[str],
 ) -> InputError:
     unknown: dict[str, list[int]] = defaultdict(list)
+    exact = False
     for pair in lacking:
-        for text in _texts(pair):
-            if text in spelt:
-                unknown[spelt[text]].append(pair.row)
+        for reading in _unknown(pair, readings):
+            unknown[reading.text].append(pair.row)
+            exact |= reading.exact
     if spelling.skips:
         remedy = " Note: ".join(["No pair is left. Check --columns and --encoding.", *remarks])
     elif pair_list.tokenizer_hash:
-        remedy = "Pass --shared-words to skip their pairs, or --as-words to use words as well."
+        remedy = "Pass --shared-words to skip their pairs"
+        remedy += "." if spelling.multi_token else ", or --as-words to use words as well."
+    elif spelling.multi_token:
+        remedy = "Mend them, or remove their rows."
     else:
         remedy = "Pass --as-words to read the list as ordinary words and skip these, or mend them."
-    if all(text.isdigit() for text in spelt):
+    if not spelling.multi_token:
+        remedy += f" {KEEP_THEM}"
+    if all(text.isdigit() for text in unknown):
         remedy += " If these are token ids, name the columns x_id and y_id."
-    return spelling.refusal(pair_list.source, unknown, remedy, pair_list.unit)
+    return spelling.refusal(pair_list.source, unknown, remedy, pair_list.unit, exact=exact)
 
 
 def _given_tokens(
@@ -189,9 +233,8 @@ def _given_tokens(
             check_row_length(len(text_of(cell)), row.number, label)
             text = trim(mark_spaces(text_of(cell)))
         if not is_blank(id_cell):
-            # A column of ids with a blank in it is written as 17.0 by pandas.
-            if match := re.fullmatch(r"([0-9]{1,18})(?:[.,]0*)?", text_of(id_cell).strip()):
-                return GivenToken(int(match[1]), text)
+            if (token_id := _whole(id_cell)) is not None:
+                return GivenToken(token_id, text)
             fault = f"{side}_id is {quoted(text_of(id_cell))}, not a whole number from 0 up"
         elif not text:
             fault = f"{side if side in columns else side + '_id'} is blank"
@@ -239,8 +282,9 @@ def _extras(
         elif not all(is_blank(row.at(column)) for row in rows):
             remarks.append(f"ignored column {column + 1}, which has no name.")
     if set(COMPUTED_COLUMNS) <= set(names.values()):
-        names = {column: name for column, name in names.items() if name not in COMPUTED_COLUMNS}
-        remarks.append(f"ignored {some(COMPUTED_COLUMNS)}, which each run makes for itself.")
+        computed = [*COMPUTED_COLUMNS, *_item_lengths(rows, header)]
+        names = {column: name for column, name in names.items() if name not in computed}
+        remarks.append(f"ignored {some(computed)}, which each run makes for itself.")
     extras = {}
     numbers = [row.number for row in rows]
     for (column, name), free in zip(names.items(), free_names([*names.values()]), strict=True):
@@ -252,11 +296,38 @@ def _extras(
     return extras, remarks
 
 
+def _item_lengths(rows: list[Row], header: Row) -> Iterator[str]:
+    """`x_tokens` and `y_tokens`, if they are a run's and not a user's own columns of those names.
+
+    In a run's, the items of several tokens have the highest ids.
+    """
+    places = {column_key(cell): place for place, cell in enumerate(header.cells)}
+    for side in SIDES:
+        name = f"{side}_tokens"
+        counts, ids = (
+            [_whole(row.at(places.get(c))) for row in rows] for c in (name, f"{side}_id")
+        )
+        if not all(count and count <= MAX_ITEM_TOKENS for count in counts):
+            continue
+        known = [(i, count) for i, count in zip(ids, counts, strict=True) if i is not None]
+        last_token = max((i for i, count in known if count == 1), default=-1)
+        if all(i > last_token for i, count in known if count != 1):
+            yield name
+
+
+def _whole(cell: Cell) -> int | None:
+    # A column of ids with a blank in it is written as 17.0 by pandas.
+    match = re.fullmatch(r"([0-9]{1,18})(?:[.,]0*)?", text_of(cell).strip())
+    return int(match[1]) if match else None
+
+
 def _check_ids(pair_list: PairList, tokens: TokenTable) -> None:
     faults, has_text = [], False
     for pair in pair_list.pairs:
         for side, (token_id, text) in zip(SIDES, (pair.x, pair.y), strict=True):
             if token_id is None:
+                continue
+            if _is_item(GivenToken(token_id, text), tokens) and not tokens.is_one_token(text):
                 continue
             if token_id not in tokens.texts:
                 cause = "has no token"
@@ -272,7 +343,8 @@ def _check_ids(pair_list: PairList, tokens: TokenTable) -> None:
             faults,
             "Pass --columns x,y to use the text, or use the model that made the ids."
             if has_text
-            else "Give the pairs as text, or use the model that made the ids.",
+            else "Give the pairs as text, or use the model that made the ids. An item of several "
+            "tokens needs its text, since its id holds only within its run.",
         )
 
 

@@ -1,15 +1,19 @@
-"""How the texts of one list become tokens, and what is done with those that are not one."""
+"""How the texts of one list become tokens, and what is done with those that cannot."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from nmph_db.config.options import MAX_LISTED_FAULTS
 from nmph_db.errors import InputError
+from nmph_db.inputs.items import ItemTable
 from nmph_db.inputs.messages import fault_list, quoted, rows_named, some
-from nmph_db.inputs.tokens import TokenTable, mark_spaces
-from nmph_db.records import SPACE_MARK
+from nmph_db.inputs.tokens import Spelt, TokenTable, mark_spaces
+from nmph_db.records import SPACE_MARK, Item
+
+KEEP_THEM = "To keep them as items of several tokens, pass --multi-token last."
 
 
 class Skipped(NamedTuple):
@@ -20,18 +24,30 @@ class Skipped(NamedTuple):
 
 @dataclass(frozen=True)
 class Spelling:
-    """The options `as_words` and `shared_words`, for the model whose tokens are `tokens`.
+    """The options `as_words`, `shared_words` and `multi_token`, for the model with `tokens`.
 
     With `shared_words`, `shared_with` has each model of the study by name, this one included.
+    `stored` has the items of a run that is being extended.
     """
 
     tokens: TokenTable
     as_words: bool = False
     shared_with: Mapping[str, TokenTable] = field(default_factory=dict)
+    multi_token: bool = False
+    stored: Sequence[Item] = ()
+
+    @cached_property
+    def items(self) -> ItemTable:
+        return ItemTable(self.tokens, self.stored)
 
     @property
     def skips(self) -> bool:
-        return self.as_words or bool(self.shared_with)
+        return (self.as_words and not self.multi_token) or bool(self.shared_with)
+
+    @property
+    def unusable(self) -> str:
+        """What is wrong with the text that `find` does not find."""
+        return "cannot be an item" if self.multi_token else "is not one token"
 
     def spell(self, texts: Iterable[str]) -> tuple[dict[str, str], list[str]]:
         """The token text that each text of a list stands for, and remarks on capitals."""
@@ -53,27 +69,48 @@ class Spelling:
         words = {text: _bare(text).lower() if lower else _bare(text) for text in distinct}
         return {text: SPACE_MARK + word for text, word in words.items()}, remarks
 
-    def find(self, spelt: str) -> int | None:
-        if any(table.find(spelt) is None for table in self.shared_with.values()):
+    def find(self, spelt: str, *, exact: bool = False) -> Spelt | None:
+        if any(self._find(table, spelt, exact) is None for table in self.shared_with.values()):
             return None
-        return self.tokens.find(spelt)
+        return self._find(self.tokens, spelt, exact)
 
-    def explain(self, spelt: str) -> str:
+    def _find(self, table: TokenTable, spelt: str, exact: bool) -> Spelt | None:
+        if not self.multi_token:
+            return table.one_token(spelt)
+        return None if self._is_empty(spelt) else table.item(spelt, exact=exact)
+
+    def _is_empty(self, spelt: str) -> bool:
+        return not (_bare(spelt) if self.as_words else spelt)
+
+    def explain(self, spelt: str, *, exact: bool = False) -> str:
         """Why `find` finds nothing."""
-        if self.tokens.find(spelt) is None:
+        if self._find(self.tokens, spelt, exact):
+            models = self.shared_with.items()
+            lacking = [name for name, table in models if not self._find(table, spelt, exact)]
+            return f"{quoted(spelt)} {self.unusable} in {some(lacking)}"
+        if not self.multi_token:
             return self.tokens.explain(spelt)
-        lacking = [name for name, table in self.shared_with.items() if table.find(spelt) is None]
-        return f"{quoted(spelt)} is not one token in {some(lacking)}"
+        if self._is_empty(spelt):
+            return "it is empty"
+        return self.tokens.explain_item(spelt, exact=exact)
 
     def refusal(
-        self, source: str, unknown: Mapping[str, list[int]], remedy: str, unit: str = "row"
+        self,
+        source: str,
+        unknown: Mapping[str, list[int]],
+        remedy: str,
+        unit: str = "row",
+        *,
+        exact: bool = False,
     ) -> InputError:
         """The error that lists texts that are not tokens, each with its rows and its pieces."""
         faults = [
-            f"{rows_named(rows, unit)}: {self.explain(text)}" if index < MAX_LISTED_FAULTS else ""
+            f"{rows_named(rows, unit)}: {self.explain(text, exact=exact)}"
+            if index < MAX_LISTED_FAULTS
+            else ""
             for index, (text, rows) in enumerate(unknown.items())
         ]
-        return fault_list(f"{source} has text that is not one token", faults, remedy)
+        return fault_list(f"{source} has text that {self.unusable}", faults, remedy)
 
     def mixed_forms(self, items: Iterable[Sequence[tuple[str, int]]], noun: str) -> list[str]:
         """A remark if bare words became tokens both with and without a leading space.
@@ -82,7 +119,7 @@ class Spelling:
         """
         counts, guessed = Counter[str](), set()
         for item in items:
-            forms = [self.tokens.texts[token_id].startswith(SPACE_MARK) for _, token_id in item]
+            forms = [self.items.text(token_id).startswith(SPACE_MARK) for _, token_id in item]
             counts["spaced" if all(forms) else "mixed" if any(forms) else "unspaced"] += 1
             guessed |= {
                 form
@@ -100,14 +137,16 @@ class Spelling:
             "every word the space that it has in running text."
         ]
 
-
-def skipped_remarks(skipped: Sequence[Skipped], total: int, noun: str) -> list[str]:
-    if not skipped:
-        return []
-    return [
-        f"skipped {len(skipped):,} of {total:,} {noun} for text that is not one token, such as "
-        f"{some([quoted(each.text) for each in skipped[:3]])}. `run.skipped()` lists them."
-    ]
+    def skipped_remarks(
+        self, skipped: Sequence[Skipped], total: int, noun: str, remedy: str = KEEP_THEM
+    ) -> list[str]:
+        if not skipped:
+            return []
+        return [
+            f"skipped {len(skipped):,} of {total:,} {noun} for text that {self.unusable}, such as "
+            f"{some([quoted(each.text) for each in skipped[:3]])}. `run.skipped()` lists them."
+            + ("" if self.multi_token else f" {remedy}")
+        ]
 
 
 def _bare(text: str) -> str:

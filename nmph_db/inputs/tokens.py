@@ -1,11 +1,13 @@
-"""From the text that a user writes to a token's id."""
+"""From the text that a user writes to a model's tokens."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
+from nmph_db.config.limits import MAX_ITEM_TOKENS
 from nmph_db.inputs.messages import quoted, some
 from nmph_db.records import SPACE_MARK
 from nmph_db.spreadsheet import unprotect
@@ -28,6 +30,13 @@ def mark_spaces(text: str) -> str:
     return marked.replace("\0", NUL_MARK)
 
 
+class Spelt(NamedTuple):
+    """An item's tokens, and its text as stored."""
+
+    tokens: tuple[int, ...]
+    text: str
+
+
 class TokenTable:
     """A model's tokens. `texts` gives each id's stored text, and `pieces` tokenises plain text.
 
@@ -36,9 +45,17 @@ class TokenTable:
     [0, 1, 2, None]
     """
 
-    def __init__(self, texts: Mapping[int, str], pieces: Callable[[str], list[int]]) -> None:
+    def __init__(
+        self,
+        texts: Mapping[int, str],
+        pieces: Callable[[str], list[int]],
+        special: Collection[int] = (),
+        vocab_size: int | None = None,
+    ) -> None:
         self.texts = texts
-        self._pieces = pieces
+        self.vocab_size = max(texts) + 1 if vocab_size is None else vocab_size
+        self._tokenise = pieces
+        self._special = special
 
     @cached_property
     def _ids(self) -> dict[str, list[int]]:
@@ -47,6 +64,10 @@ class TokenTable:
             ids[text].append(token_id)
         return dict(ids)
 
+    def _pieces(self, plain: str) -> list[int]:
+        is_unicode = plain == plain.encode(errors="ignore").decode()
+        return self._tokenise(plain) if is_unicode else []
+
     def find(self, text: str) -> int | None:
         """The id of a token. Bare text means the token with a leading space if no other exists."""
         for spelling in _spellings(text):
@@ -54,13 +75,46 @@ class TokenTable:
                 return self._choose(spelling, self._ids[spelling])
         return None
 
+    def one_token(self, text: str) -> Spelt | None:
+        token_id = self.find(text)
+        return None if token_id is None else Spelt((token_id,), self.texts[token_id])
+
+    def is_one_token(self, text: str) -> bool:
+        """As it stands, with no space added."""
+        return mark_spaces(text) in self._ids
+
+    def item(self, text: str, *, exact: bool = False) -> Spelt | None:
+        """Text of any length up to the limit. If `exact`, bare text never gains a space."""
+        spelt = self._spelt(text, exact)
+        return None if self._fault(spelt.tokens) else spelt
+
+    def _spelt(self, text: str, exact: bool) -> Spelt:
+        token = self.one_token(text)
+        if token and not (exact and token.text.startswith(SPACE_MARK) and _is_bare(text)):
+            return token
+        plain = unicodedata.normalize("NFC", _plain(text))
+        stored = SPACE_MARK * (len(plain) - len(plain.lstrip(" "))) + plain.lstrip(" ")
+        return Spelt(tuple(self._pieces(plain)), stored.replace("\0", NUL_MARK))
+
+    def _fault(self, tokens: tuple[int, ...]) -> str:
+        if not tokens or not all(token in self.texts for token in tokens):
+            return "holds characters that the tokenizer does not know, or changes"
+        if special := [self.texts[token] for token in tokens if token in self._special]:
+            return f"holds the special token {special[0]!r}"
+        if len(tokens) > MAX_ITEM_TOKENS:
+            return f"is {len(tokens):,} tokens, over the limit of {MAX_ITEM_TOKENS}"
+        return ""
+
+    def explain_item(self, text: str, *, exact: bool = False) -> str:
+        """Why `item` finds nothing."""
+        return f"{quoted(text)} {self._fault(self._spelt(text, exact).tokens)}"
+
     def _choose(self, text: str, ids: list[int]) -> int:
         """Of ids with one text, the tokenizer's own choice. The other is a byte fallback."""
         if len(ids) == 1:
             return ids[0]
-        plain = text.replace(SPACE_MARK, " ").replace(NUL_MARK, "\0")
         # Failing that, the higher: byte fallbacks come early in a vocabulary.
-        return max(set(ids).intersection(self._pieces(plain)) or ids)
+        return max(set(ids).intersection(self._pieces(_plain(text))) or ids)
 
     def agrees(self, token_id: int, text: str) -> bool:
         """Whether text can stand for an id, allowing for what a spreadsheet does to text."""
@@ -74,15 +128,24 @@ class TokenTable:
         return not set(map(_blurred, forms)).isdisjoint(map(_blurred, given))
 
     def explain(self, text: str) -> str:
+        """Why `find` finds nothing."""
         marked = mark_spaces(text)
         bare = marked.lstrip(SPACE_MARK)
-        plain = " " * (len(marked) - len(bare)) + bare
-        ids = self._pieces(plain.encode(errors="replace").decode())
+        ids = self._pieces(_plain(text))
         pieces = some([repr(self.texts.get(token_id, f"<{token_id}>")) for token_id in ids], 5)
         cause = f"is {len(ids)} tokens: {pieces}" if len(ids) > 1 else "is not in the vocabulary"
         near = dict.fromkeys((bare, marked.lower(), marked.title()))
         known = [spelling for spelling in near if self.find(spelling) is not None]
         return f"{quoted(text)} {cause}" + (f" ({known[0]!r} is one token)" if known else "")
+
+
+def _is_bare(text: str) -> bool:
+    return not mark_spaces(text).startswith(SPACE_MARK)
+
+
+def _plain(text: str) -> str:
+    """Text as the tokenizer reads it, with no marks."""
+    return mark_spaces(text).replace(SPACE_MARK, " ").replace(NUL_MARK, "\0")
 
 
 def _spellings(text: str) -> list[str]:

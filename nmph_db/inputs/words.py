@@ -1,4 +1,4 @@
-"""Word lists: the vocabulary that a user gives to the search."""
+"""Word lists: the vocabulary that a user gives to the search, or to be drawn from."""
 
 import os
 from collections import defaultdict
@@ -20,11 +20,14 @@ from nmph_db.inputs.columns import columns_found, first_full_row
 from nmph_db.inputs.delimited import Lines, read_delimited, read_headless, read_plain
 from nmph_db.inputs.files import ZIP_SIGNATURE, decode, read_bytes
 from nmph_db.inputs.messages import boolean_remarks, rows_named, some
-from nmph_db.inputs.spelling import Skipped, Spelling, skipped_remarks
+from nmph_db.inputs.spelling import KEEP_THEM, Skipped, Spelling
 from nmph_db.inputs.tokens import trim
 from nmph_db.inputs.workbook import read_workbook
 
 HEADERS = ("word", "words", "token", "tokens")
+_NOT_FOR_A_SEARCH = (
+    "A search needs single tokens; --participants with --multi-token last keeps them."
+)
 
 
 @dataclass(frozen=True)
@@ -67,29 +70,37 @@ def read_words(
     return WordList(str(path), words, table.notices + [f"{path.name}: {r}" for r in remarks])
 
 
-def resolve_words(word_list: WordList, spelling: Spelling) -> ResolvedWords:
+def resolve_words(word_list: WordList, spelling: Spelling, searched: bool = False) -> ResolvedWords:
     """Find every word's id. Words that have none are skipped or refused."""
+    keep_them = _NOT_FOR_A_SEARCH if searched else KEEP_THEM
     spelt, remarks = spelling.spell(word for _, word in word_list.words)
+    # In order of their text, so that the order of the list changes nothing.
+    found = sorted(
+        (item.text, form, item) for form in spelt.values() if (item := spelling.find(form))
+    )
+    ids = {form: spelling.items.id_of(item) for _, form, item in found}
     first: dict[int, tuple[int, str]] = {}
     unknown: dict[str, list[int]] = defaultdict(list)
     repeats = []
     for row, word in word_list.words:
-        token_id = spelling.find(spelt[word])
+        token_id = ids.get(spelt[word])
         if token_id is None:
             unknown[spelt[word]].append(row)
         elif first.setdefault(token_id, (row, spelt[word]))[0] != row:
             repeats.append(f"row {row} repeats row {first[token_id][0]}")
     if unknown and not (spelling.skips and first):
         remedy = "Pass --as-words to read the list as ordinary words and skip these, or mend them."
+        remedy = "Mend them, or remove them." if spelling.multi_token else f"{remedy} {keep_them}"
         if spelling.skips:
             remedy = " Note: ".join(["No word is left. Check --encoding.", *remarks])
+            remedy += "" if spelling.multi_token else f" {keep_them}"
         raise spelling.refusal(word_list.source, unknown, remedy)
     skipped = [
         Skipped(row, word, spelling.explain(spelt[word]))
         for row, word in word_list.words
         if spelt[word] in unknown
     ]
-    remarks += skipped_remarks(skipped, len(word_list.words), "words")
+    remarks += spelling.skipped_remarks(skipped, len(word_list.words), "words", keep_them)
     remarks += spelling.mixed_forms(([(text, i)] for i, (_, text) in first.items()), "words")
     if repeats:
         remarks.append(f"duplicate words are used once ({some(repeats)}).")

@@ -102,6 +102,11 @@ class Identity:
         return str(chat)
 
     def pieces(self, text: str) -> list[int]:
+        """Of text that stands inside a prompt."""
+        return vocabulary.exact_pieces(self.tokenizer, text)
+
+    def encode(self, text: str) -> list[int]:
+        """Of text that opens a prompt."""
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
 

@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -29,6 +29,30 @@ def decode_tokens(tokenizer: Any, vocab_size: int) -> dict[int, str]:
         else f"<{tokenizer.convert_ids_to_tokens(index)}>"
         for index, text in zip(ids, texts, strict=True)
     }
+
+
+def exact_pieces(tokenizer: Any, text: str) -> list[int]:
+    """The tokens that add just this text to a prompt, or none if the tokenizer cannot write it."""
+    anchor = _encoded(tokenizer, "a")[-1:]
+    head = tokenizer.decode(anchor, clean_up_tokenization_spaces=False)
+    for ids in _readings(tokenizer, text):
+        if tokenizer.decode([*anchor, *ids], clean_up_tokenization_spaces=False) == head + text:
+            return ids
+    return []
+
+
+def _readings(tokenizer: Any, text: str) -> Iterator[list[int]]:
+    """SentencePiece puts a space before a text. It may be the one wanted, or one too many."""
+    yield _encoded(tokenizer, text)
+    yield _encoded(tokenizer, text.removeprefix(" "))
+    for before in "\n1.":
+        start, ids = _encoded(tokenizer, before), _encoded(tokenizer, before + text)
+        if ids[: len(start)] == start:
+            yield ids[len(start) :]
+
+
+def _encoded(tokenizer: Any, text: str) -> list[int]:
+    return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
 
 def shown(decoded: str) -> str:

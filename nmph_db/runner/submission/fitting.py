@@ -8,10 +8,10 @@ from nmph_db.config import PAIRED, Condition, Design, ResolvedConfig, RunConfig
 from nmph_db.config.grid import LONG_GRID
 from nmph_db.config.layers import resolve_layer
 from nmph_db.config.lesion import Lesion
-from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROBE_CELLS, MAX_PROMPT_TOKENS
 from nmph_db.config.registry import METRICS
 from nmph_db.config.room import Room
-from nmph_db.config.symbols import FILLER, WORDS
+from nmph_db.config.symbols import FILLER, WORDS, word_number
 from nmph_db.errors import InputError
 from nmph_db.experiment.lesions import SCORING_WORDS
 from nmph_db.experiment.symbol_draws import pairs_at_hand
@@ -102,16 +102,41 @@ def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens]) -> N
     needed = design.pairs_needed
     if needed == 1:
         return
-    if not config.pairs:
-        most = config.per_group * len(config.similarity_groups)
+    if config._searches:
+        most = _pairs_sought(config)
         have = f"seeks only {most}. Raise per_group"
     else:
         most = max(pairs_at_hand(pair, supplied, needed, config.seed) for pair in _spread(supplied))
-        have = f"has only {most} such pairs. Supply more"
+        have = (
+            f"has only {most} such pairs. {'Supply more' if config.pairs else 'Raise participants'}"
+        )
     if most < needed:
         raise InputError(
             f"The design {design.name!r} needs {needed} pairs that share no token (up to "
             f"x{needed} y{needed}), and the run {have}."
+        )
+
+
+def _pairs_sought(config: ResolvedConfig) -> int:
+    return config.per_group * len(config.similarity_groups)
+
+
+def check_probes(config: ResolvedConfig, room: Room, pairs: int, vocabulary: int) -> None:
+    """Refuse designs with more words than the vocabulary has, or with too many cells to store."""
+    cells = 0
+    for design, grid, _ in config.conditions(room).values():
+        words = max(map(word_number, design.symbols))
+        if words and vocabulary < words + 2:
+            raise InputError(
+                f"The design {design.name!r} needs {words + 2} words of the vocabulary (w1 to "
+                f"w{words}, and two for the pair), and it has {vocabulary}. Give more words."
+            )
+        cells += len(grid) * len(design._probed) * (len(design._probed) - 1)
+    cells *= (_pairs_sought(config) if config._searches else pairs) * len(config._probed_layers)
+    if cells > MAX_PROBE_CELLS:
+        raise InputError(
+            f"The probes would have {cells:,} cells (pairs × repetitions × cues × responses × "
+            f"layers), over the limit of {MAX_PROBE_CELLS:,}. Use fewer of those, or several runs."
         )
 
 

@@ -18,7 +18,7 @@ def opening_of(config: RunConfig, identity: Identity) -> list[int]:
             f"chat needs a chat template, and {info.name} has none. Use an instruction-tuned "
             "model, or give the prefix without chat."
         )
-    ids = identity.pieces(identity.as_chat(config.prefix) if config.chat else config.prefix)
+    ids = identity.encode(identity.as_chat(config.prefix) if config.chat else config.prefix)
     if not identity.unknown_ids.isdisjoint(ids) or not identity.token_texts.keys() >= set(ids):
         raise InputError(f"The prefix has text for which {info.name} has no token. Reword it.")
     return ids if ids[:1] == [info.bos_id] else [info.bos_id, *ids]

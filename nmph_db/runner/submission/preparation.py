@@ -7,7 +7,7 @@ import json
 import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from nmph_db import host
 from nmph_db.config import METRICS, STRATEGIES, RunConfig
 from nmph_db.config.labels import check_label
 from nmph_db.config.options import BUILT_IN_VOCABULARIES, RUN_PREFIX
-from nmph_db.config.room import Room
+from nmph_db.config.symbols import is_literal
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.designs import Numbered, spelt_symbols, with_files_read
 from nmph_db.inputs.extras import clean_text
@@ -25,9 +25,16 @@ from nmph_db.inputs.pairs import PairList, pairs_label, read_pairs, resolve_pair
 from nmph_db.inputs.spelling import Skipped, Spelling
 from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
-from nmph_db.records import PairTokens
-from nmph_db.runner.submission.fitting import check_heads, check_pairs_suffice, fit_to_model
+from nmph_db.records import Ints, PairTokens, Row
+from nmph_db.runner.submission.fitting import (
+    check_heads,
+    check_pairs_suffice,
+    check_probes,
+    fit_to_model,
+)
 from nmph_db.runner.submission.opening import opening_of, template_notices
+from nmph_db.runner.submission.participants import draw_participants
+from nmph_db.runner.submission.rooms import room_of
 from nmph_db.runner.submission.run_pairs import by_text, pairs_of
 from nmph_db.store.queries.design_warnings import other_comparisons
 from nmph_db.store.queries.lists import DIGESTS, SKIPPED_ROWS
@@ -75,6 +82,11 @@ class Request:
         for option in ("as_words", "shared_words", "encoding"):
             if getattr(config, option) and pairs is None and words is None:
                 raise InputError(f"{option} needs a list: pairs, or a file as the vocabulary.")
+        quotes = any(map(is_literal, (s for design in config.designs for s in design.symbols)))
+        if config.multi_token and config._searches and not quotes:
+            raise InputError(
+                "multi_token needs pairs or participants: a search uses single tokens."
+            )
         return cls(name, config, _read_pairs(pairs, config, find_run), words)
 
 
@@ -95,75 +107,107 @@ def _read_pairs(
 
 
 def token_table(identity: Identity) -> TokenTable:
-    return TokenTable(identity.token_texts, identity.pieces)
+    return TokenTable(
+        identity.token_texts, identity.pieces, identity.special_ids, identity.info.vocab_size
+    )
+
+
+@dataclass
+class _Draft:
+    """What reading a run's lists adds to its options and to its record of its origin."""
+
+    changes: dict[str, Any]
+    origin: dict[str, Any]
+    notices: list[str]
+    skipped: dict[str, list[Skipped]] = field(default_factory=lambda: {"pairs": [], "words": []})
 
 
 def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()) -> NewRun:
     """`study` has the models whose words the run shares, if it asks for `shared_words`."""
-    config, info = request.config, identity.info
+    config, info, words = request.config, identity.info, identity.word_ids()
     sharing = [identity, *study] if config.shared_words else []
     tables = {each.info.name: token_table(each) for each in sharing}
-    spelling = Spelling(token_table(identity), config.as_words, tables)
+    several = bool(config.multi_token) and not config._searches
+    spelling = Spelling(token_table(identity), config.as_words, tables, several)
     # A list is known by its content, so the way in which it was read is no part of the config.
-    changes: dict[str, Any] = {"model": info.name, "columns": None, "encoding": None}
-    origin: dict[str, Any] = {
+    changes = {"model": info.name, "columns": None, "encoding": None}
+    draft = _Draft(changes, _origin(config, identity), template_notices(config, identity))
+    eligible = _vocabulary(request, identity, spelling, draft)
+    supplied = _pairs(request, [identity, *sharing], eligible, spelling, draft)
+    symbols, of_designs = spelt_symbols(config.designs, supplied, spelling)
+    rows: list[Row] = [*spelling.items.added, *symbols]
+    texts, origin = identity.token_texts, draft.origin
+    new = NewRun(request.name, config, info, texts, eligible, words, supplied.pairs, origin, rows)
+    room = room_of(new)
+    fitted = fit_to_model(config.replace(**draft.changes), info, len(words), room)
+    if fitted.interference_sample < config.interference_sample:
+        draft.notices.append(f"The interference sample is all of the model's {len(words):,} words.")
+    check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs])
+    check_probes(fitted, room, len(supplied.pairs), len(eligible))
+    if fitted.scores_heads:
+        check_heads(fitted, identity, len(words))
+    origin["notices"] = [*draft.notices, *of_designs, *other_comparisons(fitted.designs)]
+    origin["skipped"] = {kind: len(listed) for kind, listed in draft.skipped.items()}
+    origin[SKIPPED_ROWS] = [
+        (row, clean_text(text), reason, kind)
+        for kind, listed in draft.skipped.items()
+        for row, text, reason in listed
+    ]
+    return replace(new, config=fitted, room=room)
+
+
+def _origin(config: RunConfig, identity: Identity) -> dict[str, Any]:
+    return {
         "user": host.user_name(),
         "host": socket.gethostname(),
         "versions": host.versions(),
         "search_traits": asdict(STRATEGIES[config.strategy].traits),
         "metric_traits": asdict(METRICS[config.metric].traits),
+        "opening": opening_of(config, identity),
+        "has_chat_template": identity.has_chat_template,
+        **{key: value for key in ("columns", "encoding") if (value := getattr(config, key))},
     }
-    origin |= {key: value for key in ("columns", "encoding") if (value := getattr(config, key))}
-    opening = opening_of(config, identity)
-    origin |= {"opening": opening, "has_chat_template": identity.has_chat_template}
-    notices = template_notices(config, identity)
-    skipped: dict[str, list[Skipped]] = {"pairs": [], "words": []}
-    words = identity.word_ids()
-    eligible = identity.word_ids(wordnet=True) if config.vocabulary == "wordnet" else words
-    if request.words is not None:
-        listed = resolve_words(request.words, spelling)
-        eligible = np.array(listed.ids, np.int64)
-        notices += listed.notices
-        skipped["words"] = listed.skipped
-        origin["vocabulary_source"] = config.vocabulary
-        origin[DIGESTS["vocabulary"]] = _digest(sorted({word for _, word in request.words.words}))
-        changes["vocabulary"] = _fingerprint(listed.ids, "listed words")
-    supplied = Numbered([], [], "row")
-    if given := request.pairs:
-        origin[DIGESTS["pairs"]] = _digest([pair[1:] for pair in given.pairs])
-        tokenizers = {each.info.tokenizer_hash for each in (identity, *sharing)}
-        if given.tokenizer_hash and (config.as_words or tokenizers != {given.tokenizer_hash}):
-            given = by_text(given)
-        resolved = resolve_pairs(given, spelling)
-        supplied = Numbered(resolved.pairs, resolved.rows, given.unit)
-        notices += resolved.notices
-        skipped["pairs"] = resolved.skipped
-        origin |= {"pairs_source": config.pairs, "extra_columns": resolved.extra_columns}
-        changes["pairs"] = _fingerprint(resolved.pairs, "supplied pairs")
-    elif len(eligible) < 2:
-        raise InputError(
-            f"The vocabulary {config.vocabulary!r} leaves {len(eligible)} of this model's tokens, "
-            "too few to search."
-        )
-    room = Room(info.max_positions, len(opening))
-    fitted = fit_to_model(config.replace(**changes), info, len(words), room)
-    if fitted.interference_sample < config.interference_sample:
-        notices.append(f"The interference sample is all of the model's {len(words):,} words.")
-    check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs])
-    if fitted.scores_heads:
-        check_heads(fitted, identity, len(words))
-    symbols, of_designs = spelt_symbols(fitted.designs, supplied, spelling)
-    origin["notices"] = [*notices, *of_designs, *other_comparisons(fitted.designs)]
-    origin["skipped"] = {kind: len(rows) for kind, rows in skipped.items()}
-    origin[SKIPPED_ROWS] = [
-        (row, clean_text(text), reason, kind)
-        for kind, rows in skipped.items()
-        for row, text, reason in rows
-    ]
-    texts = identity.token_texts
-    return NewRun(
-        request.name, fitted, info, texts, eligible, words, supplied.pairs, origin, symbols, room
-    )
+
+
+def _vocabulary(request: Request, identity: Identity, spelling: Spelling, draft: _Draft) -> Ints:
+    config = request.config
+    if request.words is None:
+        return identity.word_ids(wordnet=config.vocabulary == "wordnet")
+    listed = resolve_words(request.words, spelling, config._searches)
+    draft.notices += listed.notices
+    draft.skipped["words"] = listed.skipped
+    draft.origin["vocabulary_source"] = config.vocabulary
+    draft.origin[DIGESTS["vocabulary"]] = _digest(sorted({w for _, w in request.words.words}))
+    content = list(map(spelling.items.content, listed.ids))
+    draft.changes["vocabulary"] = _fingerprint(content, "listed words")
+    return np.array(listed.ids, np.int64)
+
+
+def _pairs(
+    request: Request, models: Sequence[Identity], eligible: Ints, spelling: Spelling, draft: _Draft
+) -> Numbered:
+    config, given, items = request.config, request.pairs, spelling.items
+    if config.participants:
+        drawn = draw_participants(config.participants, eligible, items.text, config.seed)
+        return Numbered(drawn, range(len(drawn)), "pair")
+    if given is None:
+        if len(eligible) < 2:
+            raise InputError(
+                f"The vocabulary {config.vocabulary!r} leaves {len(eligible)} of this model's "
+                "tokens, too few to search."
+            )
+        return Numbered([], [], "row")
+    draft.origin[DIGESTS["pairs"]] = _digest([pair[1:] for pair in given.pairs])
+    tokenizers = {each.info.tokenizer_hash for each in models}
+    if given.tokenizer_hash and (config.as_words or tokenizers != {given.tokenizer_hash}):
+        given = by_text(given)
+    resolved = resolve_pairs(given, spelling)
+    draft.notices += resolved.notices
+    draft.skipped["pairs"] = resolved.skipped
+    draft.origin |= {"pairs_source": config.pairs, "extra_columns": resolved.extra_columns}
+    content = [(n, items.content(x), items.content(y), own) for n, x, y, own in resolved.pairs]
+    draft.changes["pairs"] = _fingerprint(content, "supplied pairs")
+    return Numbered(resolved.pairs, resolved.rows, given.unit)
 
 
 def _digest(content: list[Any]) -> str:

@@ -19,11 +19,13 @@ from nmph_db.inputs.designs import Numbered, spelt_symbols, with_files_read
 from nmph_db.inputs.questions import read_questions
 from nmph_db.inputs.spelling import Spelling
 from nmph_db.lm.source import CONTENT_HASH, Source, locate, locate_pinned
-from nmph_db.records import Row
+from nmph_db.records import Item, PairTokens, Row, SuppliedPair
 from nmph_db.runner.context import require_registered
 from nmph_db.runner.models import Placement, preload
 from nmph_db.runner.submission import fitting
+from nmph_db.runner.submission.participants import draw_participants
 from nmph_db.runner.submission.preparation import Request, resolve, token_table
+from nmph_db.runner.submission.rooms import widened
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.design_warnings import other_comparisons
@@ -177,40 +179,62 @@ def extend(
     old = history[-1]
     require_registered(run.name, old)
     given = dict(options)
-    room = Room(run.model.max_positions, len(run._row.origin.get("opening", [0])))
+    room = run._room
     questions = read_questions(given.pop("questions", None))
     if "designs" in given:
         given["designs"] = with_files_read(given["designs"])
     if "repetitions" in given:
         grid_only = RunConfig.create(model=old.model, repetitions=given["repetitions"])
         given["repetitions"] = {*old.grid, *fitting.resolve_grid(grid_only, run.model, room)}
-    words = run.token_ids("words")
-    new = fitting.fit_to_model(old.replace(**merged(old, given)), run.model, len(words), room)
+    asked, words = old.replace(**merged(old, given)), len(run.token_ids("words"))
+    new = fitting.fit_to_model(asked, run.model, words, room)
     require_growth(old, new)
-    _check_questions(run, questions, new)
-    if old.differences(new):
+    rows: list[Row] = []
+    if changed := old.differences(new):
         store.require_writable()
-        fitting.check_pairs_suffice(new, planning.supplied_pairs(store, run_id))
-        symbols = _check_against_model(run, old, new, len(history))
+        rows, room = _check_against_model(run, old, new, len(history))
+        new = fitting.fit_to_model(asked, run.model, words, room)  # with the new designs' items
+        rows += _check_pairs(run, old, new, room)
+    _check_questions(run, questions, new)
+    if changed:
         if load_on is not None:
             preload(run.model, new.dtype, load_on)
-        runs.extend_run(store, run_id, len(history), new, symbols, questions)
+        runs.extend_run(store, run_id, len(history), new, rows, questions)
     if questions or new.tags:
         with store.write() as connection:
             add_questions(connection, run_id, questions)
             runs.add_tags(connection, run_id, new.tags)
 
 
+def _check_pairs(
+    run: RunView, old: ResolvedConfig, new: ResolvedConfig, room: Room
+) -> list[SuppliedPair]:
+    """Check that the run's pairs and words serve its designs, and return any new participants."""
+    pairs, vocabulary = planning.supplied_pairs(run._store, run._id), run.token_ids()
+    added = []
+    if new.participants and new.participants != old.participants:
+        texts = run.token_text()
+        drawn = draw_participants(new.participants, vocabulary, texts.__getitem__, new.seed)
+        added = drawn[len(pairs) :]
+    pairs += [PairTokens(*pair[:3]) for pair in added]
+    fitting.check_pairs_suffice(new, pairs)
+    fitting.check_probes(new, room, len(pairs), len(vocabulary))
+    return added
+
+
 def _check_against_model(
     run: RunView, old: ResolvedConfig, new: ResolvedConfig, revision: int
-) -> Sequence[Row]:
-    """The tokens that new designs spell out. The model's files are read only if need be."""
+) -> tuple[list[Row], Room]:
+    """The items that new designs spell out, and the run's room with them.
+
+    The model's files are read only if need be.
+    """
     added = [design for design in new.designs if design not in old.designs]
     for notice in other_comparisons(added):
         logger.warning("%s: %s", run.name, notice)
     spells = any(is_literal(s) or is_column(s) for design in added for s in design.symbols)
     if not spells and not new.scores_heads:
-        return []
+        return [], run._room
     from nmph_db.lm.identity import identify
 
     identity = identify(locate_pinned(run.model.name, run.model.commit_hash))
@@ -218,9 +242,12 @@ def _check_against_model(
         fitting.check_heads(new, identity, len(run.token_ids("words")))
     supplied = planning.supplied_rows(run._store, run._id)
     numbered = Numbered(supplied, [pair.pair_id for pair in supplied], "pair")
-    tokens = token_table(identity)
-    spelling = Spelling(tokens, new.as_words, {run.model.name: tokens} if new.shared_words else {})
+    tokens, texts = token_table(identity), run.token_text()
+    stored = [Item(item_id, texts[item_id], list(ids)) for item_id, ids in run._items().items()]
+    sharing = {run.model.name: tokens} if new.shared_words else {}
+    spelling = Spelling(tokens, new.as_words, sharing, bool(new.multi_token), stored)
     symbols, notices = spelt_symbols(added, numbered, spelling, revision, known=old.designs)
     for notice in notices:
         logger.warning("%s: %s", run.name, notice)
-    return symbols
+    rows: list[Row] = [*spelling.items.added, *symbols]
+    return rows, widened(run._room, rows, stored)
