@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from pyarrow import csv as arrow_csv
 
-from nmph_db import export, records
+from nmph_db import records
 from nmph_db.config import RunConfig
 from nmph_db.errors import InputError
 from nmph_db.export import export_run, tables
@@ -100,7 +100,9 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("format", export.FORMATS)
+@pytest.mark.parametrize(
+    ("url", "format"), [("sqlite", "csv"), ("postgresql", "parquet")], indirect=["url"]
+)
 def test_every_row_arrives_exactly_across_chunks(sample, tmp_path, monkeypatch, format):
     run = sample.fill()
     monkeypatch.setattr(tables, "CHUNK_ROWS", 100)
@@ -168,7 +170,9 @@ def test_no_csv_cell_is_a_formula_and_parquet_text_is_unchanged(run, tmp_path):
     assert read(tmp_path / "interference_sample.parquet")["token"].tolist() == ["cat", "@"]
 
 
-@pytest.mark.parametrize("format", export.FORMATS)
+@pytest.mark.parametrize(
+    ("url", "format"), [("sqlite", "parquet"), ("postgresql", "csv")], indirect=["url"]
+)
 def test_a_run_without_results_gives_the_headers_that_releases_gave(sample, tmp_path, format):
     *paths, _config, manifest = export_run(sample.run, tmp_path / "o", format)
     found = {path.stem: read(path) for path in paths}

@@ -1,6 +1,7 @@
 """Roles, passwords, read-only connections, and the ways to name a store."""
 
 import os
+from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import quote
 from uuid import uuid4
@@ -20,15 +21,15 @@ from tests.lab.conftest import OPTIONS, PASSWORD, QUICK, assert_no_password, cou
 TABLES = Base.metadata.tables
 
 
-def refused(url, statement):
-    """Whether the server itself refuses a statement, or lets it change no row."""
+def allowed(url, *statements):
+    """Those that the server itself accepts, and lets change a row."""
+    found = []
     with psycopg.connect(url) as connection:
-        try:
-            return connection.execute(statement).rowcount == 0
-        except psycopg.errors.InsufficientPrivilege:
-            return True
-        finally:
+        for statement in statements:
+            with suppress(psycopg.errors.InsufficientPrivilege):
+                found += [statement] * (connection.execute(statement).rowcount != 0)
             connection.rollback()
+    return found
 
 
 @pytest.fixture
@@ -60,16 +61,16 @@ def test_a_member_works_on_anothers_run(lab, model):
 @pytest.mark.parametrize("who", ["reader", "member_b"])
 def test_the_server_refuses_changes_to_anothers_results(lab, theirs, who, assert_whole):
     url = getattr(lab, who)
-    assert not refused(lab.owner, "DELETE FROM similarities")
+    assert allowed(lab.owner, "DELETE FROM similarities")
+    changes = []
     for name, table in TABLES.items():
-        assert refused(url, f"DELETE FROM {name}"), name
-        assert refused(url, f"TRUNCATE {name} CASCADE"), name
-        assert refused(url, f"DROP TABLE {name} CASCADE"), name
+        changes += [f"DELETE FROM {name}", f"TRUNCATE {name} CASCADE", f"DROP TABLE {name} CASCADE"]
         if who == "reader" or name not in ("tasks", "workers"):
             columns = [column.name for column in table.c if not column.identity]
-            changes = (f'UPDATE {name} SET "{column}" = "{column}"' for column in columns)
-            assert all(refused(url, change) for change in changes), name
-    for statement in (
+            changes += [f'UPDATE {name} SET "{column}" = "{column}"' for column in columns]
+    assert not allowed(
+        url,
+        *changes,
         "UPDATE tasks SET run_id = run_id",
         "UPDATE tasks SET payload = payload",
         "ALTER TABLE runs DISABLE ROW LEVEL SECURITY",
@@ -77,8 +78,7 @@ def test_the_server_refuses_changes_to_anothers_results(lab, theirs, who, assert
         "INSERT INTO run_configs SELECT run_id, 1, config, created_by, now() FROM run_configs",
         "INSERT INTO runs (uuid, name, owner, model_id, method_version, config_revision, origin,"
         " created_at) SELECT 'u', 'forged', owner, model_id, 1, 0, origin, now() FROM runs",
-    ):
-        assert refused(url, statement), statement
+    )
     assert_whole(nmph_db.connect(url))
 
 
@@ -100,14 +100,12 @@ def test_commands_on_anothers_run_name_its_owner(lab, theirs, model, tmp_path, a
 
 
 def test_a_reader_reads_everything_and_adds_nothing(lab, theirs, model, tmp_path):
-    for name in TABLES:
-        with psycopg.connect(lab.reader) as connection:  # noqa: SIM117
-            with pytest.raises(psycopg.errors.InsufficientPrivilege):
-                connection.execute(f"INSERT INTO {name} DEFAULT VALUES")
+    assert not allowed(lab.reader, *(f"INSERT INTO {name} DEFAULT VALUES" for name in TABLES))
     where = ["--db", lab.reader]
     for command in (["ls"], ["status"], ["db", "check"], ["copy", "lab", "--to", tmp_path / "a"]):
         assert nmph(*command, *where).code == 0
     assert count(nmph_db.connect(lab.reader), "similarity_details") > 0
+    assert count(nmph_db.connect(lab.reader), "probe_details") == 0
     for command in (["submit", model], ["worker"], ["launch", "--local"], ["rm", "lab", "-y"]):
         finished = nmph(*command, *where)
         assert (finished.code, "nmph db grant" in finished.err) == (1, True), finished.err
@@ -117,7 +115,7 @@ def test_rights_can_be_lowered_and_revoked(lab, model):
     db, role = nmph_db.connect(lab.member_a), lab.roles["member_a"]
     run = db.submit(model, "mine", **QUICK)
     assert nmph("db", "grant", role, "reader", "--db", lab.owner).code == 0
-    assert refused(lab.member_a, "UPDATE tasks SET state = 'done'")
+    assert not allowed(lab.member_a, "UPDATE tasks SET state = 'done'")
     with pytest.raises(nmph_db.PermissionDeniedError):
         run.cancel()
     assert run.status == "queued"

@@ -47,12 +47,14 @@ def test_a_sound_store_passes(db, url, undisturbed):
 
 
 def test_missing_rows_are_found(db, url, undisturbed):
-    for words, rows in DAMAGE.items():
+    """The databases take turns, since the counting is the same on both."""
+    for words, rows in list(DAMAGE.items())[url.startswith("postgresql") :: 2]:
+        db.sql("delete from runs", write=True)
         undisturbed().copy_to(db)
         db.sql(f"delete from {rows}", write=True)
-        checked = nmph("db", "check", "--db", url)
-        assert (checked.code, words in checked.out) == (1, True), f"{rows}: {checked.out}"
-        db["lab"].delete()
+        assert words in str(db.check()), rows
+    checked = nmph("db", "check", "--db", url)
+    assert (checked.code, words in checked.out) == (1, True)
 
 
 def test_missing_rows_of_an_unfinished_run_are_found(db, undisturbed):

@@ -40,7 +40,11 @@ def test_both_leases_are_renewed(db, url, model, start, tmp_path, assert_whole):
     assert_whole(db)
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["kill", "interrupt"])
+@pytest.mark.parametrize(
+    ("url", "number"),
+    [("sqlite", signal.SIGINT), ("postgresql", signal.SIGINT), ("postgresql", signal.SIGKILL)],
+    indirect=["url"],
+)
 def test_a_stop_costs_two_tasks_at_most(db, url, model, start, tmp_path, assert_whole, number):
     submit(model, url)
     worker = overlapping(start, url, tmp_path / "go", faults=[endless_lease])

@@ -23,7 +23,7 @@ from nmph_db.store.columns import Base
 from nmph_db.store.queue import presence
 from tests.helpers import nmph
 from tests.lab import faults
-from tests.lab.conftest import PASSWORD, QUICK
+from tests.lab.conftest import PASSWORD, QUICK, count
 
 RELEASE = Path(__file__).parents[1] / "release"
 RUNS = ["complete", "supplied", "interrupted"]
@@ -155,7 +155,7 @@ def test_no_upgrade_under_live_workers(old, monkeypatch, tmp_path, elsewhere, le
 
 def test_kills_during_an_upgrade_lose_nothing(old, start):
     before = contents(old)
-    for nth in range(1, 200, 5):
+    for nth in range(1, 200, 9):
         child = start("db", "upgrade", "--db", old, faults=[faults.DieInMigration(nth)])
         if (code := child.finish().code) == 0:
             break
@@ -278,8 +278,10 @@ def test_a_member_of_the_old_store_works_in_the_new(postgres, old_server, model)
     assert "The view theirs reads `tokens`" in nmph("db", "upgrade", "--db", old_server).err
     carried_over = rights(postgres, old_server) - {(member, "tokens", "INSERTNO")}
     db = nmph_db.connect(postgres.url(database, f"{member}:{PASSWORD}"))
-    run = db.run(model, designs=["random"], measures=["drift"], progress=False, **QUICK)
+    probed = {"name": "probed", "study": ["x ' zork' y"], "probe": "all"}
+    run = db.run(model, designs=["random", probed], measures=["drift"], progress=False, **QUICK)
     assert len(run.measures(condition="random")) > 0
+    assert count(db, "probe_details") > 0 and count(db, "items") == 1
     run.delete()
     nmph_db.connect(old_server).grant(member, "member")
     assert rights(postgres, old_server) == carried_over

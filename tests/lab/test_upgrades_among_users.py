@@ -98,7 +98,7 @@ def test_no_transaction_spans_an_upgrade(postgres, postgres_url, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [("table", "Measures"), ("table", "questions"), ("view", "measure_details")]
+    ("kind", "name"), [("table", "Measures"), ("table", "items"), ("view", "probe_details")]
 )
 def test_an_object_with_a_name_that_the_upgrade_needs(old, kind, name, caplog):
     execute(old, f"create {kind} {name} as select 1 as mine")
@@ -161,6 +161,26 @@ def test_a_foreign_key_to_tokens_still_holds(old, spelling):
         db.sql("insert into ratings values (1, -1)", write=True)
     assert db.sql("select t from ratings").t.tolist() == [5, 6]
     assert db.check().problems == []
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_view_of_ones_own_shows_items_after_an_upgrade_of_0002(kind, request, tmp_path, model):
+    saved, url = gzip.decompress((RELEASE / f"0002.{kind}.gz").read_bytes()), tmp_path / "old.db"
+    if kind == "sqlite":
+        url.write_bytes(saved)
+    else:
+        postgres = request.getfixturevalue("postgres")
+        postgres.execute(saved, name := postgres.new_database())
+        url = postgres.url(name)
+    execute(url, "create view mine as select run, x from pair_details")
+    before = contents(url)
+    assert nmph("db", "upgrade", "--db", url).code == 0
+    after = contents(url)
+    assert [name for name in before if after[name] != before[name]] == [schema.VERSION_TABLE]
+    db = nmph_db.connect(url)
+    options = {"repetitions": 1, "interference_sample": 0, "progress": False}
+    db.run(model, "new", pairs=[("zork", "cat")], as_words=True, multi_token=True, **options)
+    assert db.sql("select x from mine where run = 'new'").x.tolist() == ["▁zork"]
 
 
 def test_a_trigger_on_one_of_our_views_survives(old_file):

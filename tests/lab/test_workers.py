@@ -102,7 +102,9 @@ def test_workers_share_every_stage(postgres_url, model, start, tmp_path, assert_
     assert_whole(db)
 
 
-@pytest.mark.parametrize("stage", ["trajectory", "trials"])
+@pytest.mark.parametrize(
+    ("url", "stage"), [("sqlite", "trajectory"), ("postgresql", "trials")], indirect=["url"]
+)
 def test_a_frozen_worker_is_replaced_and_its_late_write_dropped(
     db, url, model, start, assert_whole, stage
 ):

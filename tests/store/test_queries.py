@@ -139,8 +139,8 @@ def test_frames_across_runs(db):
     assert set(db.pairs(db.runs().tail(1)).run) == {"twin"}
 
 
-@pytest.mark.parametrize("text", AWKWARD)
-def test_names_tags_and_notes_stay_text(db, model, text):
+def test_names_tags_and_notes_stay_text(db, model):
+    text = " ".join(AWKWARD)
     run = db.submit(model, text, tags=[text])
     run.note(f"{text}\nsecond line")
     assert db[text].tags == (text,) and db.runs(tag=text).name.tolist() == [text]

@@ -13,7 +13,7 @@ from tests.tiny import REAL_WORDS
 
 SMALL = {"repetitions": "1,2", "interference_sample": 0, "progress": False}
 SEARCH = {"groups": "0:0.4:0.2", "per_group": 2, "strategy": "screen", "screen_batch": 8}
-ODD = 'a "b" \\ \'c\' # 猫\n\x7f'
+ODD = "a \"b\" \\ 'c' # 猫\n\x7f"
 NORMS = pd.DataFrame(
     {
         "x": ["cat", "NA", "=sum", "\n"],
