@@ -18,6 +18,7 @@ _MAY_DIFFER = (
     *("model", "seed", "per_group", "patience", "tags", "interference_repetitions"),
     *("control", "control_repetitions", "designs", "design_repetitions", "measures"),
     *("lesion", "ablation", "shams", "head_scores", "columns", "encoding"),
+    *("participants", "probe_layers"),
 )
 OF_SEARCH = (
     "strategy",
@@ -78,10 +79,10 @@ def _how_made(snapshot: Snapshot, snapshots: Sequence[Snapshot]) -> dict[str, st
     for option in ("pairs", "vocabulary"):  # each tokenizer gives one list another fingerprint
         same = (other for other in snapshots if same_list(option, snapshot.run, other.run))
         made[option] = next(same, snapshot).config.as_text()[option]
-    if config.pairs:
+    if not config._searches:
         made |= dict.fromkeys(OF_SEARCH, "")
-    else:
-        made["pairs"] = "searched pairs"
+    if not config.pairs or config.participants:
+        made["pairs"] = "searched pairs" if config._searches else "participants"
     made["revision"] = _revision(snapshot, snapshots)
     made["layer"] = search_band(snapshot)
     made["method version"] = str(snapshot.run.method_version)

@@ -17,6 +17,8 @@ from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.core.text import listing
 from nmph_db.analysis.core.timeline import usual_timeline
+from nmph_db.analysis.core.values import usual_layer
+from nmph_db.config.question_relations import OF_PROBES_ALONE
 
 FIGURE, TABLE = "figure", "table"
 BOTH = (FIGURE, TABLE)
@@ -96,9 +98,11 @@ class Analysis:
         return kept | {name: _keyword(name, None) for name in ("ax", "figsize")}
 
     def result(self, runs: Sequence[Snapshot], **options: Any) -> Result:
+        usual = _for_relations(runs, options)
+        options = usual | options
         own = {name: value for name, value in options.items() if name in self.computed_with}
         given = {n: v for n, v in options.items() if n in self.takes and n not in own}
-        shared = {**self.sets, **given}
+        shared = {**self.sets, **given, **({"exactly": ()} if "exactly" in usual else {})}
         # A comparison splits by the columns of its first run.
         shared["by"] = split_by(shared.get("by"), runs[:1] if self.several_runs else runs)
         choices = Choices(**shared)
@@ -129,6 +133,19 @@ class Analysis:
 
 
 ANALYSES: dict[str, Analysis] = {}
+
+
+def _for_relations(runs: Sequence[Snapshot], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Probes have no accuracy and so no phases, and may lack the run's layer."""
+    given = [options.get("condition"), options.get("baseline")]
+    names = [name for each in given for name in (each if isinstance(each, list | tuple) else [each])]
+    names = [name for name in names if isinstance(name, str)]
+    having = [run for run in runs if run.relations.keys() & names]
+    if not having and str(options.get("value")) not in OF_PROBES_ALONE:
+        return {}
+    usual = {"value": "share", "layer": having and usual_layer(having[0], "share", names)}
+    phased = options.get("phase") or options.get("phases") is not None
+    return (usual if having else {}) | ({} if phased else {"exactly": ()})
 
 
 def _own_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:

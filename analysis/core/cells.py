@@ -94,7 +94,7 @@ def _keep_grouped(result: Result) -> None:
     rows = result.rows
     outside = rows["similarity_group"].isna()
     if outside.all():
-        raise lacks.no_groups(result.runs[0])
+        raise lacks.no_groups(result.runs[0], result.choices.conditions)
     remedy = Remedy("To sort all pairs into quartiles", ANALYSE, options={"groups": 4})
     for name, count in rows[outside].groupby("run")["pair_id"].nunique().items():
         text = f"Analyses by group leave out {counted(count, 'pair')} outside every group."

@@ -36,14 +36,17 @@ def _shared(default: Any, meaning: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    condition: str = _shared(PAIRED, "the design to analyse. Pairs keep their group from paired")
+    condition: str = _shared(
+        PAIRED, "the design to analyse, or design:relation. Pairs keep their group from paired"
+    )
     baseline: str | None = _shared(
         None, "another design, subtracted trial by trial. 'sham' is all of a lesion's shams"
     )
     value: str = _shared(
         "delta",
         "'delta' (change in similarity), 'similarity', 'correct', 'target_logprob', 'target_rank', "
-        "a measure's value, or over the whole grid 'accuracy' or 'to_criterion'",
+        "a measure's value, or over the whole grid 'accuracy' or 'to_criterion'. A relation has "
+        "'share' (its default), 'logprob', 'similarity' and 'delta'",
     )
     minus: str | None = _shared(None, "a second value, subtracted trial by trial")
     layer: Layers = _shared(

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.config.question_scope import INITIAL_SIMILARITY, stored_column
+from nmph_db.config.question import INITIAL_SIMILARITY
+from nmph_db.config.question_scope import LENGTHS, stored_column
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.reserved_names import IN_RESULTS, RESERVED
 
@@ -23,21 +24,25 @@ _USERS = "user:"
 # Columns that results gained after users could have their names. These give way to the user's.
 _LATER = (
     *("similarity_difference", "shams", "verdict", "predicted", "target"),
-    *("compared_x", "compared_y"),
+    *("compared_x", "compared_y", *LENGTHS),
 )
 # With more distinct values than this, a column is not a set of categories.
 MAX_LEVELS = 12
 
 
 def predictor(snapshot: Snapshot, name: str) -> pd.Series[Any]:
-    """One of the user's columns by `pair_id`, as floats or as text."""
-    own = snapshot.run.extra_columns
+    """One of the user's columns or a length, by `pair_id`, as floats or as text."""
+    own = _columns_of(snapshot)
     if (stored := stored_column(name, own)) is None:
         raise InputError(
             f"The pairs of {snapshot.name!r} have no column {name!r}: use "
             f"{', '.join([*own, INITIAL])}.{did_you_mean(name, own)}"
         )
     return _typed(snapshot.pairs.set_index("pair_id")[stored])
+
+
+def _columns_of(snapshot: Snapshot) -> list[str]:
+    return list(dict.fromkeys([*snapshot.run.extra_columns, *LENGTHS]))
 
 
 def usable_predictors(snapshot: Snapshot) -> list[str]:
@@ -96,8 +101,8 @@ def _column(name: object, snapshots: Sequence[Snapshot]) -> str:
     if name in BUILT_IN:
         return name
     for snapshot in snapshots:
-        if not {name, name.removeprefix(IN_RESULTS)} & set(snapshot.run.extra_columns):
-            known = [*BUILT_IN, *snapshot.run.extra_columns]
+        if not {name, name.removeprefix(IN_RESULTS)} & set(_columns_of(snapshot)):
+            known = [*BUILT_IN, *_columns_of(snapshot)]
             raise InputError(
                 f"The run {snapshot.name!r} cannot be split by {name!r}: use {', '.join(known)}."
                 + did_you_mean(name, known)

@@ -1,12 +1,13 @@
 """Errors for data that a run lacks, each with the way to add it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nmph_db.analysis.core.notices import ANALYSE, LACK, LackError, Notice, Remedy
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.core.text import listing
 from nmph_db.config import built_in_design
 from nmph_db.config.grid import LONG_GRID, format_grid
+from nmph_db.config.question_scope import require_no_probing_design
 from nmph_db.errors import InputError, did_you_mean
 
 CONTROLS = ("novel", "unpaired")
@@ -14,7 +15,7 @@ CONTROLS = ("novel", "unpaired")
 
 def fitting(snapshot: Snapshot, points: Iterable[int], condition: str = PAIRED) -> tuple[int, ...]:
     """The repetitions whose prompts fit the run's model."""
-    return snapshot.conditions[condition].design.fitting(points, snapshot.model.max_positions)
+    return snapshot.room.fitting(snapshot.known[condition].design, points)
 
 
 def lack(snapshot: Snapshot, what: str, why: str = "", remedy: Remedy | None = None) -> LackError:
@@ -77,7 +78,11 @@ def no_values(snapshot: Snapshot, value: str, layers: Iterable[int]) -> LackErro
     return no_rows(snapshot, f"{value} for these trials")
 
 
-def no_groups(snapshot: Snapshot) -> LackError:
+def no_groups(snapshot: Snapshot, conditions: Sequence[str] = (PAIRED,)) -> LackError:
+    if not snapshot.reads_pair(conditions):
+        why = ", which does not use the pairs' x and y"
+        remedy = Remedy("To take all together", ANALYSE, options={"by_group": False})
+        return lack(snapshot, f"similarity groups in {conditions[0]}", why, remedy)
     start = snapshot.pairs["initial_similarity"][snapshot.own]
     why = (
         f". The groups span {snapshot.edges[0]:g} to {snapshot.edges[-1]:g}, and the run's pairs "
@@ -89,23 +94,27 @@ def no_groups(snapshot: Snapshot) -> LackError:
 
 def no_condition(snapshot: Snapshot, name: str) -> InputError:
     """For a name that is not among the run's conditions."""
+    require_no_probing_design(name, snapshot.config)
     if name in CONTROLS:
         return not_asked_for(snapshot, "novel and unpaired controls", control=True)
     if name in ("lesioned", "sham"):
         return not_asked_for(snapshot, "lesion", lesion="induction:5")
     try:
-        built_in_design(name)
+        design = built_in_design(name.partition(":")[0])
     except InputError:
+        design = None
+    if design is None or design.name in snapshot.designs:
         return InputError(
             f"The run {snapshot.name!r} has no condition {name!r}: it has "
-            f"{', '.join(snapshot.conditions)}.{did_you_mean(name, snapshot.conditions)}"
+            f"{', '.join(snapshot.designs)}.{did_you_mean(name, snapshot.known)}"
         )
-    return not_asked_for(snapshot, f"{name} trials", designs=name)
+    rows = "probes" if design._probed else "trials"
+    return not_asked_for(snapshot, f"{design.name} {rows}", designs=design.name)
 
 
 def require_conditions(snapshot: Snapshot, names: Iterable[str]) -> None:
     for name in names:
-        if name not in snapshot.conditions:
+        if name not in snapshot.known:
             raise no_condition(snapshot, name)
 
 
@@ -115,7 +124,7 @@ def no_trials(snapshot: Snapshot, conditions: Iterable[str], points: Iterable[in
     trials = f"{names[0]} trials" if len(names) == 1 else f"trials that {listing(names)} share"
     what = f"{trials} at repetitions {format_grid(later or [1])}"
     for name in names:
-        grid, fit = set(snapshot.conditions[name].grid), set(fitting(snapshot, later, name))
+        grid, fit = set(snapshot.known[name].grid), set(fitting(snapshot, later, name))
         if later and not fit:
             return lack(snapshot, what, f": its model is too short for {name}")
         if later and not fit & grid:

@@ -58,7 +58,7 @@ def observe(runs: Sequence[Snapshot], choices: Choices) -> Result:
         require_poolable(runs, None if choices.layer is None and "band" in by else sets)
         require_same_designs(runs, conditions_read(runs[0], choices)[: len(choices.conditions)])
     found, result = timelines(runs, choices)
-    recurring = choices.pool and have_recurring_pairs(runs)
+    recurring = choices.pool and have_recurring_pairs(runs, choices)
     apart = choices.but(by=(*by, "repetition")) if recurring else choices
     parts = [rows_of_run(timeline, own, apart) for timeline, own in zip(found, sets, strict=True)]
     rows = pd.concat(parts, ignore_index=True)
@@ -113,7 +113,7 @@ def shared_trials(
 def have_trials(timeline: Timeline, conditions: Sequence[str]) -> bool:
     """Whether these conditions can be compared on any of the run's own pairs."""
     run = timeline.snapshot
-    trials = {name: run.trials(condition=name)[:, timeline.columns] for name in conditions}
+    trials = {name: run.stored(name)[:, timeline.columns] for name in conditions}
     return any(shared_trials(timeline, trials, timeline.whole & run.own))
 
 
@@ -150,7 +150,8 @@ def rows_of_run(timeline: Timeline, sets: list[LayerSet], choices: Choices) -> p
         raise lacks.no_values(run, rarest, layers)
     if not parts:
         raise no_change(timeline, conditions[: len(choices.conditions)])
-    return pd.concat(parts, ignore_index=True).join(_traits(run, choices.by), on="pair_id")
+    traits = _traits(run, choices.by).join(run.units(conditions))
+    return pd.concat(parts, ignore_index=True).join(traits, on="pair_id")
 
 
 def _of_layers(timeline: Timeline, chosen: LayerSet, choices: Choices) -> Iterator[pd.DataFrame]:
@@ -215,10 +216,10 @@ def _units(
 def _traits(run: Snapshot, by: Sequence[str]) -> pd.DataFrame:
     """What is known of each pair before any trial, indexed by `pair_id`."""
     pairs = run.pairs.set_index("pair_id")
-    known = pairs[["x", "y", "x_id", "y_id", "similarity_group", "source"]].join(run.words)
+    known = pairs[["x", "y", "x_id", "y_id", "source"]]
     users = {column: users_column(pairs, column) for column in by if column not in BUILT_IN}
     start = pairs["initial_similarity"]
-    return known.assign(search_initial=start, identical=run.identical, **users)
+    return known.assign(search_initial=start, **users)
 
 
 def places_of(

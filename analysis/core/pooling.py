@@ -28,6 +28,19 @@ def require_same_metric(snapshots: Sequence[Snapshot], remedy: str) -> None:
     require_same("metrics", {s.name: s.config.metric for s in snapshots}, remedy)
 
 
+def framings(snapshots: Sequence[Snapshot]) -> dict[str, dict[str, str]]:
+    """What each run puts before its items, and how it reads one of several tokens."""
+
+    def prefix(run: Snapshot) -> str:
+        text = repr(run.config.prefix) if run.config.prefix else "none"
+        return text + " in its chat template" * run.config.chat
+
+    return {
+        "prefixes": {run.name: prefix(run) for run in snapshots},
+        "readouts": {run.name: run.config.multi_token or "last" for run in snapshots},
+    }
+
+
 def require_same_groups(snapshots: Sequence[Snapshot], remedy: str) -> None:
     if len({snapshot.edges for snapshot in snapshots}) > 1:
         groups = {
@@ -41,7 +54,7 @@ def require_same_designs(
 ) -> None:
     """A name of the user's own can stand for another design in each run."""
     for name in conditions:
-        designs = {s.name: s.conditions[name].design for s in snapshots}
+        designs = {s.name: s.known[name].design for s in snapshots}
         if len(set(designs.values())) > 1:
             texts = {run: _design_text(design) for run, design in designs.items()}
             raise _unlike(f"designs called {name}", texts, "Analyse each run alone.", verb)
@@ -73,6 +86,8 @@ def require_poolable(
     apart = "They can be analysed side by side, without pooling."
     require_same_metric(snapshots, apart)
     require_same_groups(snapshots, apart)
+    for what, values in framings(snapshots).items():
+        require_same(what, values, apart)
     if measured is None:
         return
     require_same(

@@ -6,19 +6,20 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from nmph_db.analysis.core.choices import Choices
 from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.result import EACH_SHAM, Result
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.core.text import counted
 from nmph_db.config import Design
 
-_PAIR = ["weights", "x_id", "y_id"]
+_PAIR = ["weights", "tokens"]
 _MEASURED = ("value", "base", "initial", "later", "start_gap", "interference")
 
 
-def have_recurring_pairs(runs: Sequence[Snapshot]) -> bool:
-    pairs = [run.pairs[["x_id", "y_id"]].assign(weights=run.model.commit_hash) for run in runs]
-    return bool(pd.concat(pairs).duplicated().any())
+def have_recurring_pairs(runs: Sequence[Snapshot], choices: Choices) -> bool:
+    pairs = [run.units(choices.conditions).assign(weights=run.model.commit_hash) for run in runs]
+    return bool(pd.concat(pairs)[_PAIR].dropna().duplicated().any())
 
 
 def count_once(trials: pd.DataFrame, result: Result) -> pd.DataFrame:
@@ -61,9 +62,9 @@ def _merged(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 def _draw(run: Snapshot, result: Result) -> int:
     """The run's seed if the values depend on it, and else the same for every run."""
-    names = [name for name in result.choices.conditions if name in run.conditions]
+    names = [name for name in result.choices.conditions if name in run.known]
     drawn = len(names) < len(result.choices.conditions) or any(
-        _is_drawn(run.conditions[name].design) for name in names
+        _is_drawn(run.known[name].design) for name in names
     )
     scaled = result.choices.has_layer and run.run.metric_traits.uses_scales
     return run.config.seed if drawn or scaled else -1

@@ -76,7 +76,12 @@ class Result:
     @property
     def left_out(self) -> bool:
         """Whether pairs of a token with itself were left out."""
-        return not self.choices.identical and any((r.identical & r.own).any() for r in self.runs)
+        return not self.choices.identical and self.has_identical
+
+    @property
+    def has_identical(self) -> bool:
+        reading = [run for run in self.runs if run.reads_pair(self.choices.conditions)]
+        return any((run.identical & run.own).any() for run in reading)
 
     @property
     def attrs(self) -> dict[Any, Any]:

@@ -12,6 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nmph_db.analysis.core.notices import Remedy
+from nmph_db.analysis.core.probed import Probed
+from nmph_db.config.question_relations import check_value_suits, relations_of
 from nmph_db.config.question_scope import baselines
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
@@ -33,6 +35,9 @@ class Snapshot:
 
     Rows are only ever added. So the status, grid and pairs are read first, and whatever a worker
     adds beyond them is ignored: a run is never called complete on the strength of fewer rows.
+
+    `designs` either have trials, and are its `conditions`, or are among those that it has `probed`.
+    An analysis can name any of `known`: a condition, or a relation of a design that probes.
     """
 
     def __init__(self, run: RunView, name: str) -> None:
@@ -47,7 +52,20 @@ class Snapshot:
         self.partial = self.status != "complete" or run.status != "complete"
         self.own: Mask = (self.pairs["source"] != "balanced").to_numpy()
         self.identical: Mask = (self.pairs["x_id"] == self.pairs["y_id"]).to_numpy()
-        self.conditions = self.config.conditions(self.model.max_positions)
+        self.room = run._room
+        self.designs = self.config.conditions(self.room)
+        self.conditions = {n: each for n, each in self.designs.items() if not each.design._probed}
+        self.probed = {
+            name: Probed(run, each.design, self.config._probed_layers)
+            for name, each in self.designs.items()
+            if each.design._probed
+        }
+        self.relations = relations_of(self.config)
+        self.known = self.conditions | {
+            name: self.designs[each.design.name] for name, each in self.relations.items()
+        }
+        # What a sentence calls one of its pairs.
+        self.unit = "participant" if self.config.participants else "pair"
         self.edges = self.config.similarity_groups.edges
         # Results that a page needs more than once.
         self.kept: dict[str, Any] = {}
@@ -81,11 +99,42 @@ class Snapshot:
         """`x_word` and `y_word` by `pair_id`, which match pairs across runs and tokenizers."""
         pairs, words = self.pairs.set_index("pair_id"), {}
         for side in "xy":
-            by_id = f"{self.model.tokenizer_hash}:" + pairs[f"{side}_id"].astype(str)
+            by_id = f"{self.model.tokenizer_hash}:" + self._spelt(pairs[f"{side}_id"])
             # Pieces of characters all read alike, so they go by their id.
             is_piece = pairs[side].str.contains("\ufffd")
             words[f"{side}_word"] = word_of(pairs[side]).mask(is_piece, by_id)
         return pd.DataFrame(words)
+
+    @cached_property
+    def tokens(self) -> pd.Series[str]:
+        """Each pair's tokens, which match it across runs of one model. An item's id would not."""
+        return self._spelt(self.pairs["x_id"]) + ", " + self._spelt(self.pairs["y_id"])
+
+    def _spelt(self, ids: pd.Series[int]) -> pd.Series[str]:
+        items = self.run._items()
+        return pd.Series([" ".join(map(str, items.get(n, [n]))) for n in ids], ids.index, str)
+
+    def reads_pair(self, conditions: Iterable[str]) -> bool:
+        """False for relations among words that were drawn, where x and y play no part."""
+        return any(
+            name not in self.relations or {"x", "y"} & self.relations[name].design.symbols
+            for name in conditions
+        )
+
+    def units(self, conditions: Sequence[str]) -> pd.DataFrame:
+        """By `pair_id`, what makes two observations of these conditions the same, or related.
+
+        Where x and y play no part, a pair goes by the whole list that it studied. Lists are drawn
+        independently, so the words that they share by chance do not link them.
+        """
+        pairs = self.pairs.set_index("pair_id")
+        units = pairs[["similarity_group"]].join(self.words)
+        if self.reads_pair(conditions):
+            return units.assign(identical=self.identical, tokens=self.tokens.to_numpy())
+        lists = self.probed[self.relations[conditions[0]].design.name].lists.reindex(units.index)
+        words = lists.str.replace(SPACE_MARK, "")
+        none = {"similarity_group": np.nan, "identical": False}
+        return units.assign(x_word=words, y_word=words, tokens=lists, **none)
 
     def baselines(self, name: str) -> list[str]:
         """The conditions behind a baseline: `sham` stands for all of the run's different shams.
@@ -95,14 +144,15 @@ class Snapshot:
         if len(shams := baselines(name, self.config)) == 1:
             return list(shams)
         first_with: dict[object, str] = {}
-        pairs = [(~np.isnan(self.trials(condition=sham))).any(axis=1).sum() for sham in shams]
+        pairs = [(~np.isnan(self.stored(sham))).any(axis=1).sum() for sham in shams]
         for sham in (sham for sham, n in zip(shams, pairs, strict=True) if n == max(pairs)):
             first_with.setdefault(frozenset(self.heads(sham)) or sham, sham)
         return list(first_with.values())
 
     def heads(self, condition: str) -> list[str]:
         """The heads that a condition silences, as `block.head`."""
-        own = self.lesions[self.lesions["condition"] == condition]
+        name = self.known[condition].design.name if condition in self.known else condition
+        own = self.lesions[self.lesions["condition"] == name]
         return [f"{block}.{head}" for block, head in zip(own["block"], own["head"], strict=True)]
 
     @cached_property
@@ -121,13 +171,25 @@ class Snapshot:
     def survey(self) -> pd.DataFrame:
         return self.run.survey()[["similarity", "interference"]]
 
+    def stored(self, condition: str) -> Array:
+        """A value that the condition has wherever it was computed."""
+        return self.trials("share" if condition in self.relations else "correct", condition)
+
     def trials(self, value: str = "correct", condition: str = PAIRED) -> Array:
-        """A column of `run.trials()`."""
+        """A column of `run.trials()`, or a relation's mean of one of `run.probes()`."""
+        check_value_suits(value, condition, condition in self.relations)
+        if condition in self.relations and (value, condition) not in self._trials:
+            self._trials[value, condition] = self._of_relation(value, condition)
+        if (value, condition) in self._trials:
+            return self._trials[value, condition]
         if condition not in self._trial_rows:
             self._trial_rows[condition] = self.run.trials(condition)
-        if (value, condition) not in self._trials:
-            self._trials[value, condition] = self._spread(self._trial_rows[condition], value)
+        self._trials[value, condition] = self._spread(self._trial_rows[condition], value)
         return self._trials[value, condition]
+
+    def _of_relation(self, value: str, condition: str, layer: int | None = None) -> Array:
+        design, name = self.relations[condition]
+        return self._spread(self.probed[design.name].means(name, value, layer), value)
 
     def at_layers(
         self, value: str, layers: Sequence[int], condition: str = PAIRED, balanced: bool = False
@@ -141,6 +203,12 @@ class Snapshot:
         """Read the layers not yet read, in one query."""
         missing = {n for n in layers if (value, n, condition, balanced) not in self._by_layer}
         if not missing:
+            return
+        check_value_suits(value, condition, condition in self.relations)
+        if condition in self.relations:
+            for layer in missing:
+                key = value, layer, condition, balanced
+                self._by_layer[key] = self._of_relation(value, condition, layer)
             return
         # Trials are read first, so that every known trial is found below.
         unwritten = np.isnan(self.trials(condition=condition))

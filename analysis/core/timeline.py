@@ -30,7 +30,6 @@ class Timeline:
     condition: str
     grid: list[int]
     whole: Mask
-    accuracy: Array
     phases: list[str]
     notices: list[Notice]
     # The first repetition is what change is measured from, so it is tested only on request.
@@ -46,6 +45,10 @@ class Timeline:
         """Pair × repetition, for the pairs that define accuracy."""
         correct = self.snapshot.trials(condition=self.condition)
         return correct[self.whole & self.snapshot.own][:, self.columns]
+
+    @property
+    def accuracy(self) -> Array:
+        return np.asarray(self.correct.mean(axis=0))
 
     @property
     def boundaries(self) -> dict[str, int | None]:
@@ -100,36 +103,36 @@ def _timeline(snapshot: Snapshot, choices: Choices, condition: str) -> Timeline:
     names = [condition]
     if choices.whole_grid:  # there, conditions are compared on the grid that they share
         names += [snapshot.baselines(name)[0] for name in choices.conditions]
-    wanted = _shared(asked or snapshot.config.grid, snapshot.conditions, names)
+    lacks.require_conditions(snapshot, names)
+    wanted = _shared(asked or snapshot.config.grid, snapshot.known, names)
     grid = wanted if asked else _latest_measured_grid(snapshot, names, wanted)
     whole = _have(snapshot, names, grid)
     counted, pairs = int((whole & snapshot.own).sum()), int(snapshot.own.sum())
     of_condition = "" if set(names) == {PAIRED} else f" of {listing(dict.fromkeys(names))}"
     if not counted or not grid:
-        raise lacks.no_rows(snapshot, f"trials{of_condition} on the whole grid")
-    correct = snapshot.trials(condition=condition)[whole & snapshot.own]
-    accuracy = correct[:, np.searchsorted(snapshot.grid, grid)].mean(axis=0)
-    doubts = {}
+        rows = "probes" if condition in snapshot.relations else "trials"
+        raise lacks.no_rows(snapshot, f"{rows}{of_condition} on the whole grid")
+    unphased, doubts = Timeline(snapshot, condition, grid, whole, [ALL_PHASES] * len(grid), []), {}
     if choices.whole_grid:
-        labels = [ALL_PHASES] * len(grid)
+        labels = unphased.phases
     elif pin or len(grid) == 1:
-        labels = pin.label(grid) if pin else rules.label(accuracy)
+        labels = pin.label(grid) if pin else rules.label(unphased.accuracy)
     else:
-        labels, doubts = rules.label(accuracy), rules.doubts(grid, accuracy)
+        labels, doubts = rules.label(unphased.accuracy), rules.doubts(grid, unphased.accuracy)
     if grid != wanted:
         doubts["earlier_grid"] = (
             f"No pair has the extended grid yet, so {format_grid(grid)} is used."
         )
     if counted < pairs:
         doubts["pairs_waiting"] = (
-            f"Only {counted} of {pairs} pairs have the whole grid"
+            f"Only {counted} of {pairs} {snapshot.unit}s have the whole grid"
             f"{' so far' if snapshot.partial else ''}; the others are left out."
         )
     subject = "" if condition == PAIRED else f" This is in {condition}."
     notices = [Notice(kind, text + subject, snapshot.name) for kind, text in doubts.items()]
     only_first = grid == [1] and (asked or (len(snapshot.grid) == 1 and not choices.whole_grid))
     tests_first = bool(choices.exactly or (only_first and not choices.is_change))
-    return Timeline(snapshot, condition, grid, whole, accuracy, labels, notices, tests_first)
+    return Timeline(snapshot, condition, grid, whole, labels, notices, tests_first)
 
 
 def _pin(snapshot: Snapshot, choices: Choices, condition: str) -> Pin | None:
@@ -153,7 +156,7 @@ def _shared(grid: Sequence[int], known: Mapping[str, Condition], names: list[str
 
 
 def _have(snapshot: Snapshot, names: list[str], grid: Sequence[int]) -> Mask:
-    trials = np.array([snapshot.trials(condition=name) for name in names])
+    trials = np.array([snapshot.stored(name) for name in names])
     return np.asarray(~np.isnan(trials[..., np.searchsorted(snapshot.grid, grid)]).any(axis=(0, 2)))
 
 
@@ -161,7 +164,8 @@ def _latest_measured_grid(snapshot: Snapshot, names: list[str], wanted: list[int
     """`wanted`, or while an extension is waiting, the last grid that has trials."""
     if not (_have(snapshot, names, wanted) & snapshot.own).any():
         for config in reversed(snapshot.run.config_history):
-            earlier = _shared(wanted, config.conditions(snapshot.model.max_positions), names)
+            designs = [snapshot.known[name].design.name for name in names]
+            earlier = _shared(wanted, config.conditions(snapshot.room), designs)
             if earlier and (_have(snapshot, names, earlier) & snapshot.own).any():
                 return earlier
     return wanted

@@ -10,7 +10,9 @@ import numpy as np
 from nmph_db.analysis.core import lacks
 from nmph_db.analysis.core.checks import check_choice
 from nmph_db.analysis.core.snapshot import Array, Ints, Mask, Snapshot
+from nmph_db.analysis.core.text import listing
 from nmph_db.config import MEASURES
+from nmph_db.config.question_relations import OF_PROBES_ALONE, check_value_suits
 
 
 class Effects(NamedTuple):
@@ -31,10 +33,12 @@ VALUES = {
     "target_rank": "rank of the target",
     "accuracy": "accuracy",
     "to_criterion": "number of repetitions to criterion",
+    "share": "share of the probability",
+    "logprob": "log-probability of the response",
 }
 # These belong to a pair's whole grid, and need no phases.
 SPEEDS = ("accuracy", "to_criterion")
-WITHOUT_LAYER = ("correct", "target_logprob", "target_rank", *SPEEDS)
+WITHOUT_LAYER = ("correct", "target_logprob", "target_rank", *SPEEDS, *OF_PROBES_ALONE)
 # These compare a repetition with the first.
 CHANGES = ("delta", "x_drift", "y_drift", "x_toward_y", "y_toward_x")
 _OF_MEASURES = {
@@ -61,9 +65,11 @@ def measures_of(snapshot: Snapshot) -> dict[str, tuple[str, ...]]:
     return known | {value: (value,) for value in snapshot.measure_values if value not in placed}
 
 
-def usual_layer(snapshot: Snapshot, value: str) -> int | None:
+def usual_layer(snapshot: Snapshot, value: str, conditions: Iterable[object] = ()) -> int | None:
     """None, which is the run's own layer, unless the value is not stored there."""
     stored = [] if value in VALUES else snapshot.layers_of(value)
+    if any(name in snapshot.relations for name in conditions):
+        stored = sorted(snapshot.config._probed_layers)
     return stored[-1] if stored and snapshot.layer not in stored else None
 
 
@@ -82,8 +88,17 @@ def fetch_values(
 ) -> None:
     """Read all layers at once, which is quicker than one by one."""
     for value in values:
+        check_value_suits(value, condition, condition in snapshot.relations)
         if value not in WITHOUT_LAYER:
+            if condition in snapshot.relations:
+                require_probed_layers(snapshot, layers)
             snapshot.fetch("similarity" if value == "delta" else value, layers, condition, balanced)
+
+
+def require_probed_layers(snapshot: Snapshot, layers: Iterable[int]) -> None:
+    if not set(layers) <= set(probed := snapshot.config._probed_layers):
+        why = f": they are stored only at layer {listing(probed)} (the option probe_layers)"
+        raise lacks.lack(snapshot, "similarities of probes here", why)
 
 
 def read_value(

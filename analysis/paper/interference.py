@@ -79,10 +79,12 @@ def _by_vocabulary(runs: Sequence[Snapshot], choices: Choices) -> Result:
             commit=run.model.commit_hash,
             vocabulary=_vocabulary(run),
             interference=interference_of(run)[:, 0],
+            tokens=run.tokens,
         )[run.own]
         for run in runs
     )
-    return Result.start(runs, choices).of(table.drop_duplicates(table.columns[:-1].tolist()))
+    table = table.drop_duplicates(["model", "commit", "vocabulary", "tokens"])
+    return Result.start(runs, choices).of(table.drop(columns="tokens"))
 
 
 def _draw_vocabularies(canvas: Canvas, result: Result) -> None:

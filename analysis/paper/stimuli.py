@@ -63,7 +63,7 @@ def design_table(runs: Sequence[Snapshot], choices: Choices) -> Result:
             "left_out": format_grid(condition.left_out),
         }
         for snapshot in runs
-        for name, condition in snapshot.conditions.items()
+        for name, condition in snapshot.designs.items()
     )
     return Result.start(runs, choices).of(table)
 

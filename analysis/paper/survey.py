@@ -45,7 +45,7 @@ def survey_counts(runs: Sequence[Snapshot], choices: Choices, *, balanced: bool 
     result = Result.start(runs, choices)
     cells = result.rows = pd.concat([_cells(run, balanced) for run in runs], ignore_index=True)
     if choices.pool and balanced:
-        cells = cells.sort_values("run").drop_duplicates(["weights", "x_id", "y_id"])
+        cells = cells.sort_values("run").drop_duplicates(["weights", "tokens"])
     return result.of(
         _summed(cells.assign(run=POOLED) if choices.pool else cells), balanced=balanced
     )
@@ -67,7 +67,7 @@ def _cells(run: Snapshot, balanced: bool) -> pd.DataFrame:
         if run.partial and run.own.all():
             raise lacks.no_survey(run, "balanced set")
         bins = _lower_edges(interference_of(run)[:, 0], config.interference_bins)
-        cells = run.pairs[["x_id", "y_id", "similarity_group"]].assign(interference_bin=bins)
+        cells = run.pairs[["similarity_group"]].assign(tokens=run.tokens, interference_bin=bins)
         return cells.dropna().assign(pairs=1, run=run.name, weights=run.model.commit_hash)
     if run.survey.empty:
         raise lacks.no_survey(run)

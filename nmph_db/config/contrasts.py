@@ -26,9 +26,36 @@ _BY_NAME = {
 }
 
 
+class OfRelations(NamedTuple):
+    """The two relations that a built-in design is made to compare, and by which value."""
+
+    condition: str
+    baseline: str
+    question: str
+    value: str = "share"
+
+
+_OF_PROBING = {
+    "serial": OfRelations("lag+1", "lag-1", "Is the next item recalled more than the one before?"),
+    "chains": OfRelations("indirect", "foil", "Are items linked through a partner that they share?"),
+    "ring": OfRelations("distance1", "distance2", "Are neighbours on the ring learned?"),
+    "communities": OfRelations(
+        "within", "between", "Do the items of one community become alike?", "similarity"
+    ),
+}
+
+
+def of_relations(designs: Iterable[Design]) -> Iterator[OfRelations]:
+    """One for each built-in design that probes, with its conditions named in full."""
+    for design in designs:
+        if design.description and (found := _OF_PROBING.get(design.name)):
+            condition, baseline = (f"{design.name}:{name}" for name in found[:2])
+            yield found._replace(condition=condition, baseline=baseline)
+
+
 def supported(designs: Iterable[Design]) -> list[Contrast]:
     """A design that enters no other contrast is set against `paired`."""
-    by_name = {design.name: design for design in designs}
+    by_name = {design.name: design for design in designs if not design._probed}
     found = [
         Contrast(condition + suffix, baseline + suffix, question)
         for suffix in ("", APART)

@@ -29,6 +29,7 @@ Test = Literal["contrast", "change", "regress", "u_shape"]
 Phase = Literal["encoding", "consolidation", "forgetting"]
 Direction = Literal["lower", "higher"]
 _CHOICES = {"test": get_args(Test), "phase": get_args(Phase), "expect": get_args(Direction)}
+INITIAL_SIMILARITY = "initial_similarity"
 _DEPTH = re.compile(r"([0-9]{1,2}(\.[0-9]{1,6})?|100)%")
 
 
@@ -38,11 +39,13 @@ class Question(BaseModel):
     - `name` tells it from the run's other questions, and `ask` puts it in your own words.
     - `test` is `contrast` (`condition` minus `baseline`, pair by pair), `change` (the mean against
       0), `regress` (the slope on `predictor`) or `u_shape`.
-    - `baseline` is a design. `sham` (or `shams`) stands for all shams of the run's lesion.
-    - `predictor` is a column of the supplied pairs, or `initial_similarity`. With `adjust`, the
-      slope on a column allows for initial similarity.
+    - `condition` and `baseline` are designs, or for one that probes, `design:relation`. A lesion's
+      first sham stands for all of its shams; for the option `lesion`, that is `sham` (or `shams`).
+    - `predictor` is a column of the supplied pairs, `x_tokens`, `y_tokens` or `initial_similarity`.
+      With `adjust`, the slope allows for initial similarity, and for any columns that it lists.
     - `value` is `delta`, `similarity`, `correct` (or `accuracy`), `target_logprob`, `target_rank`,
-      `to_criterion`, or a value of one of the run's measures.
+      `to_criterion`, or a value of one of the run's measures. A relation has `share` (its default),
+      `logprob`, `similarity` and `delta`.
     - `layer` is a number, a band (`early`, `mid` or `late`), or a depth such as `50%`.
     - `repetitions` or `phase` says which trials of a pair are averaged.
     - `expect` is `lower` or `higher`; for a U, that is its trough against 0.
@@ -60,7 +63,7 @@ class Question(BaseModel):
     condition: str = "paired"
     baseline: str | None = None
     predictor: str | None = None
-    adjust: bool = True
+    adjust: bool | tuple[str, ...] = True
     value: str = "delta"
     layer: int | str | None = None
     repetitions: tuple[int, ...] | None = None
@@ -81,6 +84,28 @@ class Question(BaseModel):
                 cause = f"{first['loc'][0]}: {cause}"
             named = f"Question {shown(keys['name'])}" if "name" in keys else "A question"
             raise InputError(sentence(f"{named}: {cause}")) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _value_of_a_relation(cls, keys: Any) -> Any:
+        of_relation = isinstance(keys, Mapping) and ":" in str(keys.get("condition"))
+        return {"value": "share", **keys} if of_relation else keys
+
+    @field_validator("adjust", mode="before")
+    @classmethod
+    def _adjust(cls, value: object) -> object:
+        if isinstance(value, bool):
+            return value
+        names = [value] if isinstance(value, str) else value
+        if not (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)):
+            raise ValueError(f"{shown(value)} is not true, false or a list of columns")
+        return tuple(dict.fromkeys(names)) or True
+
+    @property
+    def _covariates(self) -> tuple[str, ...]:
+        """The columns that it adjusts for, besides initial similarity."""
+        listed = () if isinstance(self.adjust, bool) else self.adjust
+        return tuple(name for name in listed if name != INITIAL_SIMILARITY)
 
     @field_validator("name")
     @classmethod
@@ -134,8 +159,10 @@ class Question(BaseModel):
             raise ValueError("a contrast needs a baseline. Name one, or choose another test")
         if self.test == "regress" and self.predictor is None:
             raise ValueError("regress needs a predictor: a column, or initial_similarity")
-        if not self.adjust and self.test != "regress":
+        if self.adjust is not True and self.test != "regress":
             raise ValueError(f'adjust needs test = "regress", but the test is {self.test}')
+        if self.predictor in self._covariates:
+            raise ValueError(f"{self.predictor!r} is both its predictor and in adjust")
         if self.condition == self.baseline:
             raise ValueError(f"{self.condition!r} is both its condition and its baseline")
         if self.repetitions and self.phase:

@@ -7,26 +7,38 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from nmph_db.config.built_in import PAIRED
 from nmph_db.config.grid import format_grid
 from nmph_db.config.layers import BANDS, band_layers, resolve_layer
-from nmph_db.config.question import Question
+from nmph_db.config.question import INITIAL_SIMILARITY, Question
+from nmph_db.config.question_relations import (
+    OF_PROBES_ALONE,
+    check_value_suits,
+    needs_a_relation,
+    relations_of,
+    shams_of,
+)
 from nmph_db.config.registry import MEASURES
 from nmph_db.config.resolved import ResolvedConfig
+from nmph_db.config.room import Room
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.records import ModelInfo
 from nmph_db.reserved_names import IN_RESULTS, SUPPLIED
 
 SHAMS = "shams"
-INITIAL_SIMILARITY = "initial_similarity"
+# Every pair has these columns, unless the user's own have their names.
+LENGTHS = ("x_tokens", "y_tokens")
 VALUES = (
     *("delta", "similarity", "correct", "accuracy"),
     *("target_logprob", "target_rank", "to_criterion"),
+    *OF_PROBES_ALONE,
 )
 
 
 def baselines(name: str | None, config: ResolvedConfig) -> tuple[str, ...]:
-    """The conditions that a baseline stands for: none, one, or all of the run's shams."""
+    """The conditions that a baseline stands for: none, one, or all of a lesion's shams."""
     shams, own = config._sham_conditions(), {design.name for design in config.designs}
     if shams and (name == shams[0] or (name == SHAMS and SHAMS not in own)):
         return shams
+    if name and ":" in name and (relation := relations_of(config).get(name)):
+        return tuple(f"{d.name}:{relation.name}" for d in shams_of(relation.design, config)) or (name,)
     return () if name is None else (name,)
 
 
@@ -35,9 +47,11 @@ def goes_by_phase(question: Question) -> bool:
 
 
 def conditions_read(question: Question, config: ResolvedConfig) -> set[str]:
-    """Those that it compares, and `paired` if it goes by a phase, since that gives the phases."""
+    """The designs that it compares, and `paired` if it goes by a phase, since that gives the phases."""
     of_phases = [PAIRED.name] * goes_by_phase(question)
-    return {question.condition, *baselines(question.baseline, config), *of_phases}
+    designs = {name: relation.design.name for name, relation in relations_of(config).items()}
+    names = [question.condition, *baselines(question.baseline, config), *of_phases]
+    return {designs.get(name, name) for name in names}
 
 
 def layers_read(question: Question, last: int) -> tuple[int, ...] | None:
@@ -59,6 +73,7 @@ def check_question(
     columns: Sequence[str],
     stored_values: Sequence[str] = (),
     extras: Callable[[], Iterable[Mapping[str, object]]] = list,
+    room: Room | None = None,
 ) -> None:
     """Refuse a question that names anything the run lacks. No result is needed.
 
@@ -66,19 +81,22 @@ def check_question(
     `stored_values` adds the values of measures that only the process which ran them knows.
     """
     try:
-        _check_conditions(question, config, model)
+        _check_conditions(question, config, room or Room(model.max_positions))
         _check_value(question, config, model, stored_values)
-        if question.predictor is not None:
-            _check_predictor(question.predictor, columns, extras)
+        _check_relations(question, config, model)
+        for name in filter(None, [question.predictor, *question._covariates]):
+            _check_predictor(name, columns, extras)
     except InputError as error:
         raise InputError(f"Question {question.name!r}: {error}") from None
 
 
-def _check_conditions(question: Question, config: ResolvedConfig, model: ModelInfo) -> None:
-    conditions, against = (
-        config.conditions(model.max_positions),
-        baselines(question.baseline, config),
-    )
+def _check_conditions(question: Question, config: ResolvedConfig, room: Room) -> None:
+    designs, against = config.conditions(room), baselines(question.baseline, config)
+    conditions = {name: each for name, each in designs.items() if not each.design._probed}
+    conditions |= {name: designs[each.design.name] for name, each in relations_of(config).items()}
+    for name in (question.condition, *against):
+        if name not in conditions:
+            require_no_probing_design(name, config)
     _require(question.condition, conditions, "condition")
     if against == (SHAMS,) and SHAMS not in conditions:
         raise InputError(f"The baseline {SHAMS!r} needs a run with the option lesion.")
@@ -95,6 +113,26 @@ def _check_conditions(question: Question, config: ResolvedConfig, model: ModelIn
         raise InputError(
             f"The run has no repetition after the first. {has} Add some, or ask about "
             "repetitions = 1."
+        )
+
+
+def require_no_probing_design(name: str, config: ResolvedConfig) -> None:
+    """For a name that is no condition, though it may be or start with a design that probes."""
+    for design in config.designs:
+        if design._probed and design.name in (name, name.rpartition(":")[0]):
+            hint = did_you_mean(name, [f"{design.name}:{each}" for each in design._relation_names])
+            raise InputError(f"{needs_a_relation(design)}{hint * (name != design.name)}")
+
+
+def _check_relations(question: Question, config: ResolvedConfig, model: ModelInfo) -> None:
+    relations, names = relations_of(config), [question.condition, question.baseline]
+    for name in filter(None, names):
+        check_value_suits(question.value, name, name in relations)
+    layers, probed = layers_read(question, model.layers) or (), config._probed_layers
+    if relations.keys() & names and not set(layers) <= set(probed):
+        raise InputError(
+            f"Probes are stored only at layer {', '.join(map(str, probed))}. Leave layer out, or "
+            "give the option probe_layers."
         )
 
 
@@ -128,7 +166,7 @@ def _check_predictor(
     name: str, columns: Sequence[str], extras: Callable[[], Iterable[Mapping[str, object]]]
 ) -> None:
     if (stored := stored_column(name, columns)) is None:
-        _require(name, [*columns, INITIAL_SIMILARITY], "column")
+        _require(name, [*columns, *LENGTHS, INITIAL_SIMILARITY], "column")
     elif name != INITIAL_SIMILARITY:
         values = {pair.get(stored) for pair in extras()} - {None}
         if len(values) > 2 and any(isinstance(value, str) for value in values):

@@ -41,7 +41,7 @@ def phase_legend(table: pd.DataFrame) -> dict[str, Style]:
 def pairs_note(result: Result) -> str:
     """Which pairs and trials were used."""
     choices, sentences = result.choices, []
-    if any((run.identical & run.own).any() for run in result.runs):
+    if result.has_identical:
         sentences.append(f"Pairs with x = y are {'included' if choices.identical else 'left out'}.")
     if choices.correct_only:
         sentences.append("Only correct trials count.")

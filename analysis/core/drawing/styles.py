@@ -58,7 +58,7 @@ def condition_style(run: Snapshot, name: str) -> Style:
     shams = run.config._sham_conditions()
     if name in shams:
         return {"color": "#8FA8B8", "marker": "D", "markersize": 2.5, "linewidth": 0.9}
-    return series_style([each for each in run.conditions if each not in shams].index(name))
+    return series_style([each for each in run.known if each not in shams].index(name))
 
 
 def shades() -> Colormap:
