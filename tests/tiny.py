@@ -1,6 +1,7 @@
 """Tiny Transformers models with random weights and a real byte-level tokenizer."""
 
 import itertools
+import string
 
 import pytest
 
@@ -106,14 +107,25 @@ def make_tokenizer():
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")
 
 
-def make_model(folder, architecture="llama", seed=0, stored="float32", **overrides):
+def make_sentencepiece_tokenizer():
+    """As Llama-2's: it puts a space before a text, and falls back on bytes."""
+    from transformers import LlamaTokenizer
+
+    merges = [("▁", letter) for letter in string.ascii_lowercase]
+    merges += [(f"▁{first}", second) for first in "bdgkmprstz" for second in string.ascii_lowercase]
+    tokens = [*SPECIAL, "<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "."]
+    tokens += [*string.ascii_letters, *map("".join, merges)]
+    return LlamaTokenizer(vocab={token: n for n, token in enumerate(tokens)}, merges=merges)
+
+
+def make_model(folder, architecture="llama", seed=0, stored="float32", tokenizer=None, **overrides):
     """Save a model in `folder`. Its embedding table has five rows with no token."""
     import torch
     import transformers
 
     if architecture in RECENT and architecture not in transformers.CONFIG_MAPPING:
         pytest.skip(f"Transformers {transformers.__version__} has no {architecture}.")
-    tokenizer = make_tokenizer()
+    tokenizer = tokenizer or make_tokenizer()
     ids = {"vocab_size": len(tokenizer) + 5, "bos_token_id": 0, "eos_token_id": 1}
     options = dict(ARCHITECTURES[architecture])
     if architecture.startswith(("gemma3n", "gemma4")):
