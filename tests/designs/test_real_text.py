@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import torch
 
-import nmph_db
 from nmph_db.config import built_in_design
+from nmph_db.experiment.calibration import scale_pairs
 from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.scoring import Scorer
@@ -37,7 +37,7 @@ CASES = [
 
 
 def words(chance, count):
-    """Distinct words, none of which starts another. A third are one token for both tokenizers."""
+    """Distinct words, none of which starts another."""
     made = {}
     while len(made) < count:
         word = "".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 5)))
@@ -77,6 +77,7 @@ def assert_trials(plain, name, definition, pair_id):
         f(**chosen) for f in (run.trials, run.similarities, run.measures)
     )
     assert list(trials.repetition) == list(run.config.grid)
+    first = None
     for trial in trials.itertuples():
         study, endings, _ = plain.prompts(name, definition, tests, pair_id, trial.repetition)
         if len(tests) == 2:
@@ -93,7 +94,7 @@ def assert_trials(plain, name, definition, pair_id):
             x, y = (plain.read(study, endings[0])[place] for place in places)
             target, logits = endings[0][places[1]], y[1]
         now = (x[0], y[0]), (x[1][-1], y[1][-1]), None
-        first = now if trial.repetition == 1 else first  # noqa: F821
+        first = first or now
         found = similarities.similarity[similarities.repetition == trial.repetition]
         np.testing.assert_allclose(found, cosine(x[0], y[0]), **CLOSE, err_msg=name)
         assert trial.target_logprob == pytest.approx(logprob(logits, target), abs=3e-4)
@@ -223,7 +224,7 @@ def test_a_prefix_is_in_every_prompt_but_those_of_head_scores(db, tiny_models, a
     assert (
         len(plain.opening) == 6 and run.prompts(run.pairs().pair_id[0], 1)[0][:6] == plain.opening
     )
-    pairs = nmph_db.experiment.calibration.scale_pairs(run.token_ids("words"), 0)
+    pairs = scale_pairs(run.token_ids("words"), 0)
     prompts = torch.cat(
         [torch.tensor(plain.opening).expand(len(pairs), -1), torch.tensor(pairs)], 1
     )
