@@ -1,6 +1,6 @@
 """Seeded choices of the other pairs and the words that a pair's symbols stand for."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -50,14 +50,26 @@ def draw_symbols(
     return symbols
 
 
+def in_order_of_text(vocabulary: Ints, text_of: Callable[[int], str]) -> Ints:
+    """Drawn from this order, one list of words gives every model the same ones."""
+    return np.array(sorted(vocabulary.tolist(), key=text_of), np.int64)
+
+
 def draw_list_words(
     pair: PairTokens, needed: Iterable[str], taken: Mapping[str, int], vocabulary: Ints, seed: int
 ) -> dict[str, int]:
-    """Those of `w1`, `w2`, ... that the pair lacks. They are none of its `taken` items."""
+    """Those of `w1`, `w2`, ... that the pair lacks. They are none of its `taken` items.
+
+    Each has its own place in one seeded order, so it does not depend on which others are needed.
+    """
     order = draws.shuffled(vocabulary, seed, "list words", pair.pair_id)
-    free = order[~np.isin(order, [pair.x_id, pair.y_id, *taken.values()])]
+    order = order[~np.isin(order, [pair.x_id, pair.y_id])]
     lacking = sorted(set(needed) - taken.keys(), key=word_number)
-    return dict(zip(lacking, free[: len(lacking)].tolist(), strict=False))
+    placed = {symbol: int(order[word_number(symbol) - 1]) for symbol in lacking}
+    words = {symbol: word for symbol, word in placed.items() if word not in taken.values()}
+    spare = order[~np.isin(order, [*taken.values(), *words.values()])][::-1]
+    displaced = [symbol for symbol in lacking if symbol not in words]
+    return words | dict(zip(displaced, map(int, spare), strict=False))
 
 
 def pairs_at_hand(pair: PairTokens, others: Sequence[PairTokens], needed: int, seed: int) -> int:

@@ -36,7 +36,7 @@ RUNS = {
         "pairs": WORDS,
         "as_words": True,
         "multi_token": "mean",
-        "designs": [{"name": "mine_apart", "study": ["{hint} x ' is\\n' y"], "test": "x y"}],
+        "designs": [{"name": "mine", "study": ["{hint} x ' is\\n' y"], "test": "x y"}],
     },
     "participants": {
         "participants": 3,

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING
 from nmph_db.config import Design
 from nmph_db.config.symbols import is_drawn, word_number
 from nmph_db.experiment.lesions import choose_heads
-from nmph_db.experiment.symbol_draws import draw_context, draw_list_words, draw_symbols
+from nmph_db.experiment.symbol_draws import (
+    draw_context,
+    draw_list_words,
+    draw_symbols,
+    in_order_of_text,
+)
 from nmph_db.records import ControlContext, LesionedHead, PairSymbol, PairTokens, Row
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.design_warnings import repeated_shams
@@ -49,6 +54,8 @@ def _draws(
         stored = symbols.of_pairs(connection, context.run_id, [pair.pair_id for pair in page])
     beside_words = {symbol for design in listing for symbol in design.symbols}
     words, vocabulary = list(filter(word_number, beside_words)), context.run.token_ids()
+    if words:
+        vocabulary = in_order_of_text(vocabulary, context.run.token_text().__getitem__)
     for pair in page:
         tokens, reserved = stored[pair.pair_id]
         taken = {s: token for s, token in tokens.items() if is_drawn(s)}

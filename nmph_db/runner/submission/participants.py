@@ -4,17 +4,15 @@ from collections.abc import Callable
 
 from nmph_db.errors import InputError
 from nmph_db.experiment import draws
+from nmph_db.experiment.symbol_draws import in_order_of_text
 from nmph_db.records import Ints, SuppliedPair
 
 
 def draw_participants(
     count: int, vocabulary: Ints, text_of: Callable[[int], str], seed: int
 ) -> list[SuppliedPair]:
-    """Distinct pairs of two different words. They are the first pairs of any larger count.
-
-    Words are taken in order of their text, so that models with one list get the same pairs.
-    """
-    words = sorted(vocabulary.tolist(), key=text_of)
+    """Distinct pairs of two different words. They are the first pairs of any larger count."""
+    words = in_order_of_text(vocabulary, text_of).tolist()
     possible = len(words) * (len(words) - 1)
     if count > possible:
         raise InputError(

@@ -13,7 +13,7 @@ def of_run(config: RunConfig, heads: Sequence[LesionedHead]) -> list[str]:
 
 def other_comparisons(designs: Iterable[Design]) -> Iterator[str]:
     for design in designs:
-        if design._compared != PAIRED._compared:
+        if not design._probed and design._compared != PAIRED._compared:
             first, second = design._compared
             yield (
                 f"The design {design.name!r} compares {first} with {second}, not x with y, and "

@@ -10,7 +10,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from nmph_db import config
-from nmph_db.config.built_in import BUILT_IN, CONTROLS, PAIRED
+from nmph_db.config.built_in import BUILT_IN, CONTROLS, PAIRED, PROBING
 from nmph_db.config.design import APART
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.store.models import Condition, ControlContext, Measure, Similarity, Trial
@@ -58,7 +58,7 @@ def known_conditions(connection: sa.Connection, wanted: Names, offered: list[str
     names, stored = listed(wanted), set(connection.scalars(sa.select(Condition.name)))
     for name in names:
         is_text = isinstance(name, str)
-        if not is_text or not (name in stored or name.removesuffix(APART) in BUILT_IN):
+        if not is_text or not (name in stored or name.removesuffix(APART) in BUILT_IN | PROBING):
             choice = f": use {', '.join(offered)}" if offered else ""
             raise InputError(
                 f"Unknown condition {name!r}{choice}.{did_you_mean(str(name), offered)}"
