@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nmph_db.api.database import connect
 from nmph_db.errors import InputError
 from nmph_db.inputs.study import read_study
-from nmph_db.runner.submission.submission import Submission, resolve_together
+from nmph_db.runner.submission.submission import Submission, resolve_together, show_examples
 from nmph_db.store.access.location import Location
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def plan(
     ]
     for request in requests:
         _check_questions(request)
+    show_examples(design for request in requests for design in request.config.designs)
     on_sqlite = Location.parse(db).path is not None
     from nmph_db.runner.costs.estimate import Machine, plan_runs
 

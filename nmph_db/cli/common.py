@@ -11,6 +11,7 @@ import typer
 
 from nmph_db.config import RunConfig
 from nmph_db.config.options import option_text
+from nmph_db.config.symbols import unescaped
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
 
@@ -78,4 +79,6 @@ def with_run_options(
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    """The flags that were typed. A shell does not read `\\n` as Python and TOML do, so this does."""
+    typed = {name: value for name, value in options.items() if value is not None}
+    return typed | ({"prefix": unescaped(typed["prefix"])} if "prefix" in typed else {})

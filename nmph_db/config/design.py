@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import permutations
+from itertools import islice, permutations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -398,10 +398,19 @@ class Design(BaseModel):
         >>> nmph_db.Design(name="mine_apart", study="x y ?").example(2)
         ['BOS x y ? f x', 'BOS x y ? f y']
         """
+        return list(self._examples(repetition))
+
+    def _examples(self, repetition: int) -> Iterator[str]:
         chance, studied = random.Random(1), ["BOS"]
         for block in self.study:
             studied += _example_passes(block, block.passes(repetition), chance)
-        return [" ".join([*studied, *test]) for test in self.tests]
+        return (" ".join([*studied, *test]) for test in self.tests)
+
+    def _short_example(self, repetition: int) -> list[str]:
+        """At most two prompts, without the middle of a long one."""
+        end = _EXAMPLE_LENGTH
+        prompts = islice(self._examples(repetition), 2)
+        return [f"{p[:end]} … {p[-end:]}" if len(p) > 2 * end else p for p in prompts]
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("design", self.name), ("study", self.study_text), ("test", self.test_text)]
@@ -409,19 +418,14 @@ class Design(BaseModel):
             facts.append(("relations", ", ".join(names)))
         if self.lesion:
             facts.append(("lesion", f"{self.lesion}, by {self.ablation} ablation"))
-        for repetition in (1, 3):
-            for prompt in self.example(repetition)[:2]:
-                if len(prompt) > 2 * _EXAMPLE_LENGTH:
-                    prompt = f"{prompt[:_EXAMPLE_LENGTH]} … {prompt[-_EXAMPLE_LENGTH:]}"
-                facts.append((f"r = {repetition}", prompt))
-        return facts
+        return facts + [(f"r = {r}", prompt) for r in (1, 3) for prompt in self._short_example(r)]
 
     def __str__(self) -> str:
         lesion = f"; lesion {self.lesion} ({self.ablation})" if self.lesion else ""
         return f"{self.name} [{self.study_text}; test {self.test_text}{lesion}]"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text("\n".join(f"{label:<7} {text}" for label, text in self._facts()))
+        printer.text("\n".join(f"{label:<9} {text}" for label, text in self._facts()))
 
     def _repr_html_(self) -> str:
         return html_table(self._facts())

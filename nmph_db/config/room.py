@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from nmph_db.config.symbols import pair_number, word_number
@@ -23,6 +23,14 @@ class Room:
     positions: int | None
     opening: int = 1
     longest: Mapping[str, int] = field(default_factory=dict, hash=False)
+
+    def with_items(
+        self, items: Mapping[int, Sequence[int]], meanings: Mapping[str, Iterable[int]]
+    ) -> Room:
+        """`items` has the tokens of each item of several, and `meanings` the ids behind symbols."""
+        lengths = {key: [len(items[i]) for i in ids if i in items] for key, ids in meanings.items()}
+        longest = {key: max(found) for key, found in lengths.items() if found}
+        return replace(self, longest={**self.longest, **longest})
 
     def length(self, design: Design, repetition: int) -> int:
         """The most tokens that any pair's prompt can have."""

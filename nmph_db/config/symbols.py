@@ -62,9 +62,13 @@ def is_literal(symbol: str) -> bool:
 
 
 def literal_text(symbol: str) -> str:
-    """The text between the quotes, with `\\n` and the like read as their characters."""
+    return unescaped(symbol[1:-1])
+
+
+def unescaped(text: str) -> str:
+    """With `\\n`, `\\t`, `\\r` and two backslashes read as their characters."""
     characters = {escape: character for character, escape in _ESCAPES.items()}
-    return _ESCAPED.sub(lambda escape: characters[escape[0]], symbol[1:-1])
+    return _ESCAPED.sub(lambda escape: characters[escape[0]], text)
 
 
 def is_column(symbol: str) -> bool:

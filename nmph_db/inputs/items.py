@@ -15,6 +15,10 @@ class ItemTable:
         self._ids = {tuple(item.token_ids): item.item_id for item in self._items.values()}
         self.added: list[Item] = []
 
+    @property
+    def tokens(self) -> dict[int, list[int]]:
+        return {item_id: item.token_ids for item_id, item in self._items.items()}
+
     def id_of(self, spelt: Spelt) -> int:
         if len(spelt.tokens) == 1:
             return spelt.tokens[0]

@@ -182,8 +182,8 @@ def _read(
 
 def _is_item(token: GivenToken, tokens: TokenTable) -> bool:
     """The id of an item of several tokens means nothing outside its run, so its text counts."""
-    is_past_the_tokens = token.token_id is not None and token.token_id >= tokens.vocab_size
-    return is_past_the_tokens and bool(token.text) and not SPREADSHEET_ERROR.fullmatch(token.text)
+    is_no_token = token.token_id is not None and token.token_id not in tokens.texts
+    return is_no_token and bool(token.text) and not SPREADSHEET_ERROR.fullmatch(token.text)
 
 
 def _unknown(pair: GivenPair, readings: Mapping[GivenToken, _Reading]) -> list[_Reading]:

@@ -12,6 +12,7 @@ from nmph_db.errors import InputError, did_you_mean
 
 PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 _PATHS = ("model", "pairs", "vocabulary")
+_PREFIX_LENGTH = 40
 _SELF_EXPLAINING = (*_PATHS, "strategy", "dtype", "metric", "designs")
 
 
@@ -53,22 +54,24 @@ def _filled(template: str, config: RunConfig) -> str:
     return PLACEHOLDER.sub(value, template)
 
 
-def _short(option: str, value: object, path_parts: int = 1) -> str:
+def _short(option: str, value: object, detail: int = 1) -> str:
     text = option_text(option, value) or "none"
+    if option == "prefix":
+        return text.strip('"')[: _PREFIX_LENGTH * detail].replace(" ", "_")
     if option not in _PATHS:
         return text
     if option == "pairs" and text.startswith(RUN_PREFIX):
         return text.removeprefix(RUN_PREFIX)
     path = PurePath(text)
-    if option != "model" and path_parts == 1:
+    if option != "model" and detail == 1:
         return path.stem
-    return "-".join(path.parts[-path_parts:]) or text
+    return "-".join(path.parts[-detail:]) or text
 
 
 def _suffixes(option: str, values: list[object]) -> list[str]:
     texts = [_short(option, value) for value in values]
     if len(set(texts)) < len(set(values)):  # such as a/gpt2 and b/gpt2
-        texts = [_short(option, value, path_parts=2) for value in values]
+        texts = [_short(option, value, detail=2) for value in values]
     if option in _SELF_EXPLAINING:
         return texts
     return [f"{option}{'_' if text[0].isalpha() else ''}{text}" for text in texts]

@@ -11,7 +11,7 @@ from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROBE_CELLS, MAX_PROMPT_TOKENS
 from nmph_db.config.registry import METRICS
 from nmph_db.config.room import Room
-from nmph_db.config.symbols import FILLER, WORDS, word_number
+from nmph_db.config.symbols import FILLER, WORDS, pair_number, word_number
 from nmph_db.errors import InputError
 from nmph_db.experiment.lesions import SCORING_WORDS
 from nmph_db.experiment.symbol_draws import pairs_at_hand
@@ -123,14 +123,18 @@ def _pairs_sought(config: ResolvedConfig) -> int:
 
 def check_probes(config: ResolvedConfig, room: Room, pairs: int, vocabulary: int) -> None:
     """Refuse designs with more words than the vocabulary has, or with too many cells to store."""
+    listing = [design for design in config.designs if any(map(word_number, design.symbols))]
+    of_pairs = 2 + len({s for design in listing for s in design.symbols if pair_number(s)})
+    for design in listing:
+        words = max(map(word_number, design.symbols))
+        if vocabulary < words + of_pairs:
+            raise InputError(
+                f"The design {design.name!r} needs {words + of_pairs} words of the vocabulary (w1 "
+                f"to w{words}, and {of_pairs} that pairs may take), and it has {vocabulary}. Give "
+                "more words."
+            )
     cells = 0
     for design, grid, _ in config.conditions(room).values():
-        words = max(map(word_number, design.symbols))
-        if words and vocabulary < words + 2:
-            raise InputError(
-                f"The design {design.name!r} needs {words + 2} words of the vocabulary (w1 to "
-                f"w{words}, and two for the pair), and it has {vocabulary}. Give more words."
-            )
         cells += len(grid) * len(design._probed) * (len(design._probed) - 1)
     cells *= (_pairs_sought(config) if config._searches else pairs) * len(config._probed_layers)
     if cells > MAX_PROBE_CELLS:

@@ -138,7 +138,7 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     rows: list[Row] = [*spelling.items.added, *symbols]
     texts, origin = identity.token_texts, draft.origin
     new = NewRun(request.name, config, info, texts, eligible, words, supplied.pairs, origin, rows)
-    room = room_of(new)
+    room = room_of(new, spelling.items)
     fitted = fit_to_model(config.replace(**draft.changes), info, len(words), room)
     if fitted.interference_sample < config.interference_sample:
         draft.notices.append(f"The interference sample is all of the model's {len(words):,} words.")

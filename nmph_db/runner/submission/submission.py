@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from nmph_db.config import Question, ResolvedConfig, RunConfig
+from nmph_db.config import Design, Question, ResolvedConfig, RunConfig
 from nmph_db.config.extension import merged, require_growth
 from nmph_db.config.question_scope import baselines, check_question
 from nmph_db.config.room import Room
@@ -25,7 +25,7 @@ from nmph_db.runner.models import Placement, preload
 from nmph_db.runner.submission import fitting
 from nmph_db.runner.submission.participants import draw_participants
 from nmph_db.runner.submission.preparation import Request, resolve, token_table
-from nmph_db.runner.submission.rooms import widened
+from nmph_db.runner.submission.rooms import meanings_in
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.design_warnings import other_comparisons
@@ -57,7 +57,7 @@ class Submission(Request):
         columns, extras = new.origin.get("extra_columns", []), [p.extras for p in new.supplied]
         try:
             for question in self.questions:
-                check_question(question, config, new.model, columns, extras=extras.copy)
+                check_question(question, config, new.model, columns, (), extras.copy, new.room)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 
@@ -80,7 +80,8 @@ def submit(
         _require_same(store, run, resolved[name])
     for request in requests:
         if request.name in earlier:  # which may have been extended since
-            _check_questions(earlier[request.name], request.questions)
+            run = earlier[request.name]
+            _check_questions(run, request.questions, run.config, run._room)
         else:
             request.check_questions(resolved[request.name])
     questions = {request.name: request.questions for request in requests}
@@ -88,6 +89,7 @@ def submit(
     for new in fresh:
         for notice in new.origin["notices"]:
             logger.warning("%s: %s", new.name, notice)
+    show_examples(design for new in fresh for design in new.config.designs)
     if fresh and load_on is not None:
         preload(fresh[0].model, fresh[0].config.dtype, load_on)
     with store.write() as connection:
@@ -106,6 +108,11 @@ def submit(
                 add_questions(connection, run_id, questions[name])
         run_ids[name] = run_id
     return [run_ids[name] for name in resolved]
+
+
+def show_examples(designs: Iterable[Design]) -> None:
+    for design in dict.fromkeys(designs):
+        logger.info("The design %s at r = 2: %s", design.name, design._short_example(2)[0])
 
 
 def resolve_together(
@@ -155,12 +162,12 @@ def _require_same(store: Store, run: RunView, new: NewRun) -> None:
 
 
 def _check_questions(
-    run: RunView, asked: Sequence[Question], extended: ResolvedConfig | None = None
+    run: RunView, asked: Sequence[Question], config: ResolvedConfig, room: Room
 ) -> None:
     """Refuse questions that do not fit the run, and an extension that changes a stored one."""
-    stored, config = run._stored_questions(), extended or run.config
+    stored, columns = run._stored_questions(), run.extra_columns
     for question in unasked(asked, stored):
-        check_question(question, config, run.model, run.extra_columns, run.measure_values)
+        check_question(question, config, run.model, columns, run.measure_values, room=room)
     for question, *_ in stored:
         before, after = (set(baselines(question.baseline, each)) for each in (run.config, config))
         if not before <= after:
@@ -195,7 +202,7 @@ def extend(
         rows, room = _check_against_model(run, old, new, len(history))
         new = fitting.fit_to_model(asked, run.model, words, room)  # with the new designs' items
         rows += _check_pairs(run, old, new, room)
-    _check_questions(run, questions, new)
+    _check_questions(run, questions, new, room)
     if changed:
         if load_on is not None:
             preload(run.model, new.dtype, load_on)
@@ -230,6 +237,7 @@ def _check_against_model(
     The model's files are read only if need be.
     """
     added = [design for design in new.designs if design not in old.designs]
+    show_examples(added)
     for notice in other_comparisons(added):
         logger.warning("%s: %s", run.name, notice)
     spells = any(is_literal(s) or is_column(s) for design in added for s in design.symbols)
@@ -250,4 +258,4 @@ def _check_against_model(
     for notice in notices:
         logger.warning("%s: %s", run.name, notice)
     rows: list[Row] = [*spelling.items.added, *symbols]
-    return rows, widened(run._room, rows, stored)
+    return rows, run._room.with_items(spelling.items.tokens, meanings_in(symbols))

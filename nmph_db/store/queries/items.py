@@ -69,5 +69,4 @@ def room(connection: sa.Connection, run_id: int, config: RunConfig) -> Room:
         meanings[symbol] = ids(PairSymbol.token_id, symbol=symbol)
     for quoted in connection.execute(sa.select(QuotedToken).filter_by(run_id=run_id)):
         meanings[quoted.symbol] = [quoted.token_id]
-    lengths = {key: [len(items[i]) for i in found if i in items] for key, found in meanings.items()}
-    return Room(positions, start, {key: max(each) for key, each in lengths.items() if each})
+    return Room(positions, start).with_items(items, meanings)

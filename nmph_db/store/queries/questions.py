@@ -16,6 +16,7 @@ from nmph_db.config.question_scope import check_question
 from nmph_db.records import ModelInfo
 from nmph_db.store import models
 from nmph_db.store.models import ConfigRevision, Measure, Run
+from nmph_db.store.queries import items
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
 
 if TYPE_CHECKING:
@@ -80,9 +81,11 @@ def checker(connection: sa.Connection, run_id: int) -> Callable[[Question], None
     columns = [getattr(models.Model, field.name) for field in fields(ModelInfo)]
     query = sa.select(Run.origin, *columns).join(models.Model).where(Run.id == run_id)
     origin, *model = connection.execute(query).one()
+    config = current_config(connection, run_id)
     return partial(
         check_question,
-        config=current_config(connection, run_id),
+        config=config,
+        room=items.room(connection, run_id, config),
         model=ModelInfo(*model),
         columns=origin.get("extra_columns", []),
         stored_values=stored_values(connection, run_id),
