@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from nmph_db.experiment.metrics import Metric
+from nmph_db.lm.gradient import token_gradients
 from nmph_db.lm.model import LanguageModel, finite_array
 from nmph_db.records import Floats, Ints
 
@@ -56,14 +57,26 @@ class Scorer:
 
         return finite_array(torch.cat(model.in_batches(len(cues), tokens.shape[1] + 3, score_rows)))
 
-    def gradient(self, x: int, y: int) -> tuple[float, Floats]:
-        """`S_1`, and for every token its gradient by `y`'s one-hot, minus that at `y` itself."""
+    def gradients(self, pairs: Sequence[Sequence[int]]) -> tuple[Floats, Floats]:
+        """Each pair's `S_1`, and for every token its gradient by `y`'s one-hot, minus `y`'s own."""
+        model = self.model
+        prompts = model.ids([(model.start_id, x, y) for x, y in pairs])
 
         def similarity(states: Tensor) -> Tensor:
-            unit = self.metric.unit(self.layer, states[1:])
-            return unit[0] @ unit[1]
+            unit = self.metric.unit(self.layer, states[:, -2:])
+            return (unit[:, 0] * unit[:, 1]).sum(-1)
 
-        prompt = (self.model.start_id, x, y)
-        value, gradient = self.model.token_gradient(prompt, self.layer, similarity)
-        both = finite_array(torch.cat([value.clamp(-1, 1)[None], gradient - gradient[y]]))
-        return float(both[0]), both[1:]
+        def differentiate(part: slice) -> Tensor:
+            values, gradients = token_gradients(model, prompts[part], self.layer, similarity)
+            own = gradients.gather(1, prompts[part, -1:])
+            return torch.cat([values.clamp(-1, 1)[:, None], gradients - own], 1)
+
+        # A plain pass holds one layer's states at a time, and this one holds them all.
+        tokens_each = 3 * max(1, self.layer)
+        both = finite_array(torch.cat(model.in_batches(len(pairs), tokens_each, differentiate)))
+        return both[:, 0], both[:, 1:]
+
+    def gradient(self, x: int, y: int) -> tuple[float, Floats]:
+        """The same for one pair."""
+        (similarity,), (gradient,) = self.gradients([(x, y)])
+        return float(similarity), gradient

@@ -16,10 +16,9 @@ class EmbeddingTable(NamedTuple):
     rows: Tensor
     scale: Tensor
 
-    def along(self, direction: Tensor) -> Tensor:
-        """Every token's embedding times `direction`."""
-        scaled = direction * self.scale
-        return torch.cat([rows @ scaled for _, rows in compact.widened_slices(self.rows)])
+    def along(self, directions: Tensor) -> Tensor:
+        """Each direction times every token's embedding."""
+        return compact.linear(directions * self.scale, self.rows, None)
 
 
 @torch.inference_mode()
@@ -32,7 +31,8 @@ def token_tables(forward: Forward) -> dict[Any, EmbeddingTable]:
     found = [first]
 
     def note(module: Any, arguments: tuple[Any, ...]) -> None:
-        if arguments and torch.is_tensor(arguments[0]) and torch.equal(arguments[0], tokens):
+        given = arguments[0] if arguments else None  # a prefix may stand before the tokens
+        if torch.is_tensor(given) and torch.equal(given[..., -tokens.shape[1] :], tokens):
             found.append(module)
 
     others = [m for m in network.modules() if isinstance(m, torch.nn.Embedding) and m is not first]

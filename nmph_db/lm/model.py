@@ -6,7 +6,6 @@ import gc
 import logging
 import math
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,10 +13,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nmph_db.errors import ComputeError
-from nmph_db.lm import compact, kernels
+from nmph_db.lm import compact
 from nmph_db.lm.embeddings import EmbeddingTable, token_tables
 from nmph_db.lm.forward import Forward, Judge, Reading, Reduce, keep_all
 from nmph_db.lm.tree import Place, Tree
@@ -77,7 +75,7 @@ class LanguageModel:
     def release(self) -> None:
         """Give back the memory, even while an interrupted call's traceback refers to the model."""
         del self.network, self.forward
-        self.__dict__.pop("_token_tables", None)
+        self.__dict__.pop("token_tables", None)
         release_memory()
 
     def ids(self, values: Any) -> Tensor:
@@ -137,36 +135,8 @@ class LanguageModel:
             tree.logits = [tree.states[index] for index in logits_at or ()]
         return self.read_trees(trees, layers, reduce, lambda at, logits: judge(at, logits[:, :, 0]))
 
-    def token_gradient(
-        self, prompt: Sequence[int], layer: int, measure: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """A number measured on one layer's states, and its gradient by the last token's one-hot."""
-        leaves: dict[Any, Tensor] = {}
-
-        def make_leaf(module: object, args: object, embedded: Tensor) -> Tensor:
-            leaves[module] = embedded.detach().requires_grad_()
-            return leaves[module].clone()  # some models go on to change it in place
-
-        tables = self._token_tables
-        with torch.inference_mode(False), torch.enable_grad(), ExitStack() as hooks:
-            for embedding in tables:
-                hooks.enter_context(embedding.register_forward_hook(make_leaf))
-            hooks.enter_context(kernels.last_position_only())
-            if self.device.type != "cpu":
-                # CUDA's fused attention gives a wrong gradient for scores as large as Pythia's.
-                # The CPU's is accurate, and stays: other rounding could change a seed's pairs.
-                hooks.enter_context(sdpa_kernel(SDPBackend.MATH))
-            states = self.forward(self.ids([prompt]), slice(None), [layer]).layers[0]
-            value = measure(states[0])
-            gradients = torch.autograd.grad(value, list(leaves.values()), materialize_grads=True)
-        by_table = [
-            tables[embedding].along(gradient[0, -1].float())
-            for embedding, gradient in zip(leaves, gradients, strict=True)
-        ]
-        return value.detach(), torch.stack(by_table).sum(0)
-
     @cached_property
-    def _token_tables(self) -> dict[Any, EmbeddingTable]:
+    def token_tables(self) -> dict[Any, EmbeddingTable]:
         return token_tables(self.forward)
 
     def in_batches(

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import nmph_db
 from nmph_db import ModelError
 from nmph_db.lm import identity, kernels, probe
+from nmph_db.lm.gradient import token_gradients
 from nmph_db.lm.identity import identify
 from nmph_db.lm.loading import load, with_fast_paths
 from nmph_db.lm.model import is_out_of_memory
@@ -61,7 +62,8 @@ def test_the_gradient_goes_through_gemma_4s_embeddings_per_layer(tiny_models, na
         output_hidden_states=True,
     )
     similarity(output.hidden_states[layer][0]).backward()
-    _, gradient = load_fast(folder).token_gradient(prompt, layer, similarity)
+    fast = load_fast(folder)
+    _, (gradient,) = token_gradients(fast, fast.ids([prompt]), layer, lambda s: similarity(s[0]))
     np.testing.assert_allclose(gradient, one_hot.grad[2], atol=2e-5, rtol=0)
 
 

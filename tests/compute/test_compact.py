@@ -14,6 +14,7 @@ from transformers import AutoConfig
 import nmph_db
 from nmph_db import InputError, ModelError
 from nmph_db.lm import compact, kernels, memory, weights
+from nmph_db.lm.gradient import token_gradients
 from nmph_db.lm.identity import identify, model_class
 from nmph_db.lm.loading import load, load_network, load_reference
 from nmph_db.lm.source import locate
@@ -67,8 +68,11 @@ def plain_pass(network):
     return [*output.hidden_states, output.logits]
 
 
-def similarity(states):
-    return torch.cosine_similarity(states[1], states[2], dim=0)
+def gradients(model, layer, prompts=(PROMPT[:3], [0, 350, 500])):
+    def similarity(states):
+        return torch.cosine_similarity(states[:, 1], states[:, 2], dim=-1)
+
+    return token_gradients(model, model.ids(prompts), layer, similarity)
 
 
 def assert_close(found, expected):
@@ -107,7 +111,7 @@ def test_fast_passes_and_gradients(half, name, place):
             tuple(
                 model.read_branches(trunk, branches, [3, 13], model.all_layers, logits_at=[0, 2])
             ),
-            model.token_gradient(PROMPT[:3], info.layers, similarity),
+            gradients(model, info.layers),
         )
 
     assert_close(read(small), read(full))
@@ -137,7 +141,7 @@ def test_autograd_keeps_no_widened_weight(half, name, place):
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        model.token_gradient(PROMPT[:3], 4, similarity)
+        gradients(model, 4, [PROMPT[:3]])
     # The largest activation has 3 × 128 values, and the smallest weight of a block 16 × 32.
     assert 0 < max(tensor.numel() for tensor in saved if type(tensor) is torch.Tensor) < 16 * 32
 

@@ -144,11 +144,13 @@ def test_candidates_and_supplied_pairs(both, layer):
 @pytest.mark.parametrize("layer", [0, 2, 4])
 def test_search_gradient(both, layer):
     fast, plain = both
-    similarity, gradient = Scorer(fast, Metric(), layer).gradient(300, 410)
-    assert similarity == pytest.approx(plain.similarity(300, 410)[layer], abs=2e-5)
-    expected = plain.loss_gradient(300, 410, layer, midpoint=0.9)
-    assert np.abs(expected).max() > 1e-3
-    np.testing.assert_allclose(2 * (similarity - 0.9) * gradient, expected, **CLOSE)
+    pairs = [(300, 410), (520, 333)]
+    together = Scorer(fast, Metric(), layer).gradients(pairs)
+    for pair, similarity, gradient in zip(pairs, *together, strict=True):
+        assert similarity == pytest.approx(plain.similarity(*pair)[layer], abs=2e-5)
+        expected = plain.loss_gradient(*pair, layer, midpoint=0.9)
+        assert np.abs(expected).max() > 1e-3
+        np.testing.assert_allclose(2 * (similarity - 0.9) * gradient, expected, **CLOSE)
 
 
 @pytest.mark.parametrize(
