@@ -9,6 +9,11 @@ import pytest
 import nmph_db
 from nmph_db.config import Groups
 from nmph_db.experiment import draws
+from nmph_db.experiment.scoring import Scorer
+from nmph_db.experiment.search.by_group import ByGroup
+from nmph_db.experiment.search.gcg import Candidates, Gcg
+from nmph_db.runner.working import stages
+from nmph_db.store.queue.leases import Queue
 from tests.compute.plain import Plain
 from tests.helpers import assert_same_results
 
@@ -162,6 +167,59 @@ def test_the_seed_alone_decides(db, model):
     np.random.seed(1)
     assert_same_results(search(db, model, "gcg", seed=0), first, tolerance=0)
     assert set(search(db, model, "gcg", seed=1).pairs().x_id) != set(first.pairs().x_id)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Notes the pairs of each gradient pass, and the cues of each pass over candidates."""
+    noted = {"gradients": [], "candidates": []}
+    for name, calls in noted.items():
+
+        def noting(scorer, first, *rest, calls=calls, method=vars(Scorer)[name]):
+            calls.append(first)
+            return method(scorer, first, *rest)
+
+        monkeypatch.setattr(Scorer, name, noting)
+    return noted
+
+
+@pytest.mark.parametrize("strategy", ["gcg", "backtracking"])
+def test_stops_change_no_pass_that_groups_share(db, model, strategy, passes, monkeypatch):
+    options = NARROW | {"strategy": strategy, "per_group": 1, "patience": 2, "max_steps": 3}
+    whole = db.run(model, f"whole {strategy}", **options)
+    expected = {name: calls.copy() for name, calls in passes.items()}
+    assert max(map(len, expected["gradients"])) == 4  # ten groups, in three jobs
+    assert 4 in map(len, expected["candidates"])
+    for calls in passes.values():
+        calls.clear()
+    stopping, commit = db.submit(model, f"stopping {strategy}", **options), Queue.commit
+
+    def commit_and_stop(queue, claim, made):
+        commit(queue, claim, made)
+        if not made.done:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(stages, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Queue, "commit", commit_and_stop)
+    for _ in expected["gradients"]:
+        with pytest.raises(KeyboardInterrupt):
+            stopping.resume(progress=False)
+    assert_same_results(stopping.resume(progress=False), whole, tolerance=0)
+    assert passes == expected
+
+
+def test_groups_find_alone_what_they_find_together(db, model, passes, monkeypatch):
+    """Unfinished runs of earlier releases have a task for each group."""
+    together = search(db, model, "gcg")
+    passes["gradients"].clear()
+    monkeypatch.setattr(Gcg, "_groups_by_job", ByGroup._groups_by_job)
+    assert_same_results(db.run(model, "alone", **NARROW), together)
+    assert set(map(len, passes["gradients"])) == {1}
+
+
+def test_a_tie_for_the_last_candidate_goes_to_the_lower_id():
+    tied = Candidates(np.arange(10, 16), np.array([2.0, 1.0, 1.0, -3.0, 1.0, 0.0]))
+    assert tied.steepest(4).tokens.tolist() == [11, 12, 13, 15]
 
 
 def test_draws_are_fixed_for_good():

@@ -4,35 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-import numpy as np
-
+from nmph_db.experiment.search.by_group import GroupSearch
 from nmph_db.experiment.search.gcg import Candidates, Gcg, last_accepted
 from nmph_db.experiment.search.strategy import register_strategy
 from nmph_db.records import Pair, Step
-
-if TYPE_CHECKING:
-    from nmph_db.experiment.scoring import Scorer
 
 
 @register_strategy("backtracking")
 class Backtracking(Gcg):
     traits = replace(Gcg.traits, description="a gradient search with backtracking")
 
-    def move(
-        self, scorer: Scorer, group: int, steps: Sequence[Step], candidates: Candidates
-    ) -> Step | None:
-        tokens, slopes = candidates
+    def allowed(self, steps: Sequence[Step], candidates: Candidates) -> Candidates:
+        tokens, slopes, _ = candidates
         bound = self._bound_after(steps[-1]) or float(-slopes.min(initial=0))
         within = (-bound <= slopes) & (slopes < 0)
-        step = super().move(scorer, group, steps, Candidates(tokens[within], slopes[within]))
-        if step is None:
-            return None
-        slope = float(slopes[np.searchsorted(tokens, step.y_id)])
-        gains_enough = step.loss <= last_accepted(steps).loss + self.config.armijo * slope
-        accepted = self.stimuli.lands(group, step.similarity) or gains_enough
-        return step._replace(accepted=accepted, bound=bound)
+        return Candidates(tokens[within], slopes[within], bound)
+
+    def accepts(self, search: GroupSearch, step: Step, slope: float) -> bool:
+        gains_enough = step.loss <= last_accepted(search.steps).loss + self.config.armijo * slope
+        return self.stimuli.lands(search.group, step.similarity) or gains_enough
 
     def reason_to_stop(self, steps: Sequence[Step]) -> str | None:
         if reason := super().reason_to_stop(steps):

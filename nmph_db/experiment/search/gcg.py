@@ -2,61 +2,92 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nmph_db.config.registry import SearchTraits
-from nmph_db.experiment.search.by_group import GroupByGroup
+from nmph_db.experiment.search.by_group import ByGroup, GroupSearch
 from nmph_db.experiment.search.strategy import register_strategy
-from nmph_db.records import Floats, Ints, Step
+from nmph_db.records import Floats, Ints, Row, Step
 
 if TYPE_CHECKING:
     from nmph_db.experiment.scoring import Scorer
 
+# Larger jobs share more of their passes, and more jobs give work to more workers.
+FEWEST_JOBS = 3
+MOST_GROUPS_IN_A_JOB = 8
+
 
 class Candidates(NamedTuple):
-    """Tokens in order of id, each with the loss's slope towards it."""
+    """Tokens in order of id, each with the loss's slope towards it, and any bound on the slopes."""
 
     tokens: Ints
     slopes: Floats
+    bound: float | None = None
+
+    def steepest(self, count: int) -> Candidates:
+        """Ties go to the lower id."""
+        if len(self.tokens) <= count:
+            return self
+        near = np.flatnonzero(self.slopes <= np.partition(self.slopes, count - 1)[count - 1])
+        kept = np.sort(near[np.argsort(self.slopes[near], kind="stable")[:count]])
+        return Candidates(self.tokens[kept], self.slopes[kept], self.bound)
 
 
 @register_strategy("gcg")
-class Gcg(GroupByGroup):
+class Gcg(ByGroup):
     traits = SearchTraits(
         "a greedy coordinate gradient search (gcg)", starts_at_cue=True, directed=True
     )
-    _last_gradient: tuple[tuple[int, int], tuple[float, Floats]] | None = None
 
-    def step(
-        self, scorer: Scorer, group: int, search_id: int, steps: Sequence[Step]
-    ) -> Step | None:
-        x = self.stimuli.cue(search_id)
-        if not steps:
-            similarity, _ = self._gradient(scorer, x, x)
-            return Step(search_id, 0, x, similarity, self.stimuli.loss(group, similarity), True)
-        similarity, gradient = self._gradient(scorer, x, last_accepted(steps).y_id)
-        tokens, midpoint = self.stimuli.targets(x), self.stimuli.groups.midpoint(group)
-        slopes = 2 * (similarity - midpoint) * gradient[tokens].astype(np.float64)
-        return self.move(scorer, group, steps, Candidates(tokens, slopes))
+    def _groups_by_job(self, groups: list[int]) -> list[list[int]]:
+        jobs = count_jobs(len(groups))
+        return [groups[start::jobs] for start in range(jobs)]
 
-    def move(
-        self, scorer: Scorer, group: int, steps: Sequence[Step], candidates: Candidates
-    ) -> Step | None:
-        """Score the steepest candidates, and go to the one nearest the group's midpoint."""
-        if not len(candidates.tokens):
-            return None
-        search_id = steps[0].search_id
-        # Tokens are in order of id, so a stable sort and argmin give ties to the lower one.
-        steepest = np.argsort(candidates.slopes, kind="stable")[: self.config.candidates]
-        tokens = candidates.tokens[np.sort(steepest)]
-        scores = scorer.candidates([self.stimuli.cue(search_id)], tokens[None])[0].astype(float)
-        best = int(np.argmin(np.abs(scores - self.stimuli.groups.midpoint(group))))
-        similarity = float(scores[best])
-        loss = self.stimuli.loss(group, similarity)
-        return Step(search_id, len(steps), int(tokens[best]), similarity, loss, True)
+    def _take_turn(self, scorer: Scorer, searches: Sequence[GroupSearch]) -> list[Row]:
+        """One pass gives every search its gradient, and then their candidates are scored together.
+
+        No gradient is kept for the next turn. After a kill it would be computed beside other
+        pairs, and so be rounded otherwise.
+        """
+        stimuli = self.stimuli
+        pairs = [(s.x, last_accepted(s.steps).y_id if s.steps else s.x) for s in searches]
+        similarities, gradients = scorer.gradients(pairs)
+        rows: list[Row] = []
+        by_count = defaultdict(list)  # a pass takes rows of one length
+        for search, similarity, gradient in zip(
+            searches, similarities.tolist(), gradients, strict=True
+        ):
+            if not search.steps:
+                rows += search.record(self._step(search, search.x, similarity))
+                if not search.steps:  # the attempt ended where it began
+                    continue
+            tokens, midpoint = stimuli.targets(search.x), stimuli.groups.midpoint(search.group)
+            slopes = 2 * (similarity - midpoint) * gradient[tokens].astype(np.float64)
+            allowed = self.allowed(search.steps, Candidates(tokens, slopes))
+            if len(allowed.tokens):
+                steepest = allowed.steepest(self.config.candidates)
+                by_count[len(steepest.tokens)].append((search, steepest))
+            else:
+                rows += search.record(None)
+        for alike in by_count.values():
+            cues = [search.x for search, _ in alike]
+            scored = scorer.candidates(cues, np.stack([steepest.tokens for _, steepest in alike]))
+            for (search, steepest), scores in zip(alike, scored.astype(float), strict=True):
+                rows += search.record(self._nearest(search, steepest, scores))
+        return rows
+
+    def allowed(self, steps: Sequence[Step], candidates: Candidates) -> Candidates:
+        """Those of which the steepest are scored."""
+        return candidates
+
+    def accepts(self, search: GroupSearch, step: Step, slope: float) -> bool:
+        """Whether the attempt goes on from the step's token."""
+        return True
 
     def reason_to_stop(self, steps: Sequence[Step]) -> str | None:
         *earlier, last = steps
@@ -64,10 +95,20 @@ class Gcg(GroupByGroup):
             return "cycle"
         return super().reason_to_stop(steps)
 
-    def _gradient(self, scorer: Scorer, x: int, y: int) -> tuple[float, Floats]:
-        if self._last_gradient is None or self._last_gradient[0] != (x, y):
-            self._last_gradient = (x, y), scorer.gradient(x, y)
-        return self._last_gradient[1]
+    def _nearest(self, search: GroupSearch, candidates: Candidates, scores: Floats) -> Step:
+        """The step to the candidate nearest the group's midpoint. Ties go to the lower id."""
+        best = int(np.argmin(np.abs(scores - self.stimuli.groups.midpoint(search.group))))
+        step = self._step(search, int(candidates.tokens[best]), float(scores[best]))
+        accepted = self.accepts(search, step, float(candidates.slopes[best]))
+        return step._replace(accepted=accepted, bound=candidates.bound)
+
+    def _step(self, search: GroupSearch, y: int, similarity: float) -> Step:
+        loss = self.stimuli.loss(search.group, similarity)
+        return Step(search.search_id, len(search.steps), y, similarity, loss, True)
+
+
+def count_jobs(groups: int) -> int:
+    return min(groups, max(FEWEST_JOBS, math.ceil(groups / MOST_GROUPS_IN_A_JOB)))
 
 
 def last_accepted(steps: Sequence[Step]) -> Step:

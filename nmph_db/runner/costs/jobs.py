@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -18,6 +19,7 @@ from nmph_db.experiment.passes import tokens_read
 from nmph_db.experiment.probes import run_probes
 from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.scoring import Scorer
+from nmph_db.experiment.search.gcg import count_jobs
 from nmph_db.experiment.trials import initial_similarities, run_trials
 from nmph_db.lm.model import CPU_BATCH_TOKENS, LanguageModel
 from nmph_db.records import PairTokens
@@ -168,19 +170,24 @@ def _trials(
 
 def _searching(run: NewRun, counts: Counts, may_standardize: bool) -> Iterator[Job]:
     """How long a search goes on depends on what it finds, so no planner can say."""
-    config = counts.config
+    config, groups = counts.config, len(counts.config.similarity_groups)
+    together = math.ceil(groups / count_jobs(groups))
 
     def standardize(model: LanguageModel) -> None:
+        _open(model, run)
         calibration.layer_scales(model, run.words, config.seed)
         calibration.range_sample(_scorer(model, counts), run.eligible, config)
 
     def screen(model: LanguageModel) -> None:
+        _open(model, run)
         tokens = np.tile(run.eligible[: config.screen_batch], (cues, 1))
         _scorer(model, counts).candidates([0] * cues, tokens)
 
-    def step(model: LanguageModel) -> None:
-        _scorer(model, counts).candidates([0], run.eligible[None, : config.candidates])
-        _scorer(model, counts).pairs([(0, 1)])  # as many tokens as a gradient reads
+    def turn(model: LanguageModel) -> None:
+        _open(model, run)  # a little too often, since a task has many turns
+        tokens = np.tile(run.eligible[: config.candidates], (together, 1))
+        _scorer(model, counts).candidates([0] * together, tokens)
+        _scorer(model, counts).pairs([(0, 1)] * together)  # as many tokens as the gradients read
 
     if may_standardize:  # it does if some groups seem beyond reach
         yield Job("calibrate", Span(0, 0, 1), standardize, standardize)
@@ -188,7 +195,7 @@ def _searching(run: NewRun, counts: Counts, may_standardize: bool) -> Iterator[J
         cues = max(1, min(len(counts.pairs), CPU_BATCH_TOKENS // config.screen_batch))
         yield Job("screen", counts.search_steps * (1 / cues), screen, screen)
     else:
-        yield Job("search", counts.search_steps, step, step)
+        yield Job("search", counts.search_steps * (1 / together), turn, turn)
 
 
 def _scorer(model: LanguageModel, counts: Counts) -> Scorer:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nmph_db.config import METRICS, STRATEGIES
 from nmph_db.experiment import calibration
 from nmph_db.experiment.scoring import Scorer
-from nmph_db.experiment.search.by_group import GroupByGroup
+from nmph_db.experiment.search.by_group import ByGroup
 from nmph_db.experiment.search.stimuli import Stimuli
 from nmph_db.experiment.search.strategy import Advance, StoredAttempt
 from nmph_db.lm.model import LanguageModel
@@ -77,7 +77,7 @@ def _arithmetic(info: ModelInfo, passes: Iterable[PassShape]) -> float:
 
 
 class SearchSample(NamedTuple):
-    """Real attempts of a run's search. The last may have been cut short."""
+    """Real attempts of a run's search. Those of its last job may have been cut short."""
 
     attempts: int
     found: int
@@ -96,7 +96,7 @@ class SearchSample(NamedTuple):
 def sample_search(model: LanguageModel, run: NewRun, counts: Counts) -> SearchSample | None:
     """The run's own first attempts, if its strategy searches group by group."""
     config, kind = counts.config, STRATEGIES[counts.config.strategy]
-    if not config._searches or not issubclass(kind, GroupByGroup):
+    if not config._searches or not issubclass(kind, ByGroup):
         return None
     model.open_with(run.origin.get("opening", [model.info.bos_id]))
     metric, scales = METRICS[config.metric], []
