@@ -70,7 +70,7 @@ class SpeltOut:
 
     @torch.no_grad()
     def read(self, start, items):
-        """For each item, its layer × dimension state, and the logits before and after its tokens."""
+        """For each item, its state at each layer, and the logits before and after its tokens."""
         output = self.network(torch.tensor([[*start, *chain(*items)]]), output_hidden_states=True)
         states, found, at = torch.cat(output.hidden_states), [], len(start)
         for item in items:
