@@ -102,6 +102,18 @@ def test_pairs_that_lack_a_designs_word_are_not_counted(tmp_path, model, tokens_
     assert planned(model, **options)["tokens"] == dict(tokens_read)
 
 
+@pytest.mark.parametrize("architecture", ["llama", "bloom"])
+def test_items_a_prefix_and_probes_are_counted(tmp_path, tiny_models, tokens_read, architecture):
+    (tmp_path / "pairs.csv").write_text("x,y\ncat,blick\nwug,dog\nzorp,fep\nmoon,earth\n")
+    (tmp_path / "pool.txt").write_text("\n".join(f"q{letter}" for letter in "abcdefghijklmn"))
+    options = SUPPLIED | {"pairs": tmp_path / "pairs.csv", "vocabulary": tmp_path / "pool.txt"}
+    options |= {"as_words": True, "multi_token": "mean", "prefix": "the cat", "repetitions": "1-3"}
+    triad = {"name": "triad", "study": ["x w1 '.'", "w1 y ' and so'"], "probe": "all"}
+    options |= {"designs": [triad, "ring", {"name": "said", "study": "x ' and so' y"}]}
+    real_run(tmp_path, tiny_models(architecture), **options)
+    assert planned(tiny_models(architecture), **options)["tokens"] == dict(tokens_read)
+
+
 def test_many_tasks_are_counted(tmp_path, model, tokens_read, monkeypatch):
     monkeypatch.setattr("nmph_db.runner.planning.plan.TASK_TOKENS", 40)
     cues = [300, 300, 300, 301, 302, 302, 303, 303, 304, 305, 306, 307, 308]
@@ -151,10 +163,15 @@ def test_the_balanced_set_is_a_range(tmp_path, model, tokens_read):
     assert any("balanced set is a range" in note for note in found["notes"])
 
 
-def test_the_size_of_the_store(url, model):
-    pairs = [(300 + n, 400 + n) for n in range(60)]
-    options = {"pairs": pairs, "repetitions": "1-20", "interference_sample": 0}
-    options |= {"designs": "spaced", "measures": "drift"}
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"repetitions": "1-20", "designs": "spaced", "measures": "drift"},
+        {"repetitions": "1-3", "designs": "serial"},
+    ],
+)
+def test_the_size_of_the_store(url, model, options):
+    options = {"pairs": [(300 + n, 400 + n) for n in range(60)], "interference_sample": 0} | options
     with nmph_db.connect(url) as db:
         db.run(model, progress=False, **options)
         if url.startswith("postgresql"):
