@@ -27,6 +27,8 @@ class Size(NamedTuple):
 EMPTY_STORE = Size(246_000, 700_000)
 VALUE = Size(26, 135)  # a similarity, and any other row of keys and one number
 WIDE_ROW = Size(34, 155)  # a trial, a measure or a row of the survey
+PROBE = Size(43, 170)
+PROBE_SIMILARITY = Size(32, 150)
 SHORT_ROW = Size(20, 105)  # a token's text, or a symbol
 PAIR = Size(120, 450)
 SEARCH_STEP = Size(300, 700)  # with its share of an attempt and of the work log
@@ -55,8 +57,8 @@ def _results(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
     for design, grid, _ in counts.conditions.values():
         trials = counts.pairs_in(design) * len(grid)
         if cues := len(design._probed):
-            yield trials * (cues * (cues - 1)), WIDE_ROW
-            yield trials * (cues * (cues - 1) * len(config._probed_layers)), VALUE
+            yield trials * (cues * (cues - 1)), PROBE
+            yield trials * (cues * (cues - 1) * len(config._probed_layers)), PROBE_SIMILARITY
             continue
         yield trials * layers, VALUE
         yield trials * (1 + values), WIDE_ROW
