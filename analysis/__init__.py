@@ -38,6 +38,7 @@ from nmph_db.analysis.topics.means import MEANS
 from nmph_db.analysis.topics.measures import COURSES
 from nmph_db.analysis.topics.one_pair import PAIR, TRAJECTORY
 from nmph_db.analysis.topics.phases import PHASE_INTERVALS, PHASE_OF_EACH, PHASE_TABLE, segment
+from nmph_db.analysis.topics.probes import PROBES
 from nmph_db.analysis.topics.regression import REGRESS
 from nmph_db.analysis.topics.speed import SPEED
 from nmph_db.analysis.topics.tidy import TIDY
@@ -45,6 +46,7 @@ from nmph_db.analysis.topics.u_shape import U_SHAPE
 
 # Each analysis gives its table and its figure. A report shows them in this order.
 answers, plot_answers = add(ANSWERS)
+plot_probes = add(PROBES).figure
 plot_accuracy = add(ACCURACY).figure
 phase_table = add(PHASE_TABLE).table
 phase_intervals = add(PHASE_INTERVALS).table
@@ -130,6 +132,7 @@ __all__ = [
     "plot_measures",
     "plot_pair",
     "plot_power",
+    "plot_probes",
     "plot_regress",
     "plot_survey",
     "plot_trajectory",

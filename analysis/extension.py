@@ -68,7 +68,9 @@ def register(
 
         draw_each.__doc__ = function.__doc__ or title
         parts: dict[str, Any] = {"compute": compute, "draw": draw_each, "say": say_of}
-        added = Analysis(name=name, title=title, section=title, from_outside=True, **parts)
+        added = Analysis(
+            name=name, title=title, section=title, from_outside=True, of_pairs=False, **parts
+        )
         public.add(added)
         return function
 

@@ -69,6 +69,8 @@ class Analysis:
     sets: Mapping[str, Any] = field(default_factory=dict)
     # A figure has no room for these arguments of its table.
     table_only: Sequence[str] = ("by", "by_group")
+    # It is about the pairs' x and y, and so says nothing of a run that only probes.
+    of_pairs: bool = True
     one_run: bool = False
     several_runs: bool = False
     # It has no function in `nmph_db.analysis`, only its method of `run.plot`.
@@ -98,16 +100,33 @@ class Analysis:
         return kept | {name: _keyword(name, None) for name in ("ax", "figsize")}
 
     def result(self, runs: Sequence[Snapshot], **options: Any) -> Result:
-        usual = _for_relations(runs, options)
-        options = usual | options
+        options = self._for_relations(runs, options) | options
         own = {name: value for name, value in options.items() if name in self.computed_with}
         given = {n: v for n, v in options.items() if n in self.takes and n not in own}
-        shared = {**self.sets, **given, **({"exactly": ()} if "exactly" in usual else {})}
+        shared = {**self.sets, **given, "exactly": options.get("exactly")}
         # A comparison splits by the columns of its first run.
         shared["by"] = split_by(shared.get("by"), runs[:1] if self.several_runs else runs)
         choices = Choices(**shared)
         result = self.compute(runs, choices, **own)
         return _in_phase(result, choices.phase) if choices.phase else result
+
+    def _for_relations(self, runs: Sequence[Snapshot], options: dict[str, Any]) -> dict[str, Any]:
+        """Defaults for probes, which have no accuracy and so no phases, and may lack a layer."""
+        given = [options.get("condition"), options.get("baseline")]
+        names = [n for each in given for n in (each if isinstance(each, list | tuple) else [each])]
+        # An analysis that `sets` the condition chooses among all that a run has.
+        of_probes = str(options.get("value")) in OF_PROBES_ALONE or runs[0].only_probes
+        if of_probes and "condition" in self.sets and not any(names):
+            names = list(runs[0].relations)
+        if not (names := [n for n in names if isinstance(n, str) and n in runs[0].relations]):
+            return {}
+        phased = options.get("phase") or options.get("phases") is not None
+        usual = {"value": "share", "layer": usual_layer(runs[0], "share", names)}
+        return usual | {"exactly": None if phased else ()}
+
+    def suits(self, run: Snapshot) -> bool:
+        """Whether a report on the run has it at all, if only as something that the run lacks."""
+        return not (self.of_pairs and run.only_probes)
 
     def kept(self, run: Snapshot, **options: Any) -> Result:
         """One run's result, computed once however often a page uses it."""
@@ -133,19 +152,6 @@ class Analysis:
 
 
 ANALYSES: dict[str, Analysis] = {}
-
-
-def _for_relations(runs: Sequence[Snapshot], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Probes have no accuracy and so no phases, and may lack the run's layer."""
-    given = [options.get("condition"), options.get("baseline")]
-    names = [name for each in given for name in (each if isinstance(each, list | tuple) else [each])]
-    names = [name for name in names if isinstance(name, str)]
-    having = [run for run in runs if run.relations.keys() & names]
-    if not having and str(options.get("value")) not in OF_PROBES_ALONE:
-        return {}
-    usual = {"value": "share", "layer": having and usual_layer(having[0], "share", names)}
-    phased = options.get("phase") or options.get("phases") is not None
-    return (usual if having else {}) | ({} if phased else {"exactly": ()})
 
 
 def _own_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:

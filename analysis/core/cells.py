@@ -11,6 +11,7 @@ from nmph_db.analysis.core import lacks
 from nmph_db.analysis.core.choices import Choices
 from nmph_db.analysis.core.doubts import these_shams_only
 from nmph_db.analysis.core.estimates import against_shams, cell_means, cell_names, number_cells
+from nmph_db.analysis.core.list_errors import with_shared_words
 from nmph_db.analysis.core.notices import ANALYSE, Notice, Remedy
 from nmph_db.analysis.core.observations import labelled, observe
 from nmph_db.analysis.core.result import EACH_SHAM, Result, in_order
@@ -49,6 +50,7 @@ def tested_cells(
             cells = pooled_means(cell, curve, rows["run"], value, words)
         else:
             cells = cell_means(cell, value, words)
+        cells = with_shared_words(cells, cell, rows[value.notna()])
         if one_case:
             cells = against_shams(cells, cell, shams.where(counts, axis=0))
         return choices.criteria.tested(cells, table["run"], choices.effects)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,9 @@ from nmph_db.analysis.core.values import called, to_criterion
 from nmph_db.config import Design
 from nmph_db.config.lesion import Lesion
 from nmph_db.reserved_names import SUPPLIED
+from nmph_db.store.queries.coverage import attention_sink
 
 ENOUGH_SHAMS = 8
-# Past this many uses of each word, the choice of words adds to the error as the draws of lists do.
-_MOST_USES = 2
 
 
 def is_fixed(run: Snapshot, condition: str) -> bool:
@@ -40,8 +39,12 @@ def doubts_of(found: Sequence[Timeline], choices: Choices, rows: pd.DataFrame) -
     for timeline in found:
         run = timeline.snapshot
         yield from _fixed_designs(run, choices)
-        yield from _sink(timeline, choices)
-        yield from _small_pool(run, choices)
+        if choices.has_layer and (
+            choices.is_change or 1 in timeline.tested.get(timeline.phases[0], ())
+        ):
+            yield from sink_of(
+                run, (run.known[run.baselines(n)[0]].design for n in choices.conditions)
+            )
         if "to_criterion" in choices.values:
             yield from _censoring(timeline, choices)
         for name in choices.by:
@@ -63,14 +66,14 @@ def these_shams_only(runs: Sequence[Snapshot], baseline: str | None) -> Iterator
     """For a test over pairs, in which the heads of a sham are fixed."""
     for run in runs if baseline else ():
         names = run.baselines(str(baseline))
-        lesion = run.known[names[0]].design.lesion
-        if lesion and Lesion.parse(lesion).sham:
+        design = run.known[names[0]].design
+        if design.lesion and Lesion.parse(design.lesion).sham:
             which = "this one sham" if len(names) == 1 else f"these {len(names)} shams"
             text = (
-                f"This test is over {run.unit}s, so it speaks of {which} alone. Other heads drawn at "
-                "random could give another answer."
+                f"This test is over {run.unit}s, so it speaks of {which} alone. Other heads drawn "
+                "at random could give another answer."
             )
-            can_grow = baseline in ("sham", "shams") and run.config.shams == 1 and run.config.lesion
+            can_grow = run.config.shams == 1 and design in run.config._lesion_designs()
             more = lacks.extension(run, "To test against more shams", shams=ENOUGH_SHAMS)
             yield Notice("these_shams", text, run.name, more if can_grow else None)
 
@@ -87,20 +90,11 @@ def _fixed_designs(run: Snapshot, choices: Choices) -> Iterator[Notice]:
         yield Notice("fixed_design", text, run.name, facts={"conditions": fixed})
 
 
-def _sink(timeline: Timeline, choices: Choices) -> Iterator[Notice]:
-    """It bears on a similarity at r = 1, and so on every change, if the sink's token is compared."""
-    run = timeline.snapshot
-    at_start = choices.has_layer and (choices.is_change or timeline.tests_first)
-    designs = [run.known[run.baselines(name)[0]].design for name in choices.conditions]
-    if at_start and any(map(_compares_first_place, designs)) and (sink := run.run._sink):
-        text = (
-            f"The first token after the {'prefix' if run.config.prefix else 'start token'} is an "
-            f"attention sink: at layer {sink['layer']} its state is {sink['ratio']:.0f} times as "
-            "long as later in the prompt. Similarity at r = 1 is read there, and change is measured "
-            "from it. To avoid that, make a new run with "
-            f"{'another prefix' if run.config.prefix else 'the option prefix, such as a newline'}."
-        )
-        yield Notice("sink", text, run.name, facts=sink)
+def sink_of(run: Snapshot, designs: Iterable[Design]) -> Iterator[Notice]:
+    """It bears on similarity at r = 1, and so on change, if the sink's token is compared."""
+    if any(map(_compares_first_place, designs)) and (sink := run.run._sink):
+        for text in attention_sink(run.config, sink):
+            yield Notice("sink", text, run.name, facts=sink)
 
 
 def _compares_first_place(design: Design) -> bool:
@@ -109,28 +103,6 @@ def _compares_first_place(design: Design) -> bool:
     if len(design.tests) == 1:
         return 0 in design._compared_places
     return min(map(len, design.tests)) == 1
-
-
-def unused_template(run: Snapshot) -> Iterator[Notice]:
-    if run.run.provenance.get("has_chat_template") and not run.config.chat:
-        text = (
-            "The model has a chat template, which this run does not use. If it was tuned to follow "
-            "instructions, it may learn much better in a new run with the options chat and prefix."
-        )
-        yield Notice("unused_template", text, run.name)
-
-
-def _small_pool(run: Snapshot, choices: Choices) -> Iterator[Notice]:
-    if run.reads_pair(choices.conditions):
-        return
-    probed = run.probed[run.relations[choices.conditions[0]].design.name]
-    if probed.uses > _MOST_USES:
-        text = (
-            f"The {run.unit}s drew from few words: each of the {probed.word_count:,} came up "
-            f"{probed.uses:.1f} times on average. So a test speaks of this pool of words, and "
-            "another pool could give another answer."
-        )
-        yield Notice("small_pool", text, run.name, facts={"words": probed.word_count})
 
 
 def _censoring(timeline: Timeline, choices: Choices) -> Iterator[Notice]:

@@ -3,7 +3,8 @@
 A row belongs to a run, phase, layer, condition and pair; or trial, if that is the unit. `value` is
 NaN where a choice left it no trial, so that its cell is still listed. `initial` and `later` are the
 condition's similarity at the first repetition and at those in `points`. With a baseline, `base` is
-what was subtracted, and `start_gap` the difference in `initial`.
+what was subtracted, and `start_gap` the difference in `initial`. A relation also has the columns
+that `list_errors` needs.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from nmph_db.analysis.core.doubts import doubts_of, never_changes
 from nmph_db.analysis.core.groups import regrouped
 from nmph_db.analysis.core.layers import LayerSet, as_band, layer_sets
 from nmph_db.analysis.core.levels import interference_levels, interference_of
+from nmph_db.analysis.core.list_errors import parts_of, words_of
 from nmph_db.analysis.core.notices import LackError
 from nmph_db.analysis.core.pooling import require_poolable, require_same_designs
 from nmph_db.analysis.core.recurring_pairs import count_once, have_recurring_pairs
@@ -150,7 +152,7 @@ def rows_of_run(timeline: Timeline, sets: list[LayerSet], choices: Choices) -> p
         raise lacks.no_values(run, rarest, layers)
     if not parts:
         raise no_change(timeline, conditions[: len(choices.conditions)])
-    traits = _traits(run, choices.by).join(run.units(conditions))
+    traits = _traits(run, choices.by).join([run.units(conditions), words_of(run, conditions)])
     return pd.concat(parts, ignore_index=True).join(traits, on="pair_id")
 
 
@@ -190,6 +192,10 @@ def _of_layers(timeline: Timeline, chosen: LayerSet, choices: Choices) -> Iterat
                 trials["value"] = trials["value"] - trials["base"]
             if baselines and choices.values == ["delta"]:
                 own["start_gap"] = own["initial"] - np.mean(list(map(start, baselines)), axis=0)
+            weights = {condition: 1.0} | {name: -1 / len(baselines) for name in baselines}
+            signs = dict(zip(choices.values, (1, -1), strict=False))
+            parts = parts_of(run, weights, signs, chosen.layers, timeline.grid)
+            trials |= {name: part[cut] for name, part in parts.items()}
             counts = np.full(trials["value"].shape, not never_changes(run, choices, condition))
             if choices.correct_only:
                 counts &= read("correct", condition)[cut] == 1

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from nmph_db.analysis.core.layers import LayerSet, band_of
+from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.config import Design
 from nmph_db.errors import InputError
@@ -20,8 +21,11 @@ def require_same(
 def _unlike(
     what: str, values: Mapping[str, object], remedy: str, verb: str = "pooled"
 ) -> InputError:
-    listing = "; ".join(f"{name!r} has {value}" for name, value in values.items())
-    return InputError(f"Runs with different {what} cannot be {verb}: {listing}. {remedy}")
+    return InputError(f"Runs with different {what} cannot be {verb}: {_each(values)}. {remedy}")
+
+
+def _each(values: Mapping[str, object]) -> str:
+    return "; ".join(f"{name!r} has {value}" for name, value in values.items())
 
 
 def require_same_metric(snapshots: Sequence[Snapshot], remedy: str) -> None:
@@ -32,13 +36,21 @@ def framings(snapshots: Sequence[Snapshot]) -> dict[str, dict[str, str]]:
     """What each run puts before its items, and how it reads one of several tokens."""
 
     def prefix(run: Snapshot) -> str:
-        text = repr(run.config.prefix) if run.config.prefix else "none"
-        return text + " in its chat template" * run.config.chat
+        text = run.config.as_text()["prefix"] or "none"
+        return text + " in the chat template" * run.config.chat
 
     return {
         "prefixes": {run.name: prefix(run) for run in snapshots},
         "readouts": {run.name: run.config.multi_token or "last" for run in snapshots},
     }
+
+
+def unlike_framings(snapshots: Sequence[Snapshot], subject: str) -> Iterator[Notice]:
+    """For a comparison, of which such a difference may well be the point."""
+    for what, values in framings(snapshots).items():
+        if len(set(values.values())) > 1:
+            text = f"The runs have different {what}: {_each(values)}."
+            yield Notice("unlike_framing", text, subject, facts={"what": what})
 
 
 def require_same_groups(snapshots: Sequence[Snapshot], remedy: str) -> None:

@@ -4,65 +4,88 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from nmph_db.config import Design
+from nmph_db.config.symbols import is_literal
 from nmph_db.store.queries.view import RunView
-
-_TRIAL = ["pair_id", "repetition"]
-_KEPT = [*_TRIAL, "cue", "response", "lag", "share", "logprob", "similarity"]
 
 
 class Probed:
-    """Each layer's rows are read once. A later reading keeps to the first one's probes."""
+    """Arrays are pair × repetition, for these `pairs` and this `grid`. Each layer is read once."""
 
-    def __init__(self, run: RunView, design: Design, layers: Sequence[int]) -> None:
-        self.design = design
-        self._run, self._any_layer = run, layers[0]
+    def __init__(
+        self, run: RunView, design: Design, pairs: Sequence[int], grid: Sequence[int], layer: int
+    ) -> None:
+        self.design, self.symbols = design, pd.Index(design._probed)
+        self._run, self._any_layer = run, layer
+        self._pairs, self._grid = pd.Index(pairs), pd.Index(grid)
         self._by_layer: dict[int, pd.DataFrame] = {}
 
-    @cached_property
-    def _rows(self) -> pd.DataFrame:
-        return self._run.probes(condition=self.design.name, layer=self._any_layer)
-
     def cells(self, layer: int | None = None) -> pd.DataFrame:
-        """One row per pair, repetition, cue and response. Only `similarity` needs a layer."""
-        if layer is None or layer == self._any_layer:
-            return self._rows
+        """One row per pair, repetition, cue and response. Only `similarity` needs a layer.
+
+        `trial` is the place in a flat array; `cue` and `response` are places among the symbols.
+        """
+        layer = self._any_layer if layer is None else layer
         if layer not in self._by_layer:
-            known = self._rows[_TRIAL].drop_duplicates()
             rows = self._run.probes(condition=self.design.name, layer=layer)
-            self._by_layer[layer] = rows[_KEPT].merge(known)
+            pair = self._pairs.get_indexer(pd.Index(rows["pair_id"]))
+            point = self._grid.get_indexer(pd.Index(rows["repetition"]))
+            ends = {end: self.symbols.get_indexer(rows[end]) for end in ("cue", "response")}
+            rows = rows.assign(trial=pair * len(self._grid) + point, **ends)
+            self._by_layer[layer] = rows[(pair >= 0) & (point >= 0)]
         return self._by_layer[layer]
 
-    def means(self, relation: str, value: str, layer: int | None = None) -> pd.DataFrame:
-        """A relation's mean for each pair and repetition that has any of its cells."""
+    @property
+    def measured(self) -> NDArray[np.bool_]:
+        trials = np.arange(len(self._pairs) * len(self._grid))
+        return np.isin(trials, self.cells()["trial"]).reshape(len(self._pairs), len(self._grid))
+
+    def means(self, relation: str, value: str, layer: int | None = None) -> NDArray[np.float64]:
+        """A relation's mean, or NaN where it has no cell."""
+        rows = self._of(relation, layer)
+        means = rows[value].groupby(rows["trial"]).mean()
+        flat = means.reindex(range(len(self._pairs) * len(self._grid))).to_numpy(float)
+        return flat.reshape(len(self._pairs), len(self._grid))
+
+    def parts(self, relation: str, value: str, layer: int | None = None) -> NDArray[np.float64]:
+        """Pair × repetition × symbol: how far the cells of each symbol move the pair's mean."""
+        rows = self._of(relation, layer)
+        apart = rows[value] - rows[value].groupby(rows["repetition"]).transform("mean")
+        share = apart / apart.groupby(rows["trial"]).transform("size")
+        parts = np.zeros((len(self._pairs) * len(self._grid), len(self.symbols)))
+        for end in ("cue", "response"):
+            np.add.at(parts, (rows["trial"].to_numpy(), rows[end].to_numpy()), share.to_numpy())
+        return parts.reshape(len(self._pairs), len(self._grid), len(self.symbols))
+
+    def _of(self, relation: str, layer: int | None) -> pd.DataFrame:
         rows = self.cells(layer)
-        if relation in self.design._cells:
-            cells = pd.MultiIndex.from_frame(rows[["cue", "response"]])
-            rows = rows[cells.isin(self.design._cells[relation])]
-        else:
-            rows = rows[rows["lag"].isin([int(relation.removeprefix("lag"))])]
-        return rows[value].astype(float).groupby([rows[key] for key in _TRIAL]).mean().reset_index()
+        if relation not in self._relations:
+            return rows[rows["lag"].isin([int(relation.removeprefix("lag"))])]
+        return rows[self._relations[relation][rows["cue"], rows["response"]]]
+
+    @cached_property
+    def _relations(self) -> dict[str, NDArray[Any]]:
+        """Cue × response masks. A lag has none, since a shuffled list moves it."""
+        symbols = self.design._probed
+        return {
+            name: np.array([[(cue, response) in cells for response in symbols] for cue in symbols])
+            for name, cells in self.design._cells.items()
+        }
 
     @cached_property
     def words(self) -> pd.DataFrame:
-        """The text of each symbol, with a row for each `pair_id`."""
-        cues = self._rows.drop_duplicates(["pair_id", "cue"]).astype({"cue": str, "cue_text": str})
+        """The text of each symbol, with a row for each `pair_id` that has probes."""
+        cues = self.cells().drop_duplicates(["pair_id", "cue"])
         words = cues.pivot(index="pair_id", columns="cue", values="cue_text")
-        return words.reindex(columns=list(self.design._probed))
-
-    @cached_property
-    def lists(self) -> pd.Series[str]:
-        """Each pair's words as one text."""
-        return pd.Series(list(map("\n".join, self.words.to_numpy())), self.words.index, str)
+        return words.reindex(columns=range(len(self.symbols))).set_axis(self.symbols, axis=1)
 
     @property
-    def word_count(self) -> int:
-        return len(set(self.words.to_numpy().ravel()))
-
-    @property
-    def uses(self) -> float:
-        """How often a word was drawn, on average over those that were."""
-        return self.words.size / max(self.word_count, 1)
+    def drawn(self) -> list[str]:
+        """The symbols that differ between pairs, apart from x and y."""
+        return [s for s in self.symbols if s not in ("x", "y") and not is_literal(s)]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from nmph_db.analysis.core.choices import Choices
+from nmph_db.analysis.core.list_errors import PART
 from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.result import EACH_SHAM, Result
 from nmph_db.analysis.core.snapshot import Snapshot
@@ -53,7 +54,9 @@ def count_once(trials: pd.DataFrame, result: Result) -> pd.DataFrame:
 
 def _merged(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     unit = rows.groupby(keys, sort=False).ngroup()
-    measured = [name for name in rows.columns if name in _MEASURED or name.startswith(EACH_SHAM)]
+    measured = [
+        name for name in rows.columns if name in _MEASURED or name.startswith((EACH_SHAM, PART))
+    ]
     first = rows[~unit.duplicated()].reset_index(drop=True)
     first[measured] = rows[measured].groupby(unit).mean()
     first["points"] = [tuple(sorted(set().union(*own))) for _, own in rows["points"].groupby(unit)]

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from nmph_db.analysis.core.notices import Remedy
 from nmph_db.analysis.core.probed import Probed
-from nmph_db.config.question_relations import check_value_suits, relations_of
-from nmph_db.config.question_scope import baselines
+from nmph_db.config import Design
+from nmph_db.config.question_relations import check_value_suits, relations_of, sham_sets
+from nmph_db.config.question_scope import LENGTHS, baselines
+from nmph_db.config.symbols import is_column
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
 from nmph_db.store.queries.filters import SOURCES
@@ -55,8 +57,9 @@ class Snapshot:
         self.room = run._room
         self.designs = self.config.conditions(self.room)
         self.conditions = {n: each for n, each in self.designs.items() if not each.design._probed}
+        extent = self.pairs["pair_id"].tolist(), self.config.grid, self.config._probed_layers[0]
         self.probed = {
-            name: Probed(run, each.design, self.config._probed_layers)
+            name: Probed(run, each.design, *extent)
             for name, each in self.designs.items()
             if each.design._probed
         }
@@ -64,6 +67,8 @@ class Snapshot:
         self.known = self.conditions | {
             name: self.designs[each.design.name] for name, each in self.relations.items()
         }
+        # Each sham's design, with the first of those that differ from it only in the draw.
+        self.shams = {name: first for first, own in sham_sets(self.config).items() for name in own}
         # What a sentence calls one of its pairs.
         self.unit = "participant" if self.config.participants else "pair"
         self.edges = self.config.similarity_groups.edges
@@ -110,28 +115,51 @@ class Snapshot:
         """Each pair's tokens, which match it across runs of one model. An item's id would not."""
         return self._spelt(self.pairs["x_id"]) + ", " + self._spelt(self.pairs["y_id"])
 
+    @cached_property
+    def lengths(self) -> pd.DataFrame:
+        """`x_tokens` and `y_tokens` by `pair_id`, whatever the user's own columns are called."""
+        pairs, items = self.pairs.set_index("pair_id"), self.run._items()
+        counts = pairs[["x_id", "y_id"]].map(lambda item: len(items.get(item, [item])))
+        return counts.set_axis(list(LENGTHS), axis=1).astype("int64")
+
     def _spelt(self, ids: pd.Series[int]) -> pd.Series[str]:
         items = self.run._items()
         return pd.Series([" ".join(map(str, items.get(n, [n]))) for n in ids], ids.index, str)
 
     def reads_pair(self, conditions: Iterable[str]) -> bool:
-        """False for relations among words that were drawn, where x and y play no part."""
-        return any(
-            name not in self.relations or {"x", "y"} & self.relations[name].design.symbols
-            for name in conditions
-        )
+        """False for relations among other words, where the pair's own play no part."""
+        return any(n not in self.relations or _has_pair(self.known[n].design) for n in conditions)
+
+    @cached_property
+    def only_probes(self) -> bool:
+        """Whether its pairs are there only to play participants, so `paired` is of no interest."""
+        config = self.config
+        if not (config.participants and self.probed) or config.control or config.measures:
+            return False
+        if config.interference_sample or any(not d._probed or _has_pair(d) for d in config.designs):
+            return False
+        asked = [each.question for each in self.run._stored_questions()]
+        return not self.reads_pair(n for q in asked for n in (q.condition, q.baseline) if n)
+
+    def lists(self, conditions: Iterable[str]) -> pd.DataFrame:
+        """By `pair_id`, the text of each symbol that these relations' designs drew and probed."""
+        names = {self.known[name].design.name for name in conditions if name in self.relations}
+        found = {
+            s: each.words[s]
+            for each in map(self.probed.__getitem__, sorted(names))
+            for s in each.drawn
+        }
+        return pd.DataFrame(found, pd.Index(self.pairs["pair_id"]), dtype=str)
 
     def units(self, conditions: Sequence[str]) -> pd.DataFrame:
         """By `pair_id`, what makes two observations of these conditions the same, or related.
 
-        Where x and y play no part, a pair goes by the whole list that it studied. Lists are drawn
-        independently, so the words that they share by chance do not link them.
+        Where x and y play no part, a pair goes by its number and the whole list that it studied.
         """
-        pairs = self.pairs.set_index("pair_id")
-        units = pairs[["similarity_group"]].join(self.words)
+        units = self.pairs.set_index("pair_id")[["similarity_group"]].join(self.words)
         if self.reads_pair(conditions):
             return units.assign(identical=self.identical, tokens=self.tokens.to_numpy())
-        lists = self.probed[self.relations[conditions[0]].design.name].lists.reindex(units.index)
+        lists = pd.Series(map(str, self.lists(conditions).itertuples(name=None)), units.index, str)
         words = lists.str.replace(SPACE_MARK, "")
         none = {"similarity_group": np.nan, "identical": False}
         return units.assign(x_word=words, y_word=words, tokens=lists, **none)
@@ -148,6 +176,16 @@ class Snapshot:
         for sham in (sham for sham, n in zip(shams, pairs, strict=True) if n == max(pairs)):
             first_with.setdefault(frozenset(self.heads(sham)) or sham, sham)
         return list(first_with.values())
+
+    def is_later_sham(self, condition: str) -> bool:
+        """Where a first sham is named, these are meant too."""
+        name = self.known[condition].design.name if condition in self.known else condition
+        return self.shams.get(name, name) != name
+
+    def legend_name(self, design: str) -> str:
+        """Shams that differ only in the draw go under one name."""
+        first = self.shams.get(design)
+        return f"{first}s" if first and list(self.shams.values()).count(first) > 1 else design
 
     def heads(self, condition: str) -> list[str]:
         """The heads that a condition silences, as `block.head`."""
@@ -178,18 +216,19 @@ class Snapshot:
     def trials(self, value: str = "correct", condition: str = PAIRED) -> Array:
         """A column of `run.trials()`, or a relation's mean of one of `run.probes()`."""
         check_value_suits(value, condition, condition in self.relations)
-        if condition in self.relations and (value, condition) not in self._trials:
-            self._trials[value, condition] = self._of_relation(value, condition)
-        if (value, condition) in self._trials:
-            return self._trials[value, condition]
+        if (value, condition) not in self._trials:
+            read = self._of_relation if condition in self.relations else self._of_trials
+            self._trials[value, condition] = read(value, condition)
+        return self._trials[value, condition]
+
+    def _of_trials(self, value: str, condition: str) -> Array:
         if condition not in self._trial_rows:
             self._trial_rows[condition] = self.run.trials(condition)
-        self._trials[value, condition] = self._spread(self._trial_rows[condition], value)
-        return self._trials[value, condition]
+        return self._spread(self._trial_rows[condition], value)
 
     def _of_relation(self, value: str, condition: str, layer: int | None = None) -> Array:
         design, name = self.relations[condition]
-        return self._spread(self.probed[design.name].means(name, value, layer), value)
+        return self.probed[design.name].means(name, value, layer)
 
     def at_layers(
         self, value: str, layers: Sequence[int], condition: str = PAIRED, balanced: bool = False
@@ -205,24 +244,27 @@ class Snapshot:
         if not missing:
             return
         check_value_suits(value, condition, condition in self.relations)
-        if condition in self.relations:
-            for layer in missing:
-                key = value, layer, condition, balanced
-                self._by_layer[key] = self._of_relation(value, condition, layer)
-            return
         # Trials are read first, so that every known trial is found below.
-        unwritten = np.isnan(self.trials(condition=condition))
+        unwritten = np.isnan(self.stored(condition))
+        if condition in self.relations:
+            found = {layer: self._of_relation(value, condition, layer) for layer in missing}
+        else:
+            found = self._of_layers(value, sorted(missing), condition, balanced)
+        for layer, values in found.items():
+            self._by_layer[value, layer, condition, balanced] = np.where(unwritten, np.nan, values)
+
+    def _of_layers(
+        self, value: str, layers: list[int], condition: str, balanced: bool
+    ) -> dict[int, Array]:
         # With every part of the key named, the store finds these rows without reading the others.
         source = SOURCES if balanced else _OWN_SOURCES
-        wanted = sorted(missing), self.config.grid, condition
+        wanted = layers, self.config.grid, condition
         if value == "similarity":
             rows = self.run.similarities(*wanted, source=source)
         else:
             rows = self.run.measures(value, *wanted, source=source)
         column = "similarity" if value == "similarity" else "value"
-        for layer in missing:
-            values = self._spread(rows[rows["layer"] == layer], column)
-            self._by_layer[value, layer, condition, balanced] = np.where(unwritten, np.nan, values)
+        return {layer: self._spread(rows[rows["layer"] == layer], column) for layer in layers}
 
     def layers_of(self, value: str) -> list[int]:
         """The layers at which a measure's value is stored so far."""
@@ -248,6 +290,10 @@ class Snapshot:
         values = np.full((len(self.pairs), len(self.grid)), np.nan)
         values[pair[known], point[known]] = rows[column].to_numpy()[known]
         return values
+
+
+def _has_pair(design: Design) -> bool:
+    return any(symbol in ("x", "y") or is_column(symbol) for symbol in design.symbols)
 
 
 def word_of(tokens: pd.Series[str]) -> pd.Series[str]:

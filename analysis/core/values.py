@@ -10,9 +10,8 @@ import numpy as np
 from nmph_db.analysis.core import lacks
 from nmph_db.analysis.core.checks import check_choice
 from nmph_db.analysis.core.snapshot import Array, Ints, Mask, Snapshot
-from nmph_db.analysis.core.text import listing
 from nmph_db.config import MEASURES
-from nmph_db.config.question_relations import OF_PROBES_ALONE, check_value_suits
+from nmph_db.config.question_relations import OF_PROBES_ALONE
 
 
 class Effects(NamedTuple):
@@ -88,17 +87,8 @@ def fetch_values(
 ) -> None:
     """Read all layers at once, which is quicker than one by one."""
     for value in values:
-        check_value_suits(value, condition, condition in snapshot.relations)
         if value not in WITHOUT_LAYER:
-            if condition in snapshot.relations:
-                require_probed_layers(snapshot, layers)
             snapshot.fetch("similarity" if value == "delta" else value, layers, condition, balanced)
-
-
-def require_probed_layers(snapshot: Snapshot, layers: Iterable[int]) -> None:
-    if not set(layers) <= set(probed := snapshot.config._probed_layers):
-        why = f": they are stored only at layer {listing(probed)} (the option probe_layers)"
-        raise lacks.lack(snapshot, "similarities of probes here", why)
 
 
 def read_value(

@@ -98,8 +98,11 @@ def clustered_fit(value: Array, design: Array, words: Ints, alpha: float) -> pd.
         two_way[two_way <= 0] = np.nan
         by_word = np.sqrt(np.maximum(two_way, np.subtract(*_left_out(design, residual, words))))
         se = by_word if recur(words) else np.sqrt(two_way)
-    t, df = estimate / se, np.where(np.isnan(se), np.nan, fewest(words) - 1)
-    margin = scipy.stats.t.isf(alpha / 2, df) * se
+    return t_tests(estimate, se, by_word, np.where(np.isnan(se), np.nan, fewest(words) - 1), alpha)
+
+
+def t_tests(estimate: Array, se: Array, by_word: Array, df: Any, alpha: float) -> pd.DataFrame:
+    t, margin = estimate / se, scipy.stats.t.isf(alpha / 2, df) * se
     p, p_by_word = 2 * scipy.stats.t.sf(np.abs([t, estimate / by_word]), df)
     interval = {"ci_low": estimate - margin, "ci_high": estimate + margin}
     test = {"t": t, "df": df, "p": p, "p_by_word": p_by_word}

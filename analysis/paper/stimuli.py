@@ -124,8 +124,8 @@ def _table(
     return Analysis(name=name, table=name, title=title, compute=function, **fields)
 
 
-MODELS = _table(model_table, "models", "Models", "Table 1")
-DESIGNS = _table(design_table, "designs", "The designs")
+MODELS = _table(model_table, "models", "Models", "Table 1", of_pairs=False)
+DESIGNS = _table(design_table, "designs", "The designs", of_pairs=False)
 EXAMPLES = _table(
     example_pairs, "example_pairs", "Example pairs", "Tables 2–7, 9, 10", takes=["groups"]
 )

@@ -11,12 +11,14 @@ import pandas as pd
 import scipy
 
 from nmph_db.analysis.core import lacks
+from nmph_db.analysis.core.list_errors import shared_variance
 from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.pilots.simulation import simulated_power, small_pilot
 from nmph_db.analysis.questions.answers import questions_of
 from nmph_db.analysis.questions.estimates import Estimate, estimate
+from nmph_db.analysis.questions.sentences import adjusted_for
 from nmph_db.config.limits import MAX_PAIRS
 from nmph_db.config.question import Question, parse_questions
 from nmph_db.config.question_scope import check_question
@@ -38,7 +40,9 @@ def pairs_needed(
         hint = did_you_mean(asked, known)
         raise InputError(f"The run {run.name!r} has no question {asked!r}.{hint}")
     question = known[asked] if isinstance(asked, str) else parse_questions([asked])[0]
-    check_question(question, run.config, run.model, run.run.extra_columns, run.measure_values)
+    check_question(
+        question, run.config, run.model, run.run.extra_columns, run.measure_values, room=run.room
+    )
     if not (size := abs(effect or question.smallest or 0)):
         raise InputError("power needs an effect to find: give effect, or the question a smallest.")
     stored = {each.question.name for each in run.run._stored_questions()}
@@ -60,7 +64,7 @@ def pairs_needed(
     result = Result(pilot.result.runs, pilot.result.choices, notices=list(pilot.notices))
     result.tell(*small_pilot(run, pilot.n))
     if power(pairs) < WANTED_POWER:
-        text = f"Even {most:,} pairs give a power of only {power(pairs):.0%}."
+        text = f"Even {most:,} {run.unit}s give a power of only {power(pairs):.0%}."
         result.tell(Notice("out_of_reach", text, run.name))
     row = {"name": question.name, "test": question.test, "effect": size}
     row |= {"pairs": pairs if power(pairs) >= WANTED_POWER else None, "power": power(pairs)}
@@ -69,14 +73,21 @@ def pairs_needed(
 
 
 def _of_t_test(pilot: Estimate, effect: float, level: float) -> Callable[[int], float]:
-    """More pairs bring more words, which recur as they do in the pilot."""
-    terms = 1 if pilot.question.test != "regress" else 2 + pilot.question.adjust
+    """More pairs bring more words, which recur as in the pilot. Participants share one pool."""
+    question = pilot.question
+    terms = 1 if question.test != "regress" else 2 + len(adjusted_for(question))
+    of_pool, words = (0.0, 0) if question.test == "regress" else shared_variance(pilot.pairs)
 
     def power(pairs: int) -> float:
         df = (pilot.df + 1) * pairs / pilot.n - 1
+        df = (
+            min(pairs, words) - 1
+            if of_pool and not pilot.run.reads_pair([question.condition])
+            else df
+        )
         if df < terms:
             return 0.0
-        shift = effect / pilot.se * np.sqrt(pairs / pilot.n)
+        shift = effect / np.sqrt((pilot.se**2 - of_pool) * pilot.n / pairs + of_pool)
         return float(scipy.stats.nct.sf(scipy.stats.t.isf(level / 2, df), df, min(shift, 30)))
 
     return power

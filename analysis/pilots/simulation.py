@@ -59,6 +59,8 @@ def simulated_power(
     tests = list(TESTS) if test is None else names_in("test", test)
     for name in tests:
         check_choice("test", name, TESTS)
+    if not snapshot.reads_pair(choices.conditions):
+        raise InputError("A relation has no similarity groups, so give power a question about it.")
     (snapshot,), choices = regrouped([snapshot], choices.groups), choices.but(groups=None)
     result = observe([snapshot], choices)
     rows = result.rows
@@ -242,5 +244,5 @@ def _doubts_of_pilot(run: Snapshot, rows: pd.DataFrame, noise: PilotNoise) -> It
 
 def small_pilot(run: Snapshot, pairs: int) -> Iterator[Notice]:
     if pairs < _FEW_PAIRS:
-        text = f"The noise is estimated from only {counted(pairs, 'pair')}, so power is rough."
+        text = f"The noise is estimated from only {counted(pairs, run.unit)}, so power is rough."
         yield Notice("small_pilot", text, run.name)

@@ -13,7 +13,9 @@ from nmph_db.analysis.core.doubts import is_fixed
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.topics.accuracy import ACCURACY
 from nmph_db.analysis.topics.contrasts import contrasts_of
+from nmph_db.analysis.topics.probes import PROBES
 from nmph_db.analysis.topics.regression import REGRESS
+from nmph_db.config.contrasts import made_for
 from nmph_db.config.question import Question
 
 _MOST_COLUMNS = 6
@@ -30,23 +32,19 @@ class Unasked(NamedTuple):
 
 def default_questions(run: Snapshot) -> Iterator[Question]:
     own, columns = _own_designs(run), _numeric_columns(run)
+    yield from _of_probes(run)
+    if run.only_probes:
+        return
     if run.config.lesion:
         ask = "Do the silenced heads matter to accuracy, more than other heads do?"
-        yield Question(
-            name="lesion",
-            ask=ask,
-            condition="lesioned",
-            baseline="sham",
-            value="correct",
-            **_points(run),
-        )
+        yield _of_lesion(run, "lesion", ask, "lesioned", "sham", "correct")
     if len(columns) == 1:
         yield Question(name="column", test="regress", predictor=columns[0])
     built_in = {name for name, each in run.conditions.items() if each.design.description}
     contrasts = [c for c in contrasts_of(run) if {c.condition, c.baseline} <= built_in]
     # Controls of `paired` are there for the sake of the U, and so come after it.
     for of_paired in (False, True):
-        if of_paired and not run.config.pairs and not own:
+        if of_paired and run.config._searches and not own:
             yield Question(name="u_shape", test="u_shape")
         for condition, baseline, ask in contrasts:
             if (condition == PAIRED) == of_paired:
@@ -55,10 +53,39 @@ def default_questions(run: Snapshot) -> Iterator[Question]:
                 yield Question(name=name, ask=ask, condition=condition, baseline=baseline)
 
 
+def _of_probes(run: Snapshot) -> Iterator[Question]:
+    """For each built-in design: its lesion against the shams, and the contrast it is made for."""
+    for design in run.config.designs:
+        if not (design.description and (found := made_for(design))):
+            continue
+        name, (condition, baseline, ask) = design.name, found
+        if run.config.lesion:
+            cut, sham = (condition.replace(":", f"_{kind}:") for kind in ("lesioned", "sham"))
+            matter = f"Do the silenced heads matter to {condition}, more than other heads do?"
+            yield _of_lesion(run, f"{name}_lesion", matter, cut, sham, "share")
+        # Neighbours have the larger share by the walk alone, and most lie in one group.
+        value = "similarity" if name == "communities" else "share"
+        keys = {"condition": condition, "baseline": baseline, "value": value, **_points(run)}
+        yield Question(name=name, ask=f"{ask} ({condition} against {baseline})", **keys)
+
+
+def _of_lesion(run: Snapshot, name: str, ask: str, cut: str, sham: str, value: str) -> Question:
+    return Question(name=name, ask=ask, condition=cut, baseline=sham, value=value, **_points(run))
+
+
 def unasked(run: Snapshot) -> Unasked | None:
     if run.run._stored_questions():
         return None
     own, columns, points = _own_designs(run), _numeric_columns(run), _points(run)
+    if probing := [name for name in own if name in run.probed]:
+        # Lesioned copies of one design differ in their first relation, and else a design's own do.
+        names = [name for name, each in run.relations.items() if each.design.name == probing[0]]
+        lesions = [c for c in contrasts_of(run, True) if run.known[c.condition].design.lesion]
+        keys = zip(("condition", "baseline"), lesions[-1][:2] if lesions else names, strict=False)
+        asking: dict[str, Any] = dict(keys) or {"condition": PAIRED}
+        asking |= {} if "baseline" in asking else {"test": "change", "value": "similarity"}
+        text = "No question about your own designs is stored."
+        return Unasked(text, PROBES, {"condition": probing[0]}, asking | points)
     if own:
         first, second, *_ = [*own, PAIRED]
         example: dict[str, Any] = {"condition": first, "baseline": second, "value": "correct"}

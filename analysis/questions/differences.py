@@ -9,10 +9,13 @@ import pandas as pd
 import scipy
 
 from nmph_db.analysis.core.columns import INITIAL
+from nmph_db.analysis.core.list_errors import widened
 from nmph_db.analysis.core.notices import Notice
+from nmph_db.analysis.core.pooling import unlike_framings
 from nmph_db.analysis.core.word_errors import WORDS, clustered_fit, numbered
 from nmph_db.analysis.questions.estimates import Estimate, choices_of, estimate
 from nmph_db.analysis.topics.comparison import matched_layers, matching_notices
+from nmph_db.analysis.topics.regression import TERM
 from nmph_db.analysis.topics.run_order import mostly_shared
 from nmph_db.errors import InputError
 
@@ -45,7 +48,7 @@ def difference(base: Estimate, own: Estimate, alpha: float) -> Difference:
         matched_layers([base.run, own.run], choices_of(base.run, question))
     except InputError as error:
         return Difference(name, untested=str(error))
-    notices = []
+    notices = list(unlike_framings([base.run, own.run], f"{own.run.name} and {name}"))
     points = [set(each.pairs["points"].iloc[0]) for each in (base, own)]
     if points[0] != points[1]:
         if not (shared := tuple(sorted(points[0] & points[1]))):
@@ -83,12 +86,17 @@ def _on_same_words(
     if own.question.test != "regress":
         base, other = (rows.groupby(WORDS)["value"].mean() for rows in (first, second))
         rows = (other - base).reset_index()
-        design = np.ones((len(rows), 1))
-    else:
-        # Each run has a regression of its own, and the first term is the difference of the slopes.
-        rows = pd.concat([first, second], ignore_index=True)
-        later = (rows["run"] == own.run.name).to_numpy(float)[:, None]
-        adjusted = own.question.adjust and own.question.predictor != INITIAL
-        terms = rows[["amount", *["initial"] * adjusted]].assign(constant=1.0).to_numpy(float)
-        design = np.hstack([terms * later, terms])
+        fit = clustered_fit(
+            rows["value"].to_numpy(), np.ones((len(rows), 1)), numbered(rows), alpha
+        )
+        return widened(fit, second, first, alpha).iloc[0]
+    # Each run has a regression of its own, and the first term is the difference of the slopes.
+    rows = pd.concat([first, second], ignore_index=True)
+    later = (rows["run"] == own.run.name).to_numpy(float)[:, None]
+    adjusted = bool(own.question.adjust) and own.question.predictor != INITIAL
+    terms = rows[["amount", *["initial"] * adjusted]].assign(constant=1.0).to_numpy(float)
+    # A column that is adjusted for is missing from a run in which it does not vary.
+    others = [n for n in rows.columns if n.startswith(TERM) and n != TERM + own.fit["term"]]
+    sides = np.hstack([np.nan_to_num(rows[others].to_numpy(float)) * s for s in (later, 1 - later)])
+    design = np.hstack([terms * later, terms, sides[:, sides.any(axis=0)]])
     return clustered_fit(rows["value"].to_numpy(), design, numbered(rows), alpha).iloc[0]

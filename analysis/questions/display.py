@@ -146,11 +146,11 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
     names = [textwrap.fill(name, 16) for name, _ in strips]
     ax.set_xticks(range(len(strips)), names, **PLAIN_TEXT)
     ax.set_xlim(-0.5, len(strips) - 0.5)
-    if question.value != "target_logprob" or question.baseline:
+    if "logprob" not in question.value or question.baseline:
         styles.zero_line(ax)
     styles.label(ax, "", capital(called(question.value)))
     note = "" if np.isnan(found.p) else f" The bar is the {coverage(answer.alpha)} interval."
-    canvas.notes.append(f"One point per pair.{note}")
+    canvas.notes.append(f"One point per {found.run.unit}.{note}")
 
 
 ANSWERS = Analysis(

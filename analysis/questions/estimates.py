@@ -13,6 +13,7 @@ import scipy
 from nmph_db.analysis.core import lacks
 from nmph_db.analysis.core.cells import tested_cells
 from nmph_db.analysis.core.choices import Choices
+from nmph_db.analysis.core.columns import predictor
 from nmph_db.analysis.core.notices import LACK, LackError, Notice
 from nmph_db.analysis.core.observations import observe
 from nmph_db.analysis.core.phase_rules import main_phase
@@ -68,11 +69,12 @@ class Estimate:
 
 
 def choices_of(run: Snapshot, question: Question, alpha: float = 0.05) -> Choices:
+    usual = usual_layer(run, question.value, [question.condition, question.baseline])
     return Choices(
         condition=question.condition,
         baseline=question.baseline,
         value="correct" if question.value == "accuracy" else question.value,
-        layer=usual_layer(run, question.value) if question.layer is None else question.layer,
+        layer=usual if question.layer is None else question.layer,
         exactly=None if goes_by_phase(question) else question.repetitions or (),
         alpha=alpha,
     )
@@ -99,9 +101,12 @@ def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
     if len(table) > 1:
         raise InputError(f"{question.predictor} has over two categories, and so no one slope.")
     fit, pairs = table.iloc[0], result.rows[result.rows["phase"] == phase]
+    pairs = pairs[pairs["term"] == fit["term"]] if "term" in fit else pairs
     # A sign that comes from different starts is told for this phase alone, with the answer.
     notices = [n for n in result.notices if n.kind not in (LACK, "untested", "different_starts")]
-    if count := int((run.identical & run.own).sum()):
+    notices += _unused_template(run)
+    if result.has_identical:
+        count = int((run.identical & run.own).sum())
         text = f"This leaves out {counted(count, 'pair')} of a token with itself."
         notices.append(Notice("identical", text, run.name, facts={"pairs": count}))
     start = pairs["initial"][~pairs["identical"]].median()
@@ -129,14 +134,22 @@ def _why_untested(found: Estimate) -> str:
     values = found.pairs["value"][~found.pairs["identical"]].dropna()
     least = {"u_shape": MIN_PAIRS, "regress": 4}.get(found.question.test, 2)
     if found.n < least:
-        return (
-            f"There are too few pairs of two different tokens: {found.n}, where it needs {least}."
-        )
+        kind = "pairs of two different tokens" if found.run.unit == "pair" else "participants"
+        return f"There are too few {kind}: {found.n}, where it needs {least}."
     if found.shams:
         return "There is no variation: every sham gives the same mean."
     if np.ptp(values) <= NO_VARIANCE:
-        return "There is no variation: every pair gives the same value."
+        return f"There is no variation: every {found.run.unit} gives the same value."
     return "There are too few different words, or too little variation among the pairs."
+
+
+def _unused_template(run: Snapshot) -> list[Notice]:
+    text = (
+        "The model has a chat template, which this run does not use. If it was tuned to follow "
+        "instructions, it may learn much better in a new run with the option chat."
+    )
+    unused = run.run._row.origin.get("has_chat_template") and not run.config.chat
+    return [Notice("unused_template", text, run.name)] if unused else []
 
 
 def _uncontrolled(found: Estimate) -> list[Notice]:
@@ -159,11 +172,18 @@ def _u_shape(run: Snapshot, choices: Choices, question: Question) -> Result:
     return tested_shapes(result)
 
 
+def _regress(run: Snapshot, choices: Choices, question: Question) -> Result:
+    """A column that is the same for every pair needs no adjusting for."""
+    name = str(question.predictor)
+    others = [each for each in question._covariates if predictor(run, each).nunique() > 1]
+    result = regress([run], choices, [name, *others], bool(question.adjust))
+    terms = result.table["term"]
+    return result.of(result.table[(terms == name) | terms.str.startswith(f"{name}: ")])
+
+
 _TESTS: dict[str, Callable[[Snapshot, Choices, Question], Result]] = {
     "contrast": lambda run, choices, _: tested_cells([run], choices, by_group=False),
     "change": lambda run, choices, _: tested_cells([run], choices, by_group=False),
-    "regress": lambda run, choices, asked: regress(
-        [run], choices, str(asked.predictor), asked.adjust
-    ),
+    "regress": _regress,
     "u_shape": _u_shape,
 }

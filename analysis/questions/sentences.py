@@ -23,6 +23,11 @@ def predictor_of(question: Question) -> str:
     return "initial similarity" if question.predictor == INITIAL else str(question.predictor)
 
 
+def adjusted_for(question: Question) -> list[str]:
+    has_start = bool(question.adjust) and question.predictor != INITIAL
+    return [*["initial similarity"] * has_start, *question._covariates]
+
+
 def worded(question: Question) -> str:
     """The user's own words, or else ours."""
     subject, expect = subject_of(question), question.expect
@@ -67,13 +72,10 @@ def _scope(found: Estimate) -> str:
         where = f", in {layer_name(found)}"
     phase = "" if fit["phase"] == "all" else f" ({fit['phase']})"
     points = fit["repetitions"].replace(",", ", ")
+    over = "so far, " * found.run.partial + f"over {counted(found.n, found.run.unit)}"
     if found.question.value == "to_criterion":
-        return (
-            "so far, " * found.run.partial
-            + f"over {counted(found.n, 'pair')} up to r = {found.pairs['points'].iloc[0][-1]}"
-        )
-    so_far = "so far, " * found.run.partial
-    return so_far + f"over {counted(found.n, 'pair')} at r = {points}{phase}{where}"
+        return f"{over} up to r = {found.pairs['points'].iloc[0][-1]}"
+    return f"{over} at r = {points}{phase}{where}"
 
 
 def layer_name(found: Estimate) -> str:
@@ -98,17 +100,14 @@ def _size(found: Estimate) -> str:
         )
     if question.test == "change":
         return f"{subject}{where} is {signed(found.value)} on average"
-    adjusted = question.adjust and question.predictor != INITIAL
     term = found.fit["term"]
     step = (
         f"for each unit of {predictor_of(question)}"
         if ": " not in term or term == question.predictor
         else f"for {term}"
     )
-    return (
-        f"{subject}{where} differs by {signed(found.value)} {step}"
-        + ", at equal initial similarity" * adjusted
-    )
+    equal = f", at equal {listing(adjusted)}" if (adjusted := adjusted_for(question)) else ""
+    return f"{subject}{where} differs by {signed(found.value)} {step}{equal}"
 
 
 def _beside(found: Estimate) -> str:
@@ -161,7 +160,7 @@ def difference_sentence(found: Estimate, gap: Difference, alpha: float) -> str:
         return f"The difference between {name} and {gap.baseline} is untested. {gap.untested}"
     what = {"contrast": "the contrast", "change": "the mean", "regress": "the slope"}
     basis = (
-        f"On the {counted(gap.matched, 'pair')} that they share"
+        f"On the {counted(gap.matched, found.run.unit)} that they share"
         if gap.matched
         else "As two independent samples"
     )

@@ -61,14 +61,15 @@ class Item:
 def items_of(runs: Sequence[Snapshot]) -> Iterator[Item]:
     """In the order of their analyses. Nothing long is computed."""
     for analysis in ANALYSES.values():
-        entries, lacking = analysis.entries_for(runs), {}
-        for run in runs if entries else ():
+        suited = list(filter(analysis.suits, runs))
+        entries, lacking = analysis.entries_for(suited) if suited else [], {}
+        for run in suited if entries else ():
             try:
                 analysis.needs(run)
             except LackError as error:
                 lacking[run] = error.notice
         for entry in entries:
-            among = runs if entry.among is None else entry.among
+            among = suited if entry.among is None else entry.among
             able = [run for run in among if run not in lacking]
             yield Item(analysis, entry, able, [lacking[run] for run in among if run in lacking])
 
@@ -78,7 +79,7 @@ def findings_of(run: Snapshot) -> list[str]:
     sentences: list[str] = []
     for analysis in ANALYSES.values():
         with suppress(LackError):
-            if analysis.say:
+            if analysis.say and analysis.suits(run):
                 analysis.needs(run)
                 sentences.extend(analysis.say(run))
     return sentences

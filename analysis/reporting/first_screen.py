@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from nmph_db.analysis.core.notices import Notice
@@ -12,12 +13,19 @@ from nmph_db.analysis.questions.defaults import Unasked, unasked
 
 # In inches. Two answers fit side by side on a page, and one on a phone.
 FIGURE_SIZE = (4.6, 3.0)
+READOUTS = {"last": "at their last token", "mean": "as the mean of their tokens"}
 
 
 def basis_line(run: Snapshot) -> str:
     """What a run is, in a few words."""
-    source = "supplied" if run.config.pairs else "searched"
-    facts = [run.model.name, counted(int(run.own.sum()), f"{source} pair")]
+    config = run.config
+    source = "" if config.participants else "supplied " if config.pairs else "searched "
+    facts = [run.model.name, counted(int(run.own.sum()), source + run.unit)]
+    if config.multi_token:
+        facts.append(f"items read {READOUTS[config.multi_token]}")
+    if config.prefix:
+        facts.append(f"prefix {textwrap.shorten(config.as_text()['prefix'], 80, placeholder=' …')}")
+    facts += ["in the chat template"] * config.chat
     if heads := run.heads("lesioned") if run.config.lesion else None:
         facts.append(f"silenced heads (block.head): {listing(heads)}")
     return " · ".join(facts)

@@ -7,13 +7,15 @@ from pathlib import PurePath
 
 import numpy as np
 
+from nmph_db.analysis.core.list_errors import shared_variance
 from nmph_db.analysis.core.phase_rules import THRESHOLD
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.core.text import counted, listing
 from nmph_db.analysis.core.word_errors import numbered, recur
 from nmph_db.analysis.questions.answers import AFTER, BEFORE, DEFAULT, Answer
-from nmph_db.analysis.questions.sentences import layer_name, predictor_of, subject_of
+from nmph_db.analysis.questions.sentences import adjusted_for, layer_name, predictor_of, subject_of
 from nmph_db.analysis.reporting.design_methods import design_paragraphs
+from nmph_db.analysis.reporting.first_screen import READOUTS
 
 _DECLARED = {
     BEFORE: "stored before its trials were computed",
@@ -38,22 +40,43 @@ def _model(run: Snapshot) -> Iterator[str]:
         f"{model.parameters:,} parameters, {config.dtype}) with nmph-db and seed {config.seed}."
     )
     yield (
-        f"The similarity of two tokens was {run.run.metric_description}, at layer {config.layer} "
-        f"of {model.layers} unless stated."
+        f"The similarity of two {'items' if config.multi_token else 'tokens'} was "
+        f"{run.run.metric_description}, at layer {config.layer} of {model.layers} unless stated."
     )
+    if config.multi_token:
+        yield (
+            "An item could have several tokens, and was tokenised on its own. Items' states were "
+            f"read {READOUTS[config.multi_token]}. A target counted as predicted if each of its "
+            "tokens was the top prediction after the true ones before it, and its log-probability "
+            "was the sum over its tokens."
+        )
+    prefix = config.as_text()["prefix"]
+    if config.chat:
+        yield (
+            f"Every prompt opened with the model's chat template, with {prefix or 'no text'} as "
+            "the user's turn. All else followed as the start of the assistant's turn."
+        )
+    elif prefix:
+        yield f"In every prompt, the prefix {prefix} followed the start token."
 
 
 def _pairs(run: Snapshot) -> Iterator[str]:
     config, own, origin = run.config, run.pairs[run.own], run.run.provenance
     so_far = " so far" if run.partial else ""
-    if config.pairs:
+    vocabulary = PurePath(origin.get("vocabulary_source", config.vocabulary)).name
+    spaced = ", each word with a leading space" if config.as_words else ""
+    if config.participants:
+        yield (
+            f"We simulated {counted(len(own), 'participant')}{so_far}, each with words drawn at "
+            f"random from the {len(run.run.token_ids()):,} of the vocabulary "
+            f"'{vocabulary}'{spaced}."
+        )
+    elif config.pairs:
         listed = str(origin.get("pairs_source", ""))
         source = f" from {PurePath(listed).name}" if PurePath(listed).suffix else ""
-        spaced = ", each word with a leading space" if config.as_words else ""
         scored = f"and scored {len(own):,}{so_far}"
         yield f"We supplied pairs of a cue x and a target y{source}{spaced}, {scored}."
     else:
-        vocabulary = PurePath(origin.get("vocabulary_source", config.vocabulary)).name
         edges = config.similarity_groups.edges
         yield (
             f"We sought {counted(config.per_group, 'pair')} of a cue x and a target y in each of "
@@ -64,18 +87,25 @@ def _pairs(run: Snapshot) -> Iterator[str]:
     for kind, count in (origin.get("skipped") or {}).items():
         if count:
             why = "with a word that was" if kind == "pairs" else "for being"
-            yield f"We skipped {counted(count, kind.removesuffix('s'))} {why} not one token."
-    if own.empty:
+            why = "that could not be used" if config.multi_token else f"{why} not one token"
+            yield f"We skipped {counted(count, kind.removesuffix('s'))} {why}."
+    if own.empty or run.only_probes:
         return
     first, start = run.words[run.own].iloc[:3].to_numpy(), own["initial_similarity"]
     yield (
         f"The pairs included {listing(f'{x}–{y}' for x, y in first)}, and their initial "
         f"similarity ran from {start.min():.3f} to {start.max():.3f}."
     )
+    if config.multi_token:
+        lengths = run.lengths[run.own].agg(["mean", "max"])
+        cues, targets = (
+            f"{mean:.1f} tokens (at most {most:.0f})" for mean, most in lengths.T.values
+        )
+        yield f"On average, cues had {cues} and targets {targets}."
     if columns := run.run.extra_columns:
         yield f"The list also gave {listing(columns)}."
     if count := int((run.identical & run.own).sum()):
-        yield f"In {counted(count, 'pair')}, x and y were the same token; the tests left these out."
+        yield f"In {counted(count, 'pair')}, x and y were the same; the tests left these out."
 
 
 def _interference(run: Snapshot) -> Iterator[str]:
@@ -114,6 +144,11 @@ def _questions(run: Snapshot, answers: Sequence[Answer]) -> Iterator[str]:
             "Standard errors allowed for words that occurred in several pairs, as a cue or as a "
             "target, by leaving out each such word in turn."
         )
+    if any(shared_variance(each.found.pairs)[0] for each in tested if _is_of_means(each)):
+        yield (
+            f"Standard errors allowed for words in the lists of several {run.unit}s, by "
+            f"clustering on both the {run.unit} and the word (Cameron, Gelbach and Miller, 2011)."
+        )
     if tested[1:]:
         yield "We corrected for multiple tests as Benjamini and Yekutieli do (q < 0.05)."
         if len({(answer.declared, answer.borrowed) for answer in tested}) > 1:
@@ -125,12 +160,16 @@ def _questions(run: Snapshot, answers: Sequence[Answer]) -> Iterator[str]:
         yield "The level of significance was 0.05."
 
 
+def _is_of_means(answer: Answer) -> bool:
+    return answer.question.test in ("contrast", "change") and not answer.found.shams
+
+
 def _test(answer: Answer) -> str:
     found, question = answer.found, answer.question
     layer = f" in {layer_name(found)}" if found.result and found.result.choices.has_layer else ""
     text = (
-        f"For each of {counted(found.n, 'pair')}, we averaged {subject_of(question)}{layer} over "
-        f"r = {found.fit['repetitions'].replace(',', ', ')}"
+        f"For each of {counted(found.n, found.run.unit)}, we averaged "
+        f"{subject_of(question)}{layer} over r = {found.fit['repetitions'].replace(',', ', ')}"
     )
     if question.value == "to_criterion":
         text = (
@@ -148,9 +187,10 @@ def _test(answer: Answer) -> str:
     elif question.test == "change":
         text += f" in {question.condition}, and tested the mean against 0 by a two-sided t-test."
     elif question.test == "regress":
-        adjusted = question.adjust and question.predictor != "initial_similarity"
-        text += f" in {question.condition}, and regressed it on {predictor_of(question)}"
-        text += " and initial similarity" * adjusted + ", with robust standard errors."
+        terms = listing([predictor_of(question), *adjusted_for(question)])
+        text += (
+            f" in {question.condition}, and regressed it on {terms}, with robust standard errors."
+        )
     else:
         text += (
             f" in {question.condition}, and tested for a U over initial similarity with the "

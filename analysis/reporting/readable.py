@@ -38,6 +38,11 @@ _HEADERS = {
     "q_distinct": "q without x = y",
     "q_with_identical": "q with x = y",
     "pair_id": "Pair",
+    "logprob": "Log-probability",
+    "cue_text": "Cue's word",
+    "response_text": "Response's word",
+    "x_tokens": "Cue's tokens",
+    "y_tokens": "Target's tokens",
     "initial": "Initial similarity",
     "identical": "x = y?",
     "delta": "Change (ΔS)",
@@ -80,6 +85,7 @@ _SAID_ONCE = (
     "repetitions",
     "source",
     "baseline_run",
+    "panel",
     "phase",
 )
 _PROBABILITIES = ("p", "q", "q_by_word", "p_low", "p_high", "q_distinct", "q_with_identical")
@@ -151,10 +157,10 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
     return ReadableTable(list(columns.values()), shared, len(table))
 
 
-def literal(table: pd.DataFrame) -> ReadableTable:
+def literal(table: pd.DataFrame, kind: str = "long") -> ReadableTable:
     """With its headers as they are, for a table whose columns are the user's names."""
     columns = [
-        Column(str(name), str(name), "long", [_cell("", value) for value in values])
+        Column(str(name), str(name), kind, [_cell("", value) for value in values])
         for name, values in table.items()
     ]
     return ReadableTable(columns, {}, len(table))
@@ -171,6 +177,8 @@ def missing_glyphs_allowed() -> Iterator[None]:
 def _header(name: str, table: pd.DataFrame) -> str:
     if name == "n" and (table.attrs.get("unit") == "trial" or "step" in table):
         return "Observations"
+    if name == "n" and "panel" in table:
+        return "Lists"
     if name in _HEADERS:
         return _HEADERS[name]
     words = name.replace("_", " ")

@@ -76,8 +76,7 @@ def _draw(
                 style = looks[name] | {"linestyle": styles.LINE_STYLES[index % 4]} if others else {}
                 style = style or looks[name]
             elif others:
-                shams = run.config._sham_conditions()
-                line = "shams" if shams[1:] and condition in shams else str(condition)
+                line = run.legend_name(str(condition))
                 style = styles.condition_style(run, str(condition))
             else:
                 _by_phase(ax, curve)

@@ -17,9 +17,10 @@ from nmph_db.analysis.core.drawing import captions, styles
 from nmph_db.analysis.core.drawing.canvas import Canvas
 from nmph_db.analysis.core.drawing.curves import draw_intervals
 from nmph_db.analysis.core.layers import LayerSet, layer_sets
+from nmph_db.analysis.core.list_errors import PART, WORD, widened
 from nmph_db.analysis.core.notices import ANALYSE, LackError, Notice, Remedy
 from nmph_db.analysis.core.observations import conditions_read, places_of, rows_of_run
-from nmph_db.analysis.core.pooling import require_comparable
+from nmph_db.analysis.core.pooling import require_comparable, unlike_framings
 from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.core.text import counted, coverage
@@ -34,6 +35,7 @@ from nmph_db.records import SPACE_MARK
 
 _COLUMNS = ["n", "mean", "ci_low", "ci_high", "q", "sem", "t", "df", "p"]
 _COLUMNS += ["q_by_word", "run_mean", "baseline_mean", "repetitions"]
+_OTHER = "other run's "
 _FIX_PHASES = Remedy("To fix the phases", ANALYSE, options={"phases": {"consolidation": 2}})
 
 
@@ -81,6 +83,8 @@ def _differences(matched: pd.DataFrame, keys: Sequence[str], alpha: float) -> pd
         pairs = cell.groupby(WORDS, as_index=False)[["value", "baseline_value"]].mean().dropna()
         difference = (pairs["value"] - pairs["baseline_value"]).to_numpy()
         fit = clustered_fit(difference, np.ones((len(pairs), 1)), numbered(pairs), alpha)
+        other = cell.filter(regex=f"^{_OTHER}").rename(columns=lambda n: n.removeprefix(_OTHER))
+        fit = widened(fit, cell[WORDS].join(other), cell, alpha)
         parts.append(
             fit.rename(columns={"estimate": "mean", "se": "sem"}).assign(
                 **named,
@@ -132,9 +136,13 @@ def _matched(
     if shared.empty:
         raise no_shared_words(first, other)
     subject = f"{other.name} and {first.name}"
-    result.tell(*matching_notices(base, own, shared, subject))
+    result.tell(
+        *matching_notices(base, own, shared, subject), *unlike_framings([first, other], subject)
+    )
     keys = [*WORDS, "phase", "layer", "points"]
-    values = own.groupby(keys, as_index=False, sort=False)["value"].mean()
+    grouped = own.groupby(keys, sort=False)
+    of_lists = grouped[[name for name in own.columns if name.startswith((PART, WORD))]].first()
+    values = of_lists.add_prefix(_OTHER).assign(value=grouped["value"].mean()).reset_index()
     matched = base.rename(columns={"value": "baseline_value"}).merge(values, on=keys)
     if matched.empty:
         what = f"later repetition in the same phase as {first.name!r}"

@@ -24,8 +24,9 @@ from nmph_db.analysis.core.text import coverage, listing
 from nmph_db.analysis.core.timeline import timelines, usual_timeline
 from nmph_db.analysis.core.values import called
 from nmph_db.analysis.topics.change import CHANGE, group_effects, has_groups, sizes
-from nmph_db.config.contrasts import Contrast, supported
+from nmph_db.config.contrasts import Contrast, of_relations, supported
 from nmph_db.config.grid import format_grid
+from nmph_db.config.question_relations import OF_PROBES_ALONE
 from nmph_db.errors import InputError
 
 _CONTRAST = ["condition", "baseline", "question"]
@@ -33,10 +34,10 @@ _STATISTICS = ["n", "mean", "ci_low", "ci_high", "q", "effect", "sem", "t", "df"
 _LAST = ["runs", "identical_share", "repetitions", "similarity_difference", "shams"]
 
 
-def contrasts_of(run: Snapshot) -> list[Contrast]:
+def contrasts_of(run: Snapshot, relations: bool = False) -> list[Contrast]:
     """The first sham stands for all."""
-    later = run.config._sham_conditions()[1:]
-    return supported(own.design for name, own in run.conditions.items() if name not in later)
+    designs = [own.design for name, own in run.designs.items() if not run.is_later_sham(name)]
+    return of_relations(designs) if relations else supported(designs)
 
 
 def controls_of(run: Snapshot) -> list[str]:
@@ -55,6 +56,7 @@ def contrasts(
     both have. One correction covers all contrasts. Naming a `condition` or a `baseline` keeps only
     its contrasts, and naming both gives that one. For change, `similarity_difference` is the same
     difference in similarity itself. With several `shams`, a lesion is tested against their spread.
+    Those of relations come with `value="share"` or `"logprob"`, or in a run that only probes.
 
     >>> table = analysis.contrasts(run, baseline="novel")
     >>> table.question[0]
@@ -67,9 +69,8 @@ def contrasts(
     for timeline in found:
         require_later_point(timeline, choices)
         run = timeline.snapshot
-        asked = {
-            c: [c.condition, run.baselines(c.baseline)[0]] for c in _asked(run, condition, baseline)
-        }
+        own_contrasts = _asked(run, condition, baseline, choices.value)
+        asked = {c: [c.condition, run.baselines(c.baseline)[0]] for c in own_contrasts}
         waiting = {
             c: no_change(timeline, own)
             for c, own in asked.items()
@@ -97,15 +98,19 @@ def contrasts(
     )
 
 
-def _asked(run: Snapshot, condition: str | None, baseline: str | None) -> Sequence[Contrast]:
+def _asked(
+    run: Snapshot, condition: str | None, baseline: str | None, value: str = "delta"
+) -> Sequence[Contrast]:
     if not isinstance(condition, str | None):
         raise InputError("condition and baseline each name one design.")
     lacks.require_conditions(
         run, filter(None, [condition, baseline and run.baselines(baseline)[0]])
     )
-    if list(run.conditions) == [PAIRED]:
+    unnamed = not (condition or baseline) and (run.only_probes or value in OF_PROBES_ALONE)
+    relations = bool(run.relations.keys() & {condition, baseline} or (unnamed and run.relations))
+    if not relations and list(run.conditions) == [PAIRED]:
         raise lacks.no_condition(run, lacks.CONTROLS[0])
-    every = contrasts_of(run)
+    every = contrasts_of(run, relations)
     asked = [
         c for c in every if condition in (None, c.condition) and baseline in (None, c.baseline)
     ]
@@ -117,7 +122,7 @@ def _asked(run: Snapshot, condition: str | None, baseline: str | None) -> Sequen
         return [Contrast(condition, baseline, question)]
     raise InputError(
         f"The contrasts of {run.name!r} are "
-        f"{', '.join(f'{c.condition} minus {c.baseline}' for c in every)}. "
+        f"{', '.join(f'{c.condition} minus {c.baseline}' for c in every) or 'none'}. "
         "For another, name both its condition and its baseline."
     )
 
@@ -157,8 +162,8 @@ def _draw(canvas: Canvas, result: Result, *, overlay: bool = False) -> None:
     rows = len({ax.get_position().y0 for ax in axes})
     canvas.at_least(2.6 + 3.3 * min(len(axes), 3), rows * (0.55 * len(shown) + 0.8) + 0.7)
     canvas.notes += [
-        f"Means over all groups, pair by pair, with uncorrected {coverage(alpha)} intervals. Each "
-        "contrast uses the repetitions that its two conditions share.",
+        f"Means over all {result.runs[0].unit}s, with uncorrected {coverage(alpha)} intervals. "
+        "Each contrast uses the repetitions that its two conditions share.",
         "Against shams, the interval is that of their spread." * ("shams" in table),
         captions.pairs_note(result),
         captions.marker_note(table, result),

@@ -48,15 +48,15 @@ def _draw(canvas: Canvas, result: Result, *, score: str | None = None) -> None:
         check_choice("score", score, list(SCORES))
     scores = list(SCORES) if score is None else [score]
     for run, axes in zip(result.runs, canvas.grid(len(result.runs), len(scores)), strict=True):
-        shams = run.config._sham_conditions()
-        names = run.lesions["condition"].replace(list(shams) if shams[1:] else [], "shams")
+        lesions = run.lesions[run.lesions["condition"].isin(_distinct(run))]
+        names = lesions["condition"].map(run.legend_name)
         for ax, name in zip(axes, scores, strict=True):
             values = run.head_scores.pivot(index="block", columns="head", values=name)
             cells = values.columns, values.index, values.to_numpy()
             mesh = ax.pcolormesh(*cells, shading="nearest", cmap="Blues", vmin=0, vmax=1)
-            for condition, heads in run.lesions.groupby(names, sort=False):
+            for condition, heads in lesions.groupby(names, sort=False):
                 colour, marker = _MARKS[len(canvas.legend) % len(_MARKS)]
-                size = 3 if condition == "shams" else 5.5
+                size = 5.5 if condition in run.designs else 3
                 look: styles.Style = {"color": colour, "marker": marker, "markersize": size}
                 look |= {"linestyle": "none", "markerfacecolor": "none"}
                 look = canvas.legend.setdefault(str(condition), look)
@@ -74,9 +74,15 @@ def _draw(canvas: Canvas, result: Result, *, score: str | None = None) -> None:
     canvas.notes.append("Marks show the heads that each condition silences." * bool(canvas.legend))
 
 
+def _distinct(run: Snapshot) -> list[str]:
+    """The option `lesion` silences the same heads in a design that probes as in `paired`."""
+    again = run.config._lesion_designs()[1 + run.config.shams :]
+    return [name for name, each in run.designs.items() if each.design not in again]
+
+
 def _say(run: Snapshot) -> Iterator[str]:
-    for name in run.conditions:
-        if name not in run.config._sham_conditions() and (heads := run.heads(name)):
+    for name in _distinct(run):
+        if name not in run.shams and (heads := run.heads(name)):
             yield f"In {name}, the silenced heads are {listing(heads)} (block.head, from 0)."
 
 
@@ -88,6 +94,7 @@ HEADS = Analysis(
     draw=_draw,
     say=_say,
     needs=_has_scores,
+    of_pairs=False,
     entries=lambda runs: [
         Entry("heads", "Head scores", among=[run for run in runs if run.config.scores_heads])
     ],

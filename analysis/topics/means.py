@@ -13,9 +13,10 @@ from nmph_db.analysis.core.checks import names_in
 from nmph_db.analysis.core.choices import TIME, Choices
 from nmph_db.analysis.core.estimates import cell_means
 from nmph_db.analysis.core.layers import LayerSet, layer_sets
+from nmph_db.analysis.core.list_errors import parts_of, with_shared_words, words_of
 from nmph_db.analysis.core.observations import places_of
 from nmph_db.analysis.core.result import Result
-from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.core.snapshot import PAIRED, Mask, Snapshot
 from nmph_db.analysis.core.timeline import Timeline, timelines
 from nmph_db.analysis.core.values import VALUES, fetch_values, read_value, require_values
 from nmph_db.analysis.core.word_errors import numbered
@@ -42,7 +43,10 @@ def means(
         require_values(run, values)
         lacks.require_conditions(run, asked or ())
     sets = layer_sets(runs, choices.layer)
-    found, result = timelines(runs, choices)
+    # Without phases, the first condition says which pairs have the whole grid.
+    found, result = timelines(
+        runs, choices.but(condition=asked[0]) if asked and choices.exactly == () else choices
+    )
     result.layers, result.choices = places_of(runs, sets), choices.but(value=values[0])
     parts = [
         part
@@ -66,7 +70,8 @@ def _of_run(
     choices: Choices,
 ) -> Iterator[pd.DataFrame]:
     run, layers = timeline.snapshot, [layer for own in sets for layer in own.layers]
-    usable = timeline.whole & run.own & (choices.identical | ~run.identical)
+    identical = run.identical & run.reads_pair(conditions)
+    usable = timeline.whole & run.own & (choices.identical | ~identical)
     if not usable.any():
         raise lacks.lack(run, "pair of two different tokens with trials")
     curves, kept = {}, usable
@@ -77,7 +82,7 @@ def _of_run(
                 curve = read_value(run, value, chosen.layers, condition, timeline.grid)
                 points = np.asarray(~np.isnan(curve[usable]).all(axis=0))
                 if points.any():
-                    curves[condition, value, chosen.label] = curve[:, points], points
+                    curves[condition, value, chosen] = points
                     kept = kept & ~np.isnan(curve[:, points]).any(axis=1)
             if not any(key[:2] == (condition, value) for key in curves):
                 if value in VALUES:
@@ -85,14 +90,26 @@ def _of_run(
                 raise lacks.no_values(run, value, layers)
     if not kept.any():
         raise lacks.no_rows(run, f"pair with every trial of {', '.join(conditions)}")
-    words = numbered(run.words[kept])
-    for (condition, value, label), (curve, points) in curves.items():
-        repetition = pd.Series(np.tile(np.array(timeline.grid)[points], len(words)))
-        each = np.repeat(words, points.sum(), axis=0)
-        cells = cell_means(repetition, pd.Series(curve[kept].ravel()), each)
-        names = {"run": run.name, "condition": condition, "value": value, "layer": label}
-        course = {"repetition": cells.index, "phase": np.array(timeline.phases)[points]}
-        yield pd.DataFrame({**names, **course}, cells.index).join(cells[["n", "mean", "sem"]])
+    for (condition, value, chosen), points in curves.items():
+        grid, phases = np.array(timeline.grid), np.array(timeline.phases)
+        cells = course(run, kept, condition, value, chosen.layers, grid[points].tolist())
+        names = {"run": run.name, "condition": condition, "value": value, "layer": chosen.label}
+        times = {"repetition": cells.index, "phase": phases[points]}
+        yield pd.DataFrame({**names, **times}, cells.index).join(cells)
+
+
+def course(
+    run: Snapshot, pairs: Mask, condition: str, value: str, layers: Sequence[int], grid: list[int]
+) -> pd.DataFrame:
+    """`n`, `mean` and `sem` at each repetition."""
+    units = run.units([condition]).join(words_of(run, [condition]))[pairs]
+    columns = parts_of(run, {condition: 1}, {value: 1}, layers, grid)
+    columns["value"] = read_value(run, value, layers, condition, grid)
+    rows = units.iloc[np.repeat(np.arange(len(units)), len(grid))].reset_index()
+    rows = rows.assign(**{name: each[pairs].ravel() for name, each in columns.items()})
+    repetition = pd.Series(np.tile(grid, len(units)))
+    cells = cell_means(repetition, rows["value"], numbered(rows))
+    return with_shared_words(cells, repetition, rows.dropna(subset="value"))[["n", "mean", "sem"]]
 
 
 MEANS = Analysis(

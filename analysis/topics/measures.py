@@ -89,7 +89,7 @@ def _draw(canvas: Canvas, result: Result) -> None:
     by, runs = result.more["by"], {run.name: run for run in result.runs}
     panels = list(result.table.groupby(["run", "measure"], sort=False))
     conditions = result.table["condition"].unique().tolist()
-    canvas.notes += ["Means ± standard error across pairs.", pairs_note(result)]
+    canvas.notes += [f"Means ± standard error across {result.runs[0].unit}s.", pairs_note(result)]
     for ax, (_, table) in zip(canvas.panels([""] * len(panels)), panels, strict=True):
         first, values = table.iloc[0], table["value"].unique().tolist()
         name = first["measure"]
@@ -115,7 +115,7 @@ def _draw(canvas: Canvas, result: Result) -> None:
             styles.title(ax, with_layer(first["run"], table, of_value))
             styles.repetition_axis(ax, int(table["repetition"].max()), label)
         meaning = f": {MEASURES[name].description}" if name in MEASURES else ""
-        canvas.notes.append(f"{label} ({counted(first['n'], 'pair')}){meaning}.")
+        canvas.notes.append(f"{label} ({counted(first['n'], result.runs[0].unit)}){meaning}.")
 
 
 def each_measure(runs: Sequence[Snapshot]) -> Iterator[tuple[str, str, list[Snapshot]]]:

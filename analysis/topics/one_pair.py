@@ -13,11 +13,11 @@ from nmph_db.analysis.core.checks import check_whole
 from nmph_db.analysis.core.choices import Choices
 from nmph_db.analysis.core.drawing import captions, styles
 from nmph_db.analysis.core.drawing.canvas import Canvas
+from nmph_db.analysis.core.drawing.curves import heat_map
 from nmph_db.analysis.core.drawing.styles import COLOURS, Style
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import capital
-from nmph_db.analysis.core.values import VALUES, called, require_values
+from nmph_db.analysis.core.values import VALUES, require_values
 from nmph_db.errors import InputError
 
 _ACCEPTED: Style = {"color": COLOURS[0], "marker": "o"}
@@ -33,6 +33,8 @@ def _pair(runs: Sequence[Snapshot], choices: Choices, pair_id: int) -> Result:
         raise InputError(f"{value} does not differ by layer: see run.trials(pair_id={pair_id}).")
     require_values(run, [value])
     lacks.require_conditions(run, [condition])
+    if condition in run.relations:
+        raise InputError(f"{condition} has probes: see run.probes(pair_id={pair_id}).")
     if pair_id not in set(run.pairs["pair_id"]):
         raise InputError(f"The run {run.name!r} has no pair {pair_id}: see run.pairs().")
     if value in VALUES:
@@ -55,14 +57,7 @@ def _draw_pair(canvas: Canvas, result: Result) -> None:
     x, y = run.pairs.set_index("pair_id").loc[pair_id, ["x", "y"]]
     (ax,) = canvas.panels([f"{run.name}: pair {pair_id} ({x}, {y}), {result.choices.condition}"])
     cells = np.arange(values.shape[1]), values.index.to_numpy(), values.to_numpy()
-    reach = max(np.abs(cells[2]).max(), 1e-6)
-    look: Style = (
-        {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach}
-        if value == "delta"
-        else {"cmap": "viridis"}
-    )
-    mesh = ax.pcolormesh(*cells, shading="nearest", **look)
-    canvas.figure.colorbar(mesh, ax=ax, label=capital(called(value)))
+    heat_map(canvas, ax, *cells, value)
     every = math.ceil(values.shape[1] / _MAX_LABELS)
     ax.set_xticks(cells[0][::every], [str(r) for r in values.columns[::every]])
     styles.whole_ticks(ax.yaxis)

@@ -33,6 +33,8 @@ from nmph_db.config.grid import format_grid
 SECTION = "The pairs' own columns"
 # The values that a report relates to those columns.
 PREDICTED = ("accuracy", "delta")
+# Where predictors are fitted together, this starts the name of each term's column in the rows.
+TERM = "term: "
 
 _COLUMNS = ["term", "estimate", "se", "ci_low", "ci_high", "t", "df", "p", "q", "unadjusted"]
 _COLUMNS += ["n", "cues", "targets", "q_by_word", "start_correlation", "repetitions"]
@@ -53,8 +55,9 @@ def regress(
 ) -> Result:
     """Regress a value on columns of the supplied pairs: one row per run, phase and term.
 
-    `predictors` are fitted together, or with `separately=True` one at a time. A text column gives a
-    term for each category. `estimate` is the change for one unit of the predictor, at equal initial
+    `predictors` are fitted together, or with `separately=True` one at a time. Every pair has the
+    lengths `x_tokens` and `y_tokens`. A text column gives a term for each category.
+    `estimate` is the change for one unit of the predictor, at equal initial
     similarity unless `adjust=False`; `unadjusted` is the same without that. Errors allow for words
     that recur on either side, and `q_by_word` then equals `q`. `outcome` is another name for
     `value`.
@@ -88,7 +91,8 @@ def regress(
             parts.append(fit.assign(**named))
             if adjust and INITIAL not in together:
                 result.tell(*_entangled(own, terms, named["run"]))
-            points += [own.assign(**point, cell=named["run"]) for point in each]
+            amounts = own.join(terms.add_prefix(TERM)) if len(together) > 1 else own
+            points += [amounts.assign(**point, cell=named["run"]) for point in each]
     table = in_order(pd.concat(parts, ignore_index=True), choices.keys)
     for kind in ("", "_by_word"):
         table[f"q{kind}"] = choices.criteria.corrected(table[f"p{kind}"], table["run"])

@@ -35,6 +35,8 @@ def tidy(
     `delta`, any measures, and `target_rank`. `x` and `y` are the pair's tokens, and `x_word` and
     `y_word` lack the leading space. `compared_x` and `compared_y` are the tokens that the design's
     test compares, `target` is the one that it judges, and `predicted` the model's own choice.
+    `x_tokens` and `y_tokens` are the lengths of `x` and `y`. For a target of several tokens,
+    `target_rank` and `predicted` are those of its first. Probes are in `run.probes()`.
 
     Unlike the tests, the table keeps `r = 1`, pairs of a token with itself and balanced pairs.
     `condition` keeps one design or several. Several layers give a row each.
@@ -62,7 +64,7 @@ def tidy(
         own = {name: users_column(pairs, name) for name in split_by(run.run.extra_columns, [run])}
         pairs = pairs.assign(x_word=word_of(pairs["x"]), y_word=word_of(pairs["y"]))[_OF_PAIR]
         users += own
-        trials = trials.join(pairs.assign(**own), on="pair_id")
+        trials = trials.join(pairs.assign(**own).join(run.lengths), on="pair_id")
         parts.append(trials.assign(run=run.name, model=run.model.name))
     table = pd.concat(parts).astype({"correct": "int64", "target_rank": "int64"})
     leading = ["run", "model", "pair_id", *_OF_PAIR, *dict.fromkeys(users), *_OF_TRIAL]

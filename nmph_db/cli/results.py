@@ -66,7 +66,6 @@ def show(name: Name, db: Db = None) -> None:
     print_answers(run, db)
     print(text_table(run.summary().items()))
     print(f"\n{text_table(run.config.as_text().items(), ('option', 'value'))}")
-    print(f"\n{run.groups().to_string(index=False)}")
     _print_statistics(run, db)
     for note in run.notes().itertuples():
         print(f"\nNote by {note.author}, {note.created_at:%Y-%m-%d}: {note.text}")
@@ -96,13 +95,16 @@ def _print_statistics(run: "Run", db: str | None) -> None:
     from nmph_db.analysis.topics.change import CHANGE
     from nmph_db.analysis.topics.phases import PHASE_OF_EACH
 
-    snapshot = read_one(run)
+    snapshot, notices = read_one(run), []
     try:
-        phases = PHASE_OF_EACH.kept(snapshot).table
-        _print_table("Phases", phases[["repetition", "accuracy", "phase"]])
-        change = CHANGE.kept(snapshot)
-        _print_table("Change in similarity, without x = y pairs", change.table[SHOWN_STATISTICS])
-        notices = change.notices
+        if not snapshot.only_probes:
+            print(f"\n{run.groups().to_string(index=False)}")
+            phases = PHASE_OF_EACH.kept(snapshot).table
+            _print_table("Phases", phases[["repetition", "accuracy", "phase"]])
+            change = CHANGE.kept(snapshot)
+            title = "Change in similarity, without x = y pairs"
+            _print_table(title, change.table[SHOWN_STATISTICS])
+            notices = change.notices
     except LackError as error:
         notices = [error.notice]
     lines = [*findings_of(snapshot), *(f"Warning: {text}" for text in run.warnings())]

@@ -29,23 +29,27 @@ def lesion_designs(
 ) -> list[Design]:
     """The designs that a run's `lesion` option adds: `lesioned`, and then each sham.
 
-    After the first sham, one whose name is taken by a design of the user's `own` gains a `_`.
+    The same follow for each intact design of the user's `own` that probes, as `serial_lesioned`.
+    After the first sham, one whose name is taken by such a design or any other gains a `_`.
     """
     if lesion is None:
         return []
     taken = {design.name: design for design in own}
-    designs = [_paired_with("lesioned", lesion, ablation)]
-    for draw in range(1, shams + 1):
-        sham = _paired_with(sham_name(draw), f"{sham_name(draw)}:{lesion}", ablation)
-        while draw > 1 and taken.get(sham.name, sham) != sham:
-            sham = sham.replace(name=f"{sham.name}_")
-        designs.append(sham)
+    probing = {f"{name}_": d for name, d in taken.items() if d._probed and not d.lesion}
+    designs = []
+    for start, intact in ({"": PAIRED} | probing).items():
+        designs.append(_lesioned(intact, f"{start}lesioned", lesion, ablation))
+        for draw, name in enumerate(map(sham_name, range(1, shams + 1)), 1):
+            sham = _lesioned(intact, start + name, f"{name}:{lesion}", ablation)
+            while draw > 1 and taken.get(sham.name, sham) != sham:
+                sham = sham.replace(name=f"{sham.name}_")
+            designs.append(sham)
     return designs
 
 
 @lru_cache(maxsize=1024)  # every read of a run lists its conditions
-def _paired_with(name: str, lesion: str, ablation: str) -> Design:
-    return PAIRED.replace(name=name, lesion=lesion, ablation=ablation)
+def _lesioned(intact: Design, name: str, lesion: str, ablation: str) -> Design:
+    return intact.replace(name=name, lesion=lesion, ablation=ablation)
 
 
 def listed_designs(value: object) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import permutations
 from typing import NamedTuple
 
-from nmph_db.config.built_in import PAIRED
+from nmph_db.config.built_in import PAIRED, PROBING
 from nmph_db.config.design import APART, APART_TESTS, Design
 from nmph_db.config.lesion import Lesion
 
@@ -26,31 +26,35 @@ _BY_NAME = {
 }
 
 
-class OfRelations(NamedTuple):
-    """The two relations that a built-in design is made to compare, and by which value."""
-
-    condition: str
-    baseline: str
-    question: str
-    value: str = "share"
-
-
+# The two relations that each built-in design is made to compare.
 _OF_PROBING = {
-    "serial": OfRelations("lag+1", "lag-1", "Is the next item recalled more than the one before?"),
-    "chains": OfRelations("indirect", "foil", "Are items linked through a partner that they share?"),
-    "ring": OfRelations("distance1", "distance2", "Are neighbours on the ring learned?"),
-    "communities": OfRelations(
-        "within", "between", "Do the items of one community become alike?", "similarity"
-    ),
+    "serial": Contrast("lag+1", "lag-1", "Does the direction of the list matter?"),
+    "chains": Contrast("indirect", "foil", "Does it matter that two items share a partner?"),
+    "ring": Contrast("distance1", "distance2", "Does it matter that two items are neighbours?"),
+    "communities": Contrast("within", "between", "Does it matter that two items share a group?"),
 }
 
 
-def of_relations(designs: Iterable[Design]) -> Iterator[OfRelations]:
-    """One for each built-in design that probes, with its conditions named in full."""
-    for design in designs:
-        if design.description and (found := _OF_PROBING.get(design.name)):
-            condition, baseline = (f"{design.name}:{name}" for name in found[:2])
-            yield found._replace(condition=condition, baseline=baseline)
+def made_for(design: Design) -> Contrast | None:
+    """The contrast of a built-in design that probes, under any name and with any lesion."""
+    for name, (one, other, question) in _OF_PROBING.items():
+        if _prompts(design) == _prompts(PROBING[name]):
+            return Contrast(f"{design.name}:{one}", f"{design.name}:{other}", question)
+    return None
+
+
+def of_relations(designs: Iterable[Design]) -> list[Contrast]:
+    """Each built-in design's own contrast, and then its first relation under each lesion."""
+    own = {design: found for design in designs if (found := made_for(design))}
+    return [found for design, found in own.items() if not design.lesion] + [
+        Contrast(own[design].condition, own[baseline].condition, question)
+        for design, baseline in permutations(own, 2)
+        for question in _questions(design, baseline)
+    ]
+
+
+def _prompts(design: Design) -> object:
+    return design.study, design.probe, design.relations
 
 
 def supported(designs: Iterable[Design]) -> list[Contrast]:

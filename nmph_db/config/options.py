@@ -408,7 +408,7 @@ class RunConfig(BaseModel):
 
     def _sham_conditions(self) -> tuple[str, ...]:
         """The names of the shams beside the option `lesion`, in the order of their draws."""
-        return tuple(design.name for design in self._lesion_designs()[1:])
+        return tuple(design.name for design in self._lesion_designs()[1 : 1 + self.shams])
 
     def differences(self, other: RunConfig) -> dict[str, tuple[str, str]]:
         """The options that differ, tags aside, each with its text here and in `other`.

@@ -21,28 +21,30 @@ class Relation(NamedTuple):
 
 def relations_of(config: ResolvedConfig) -> dict[str, Relation]:
     """By the name of their condition. A design with that very name keeps it."""
-    taken = {design.name for design in config.designs}
+    designs = {design.name: design for design in (*config.designs, *config._lesion_designs())}
     return {
         condition: Relation(design, name)
-        for design in config.designs
+        for design in designs.values()
         if design._probed
         for name in design._relation_names
-        if (condition := f"{design.name}:{name}") not in taken
+        if (condition := f"{design.name}:{name}") not in designs
     }
 
 
-def shams_of(design: Design, config: ResolvedConfig) -> list[Design]:
-    """For a first sham that probes: itself, and each design that differs from it only in the draw."""
-    if not (design._probed and design.lesion and Lesion.parse(design.lesion).sham == 1):
-        return []
-    real = Lesion.parse(design.lesion.partition(":")[2])
-    return [design] + [
-        other
-        for other in config.designs
-        if other.lesion not in (None, design.lesion)
-        and Lesion.parse(other.lesion).is_sham_of(real)
-        and other.model_copy(update={"name": design.name, "lesion": design.lesion}) == design
-    ]
+def sham_sets(config: ResolvedConfig) -> dict[str, tuple[str, ...]]:
+    """For each first sham, the designs that differ from it only in the draw, in order of draws."""
+    alike: dict[Design, dict[int, str]] = {}
+    for design in (*config._lesion_designs(), *config.designs):
+        if design.lesion and (lesion := Lesion.parse(design.lesion)).sham:
+            real = {"name": "", "lesion": design.lesion.partition(":")[2]}
+            alike.setdefault(design.model_copy(update=real), {}).setdefault(
+                lesion.sham, design.name
+            )
+    return {
+        draws[1]: tuple(draws[draw] for draw in sorted(draws))
+        for draws in alike.values()
+        if 1 in draws
+    }
 
 
 def needs_a_relation(design: Design) -> InputError:

@@ -13,7 +13,7 @@ from nmph_db.config.question_relations import (
     check_value_suits,
     needs_a_relation,
     relations_of,
-    shams_of,
+    sham_sets,
 )
 from nmph_db.config.registry import MEASURES
 from nmph_db.config.resolved import ResolvedConfig
@@ -34,12 +34,13 @@ VALUES = (
 
 def baselines(name: str | None, config: ResolvedConfig) -> tuple[str, ...]:
     """The conditions that a baseline stands for: none, one, or all of a lesion's shams."""
-    shams, own = config._sham_conditions(), {design.name for design in config.designs}
-    if shams and (name == shams[0] or (name == SHAMS and SHAMS not in own)):
-        return shams
-    if name and ":" in name and (relation := relations_of(config).get(name)):
-        return tuple(f"{d.name}:{relation.name}" for d in shams_of(relation.design, config)) or (name,)
-    return () if name is None else (name,)
+    if name is None:
+        return ()
+    if name == SHAMS and config.lesion and SHAMS not in {d.name for d in config.designs}:
+        name = config._sham_conditions()[0]
+    relation = relations_of(config).get(name) if ":" in name else None
+    design, ending = (relation.design.name, f":{relation.name}") if relation else (name, "")
+    return tuple(sham + ending for sham in sham_sets(config).get(design, [design]))
 
 
 def goes_by_phase(question: Question) -> bool:
@@ -47,7 +48,7 @@ def goes_by_phase(question: Question) -> bool:
 
 
 def conditions_read(question: Question, config: ResolvedConfig) -> set[str]:
-    """The designs that it compares, and `paired` if it goes by a phase, since that gives the phases."""
+    """The designs that it compares, and `paired` if it goes by the phases that this gives."""
     of_phases = [PAIRED.name] * goes_by_phase(question)
     designs = {name: relation.design.name for name, relation in relations_of(config).items()}
     names = [question.condition, *baselines(question.baseline, config), *of_phases]
@@ -84,8 +85,10 @@ def check_question(
         _check_conditions(question, config, room or Room(model.max_positions))
         _check_value(question, config, model, stored_values)
         _check_relations(question, config, model)
-        for name in filter(None, [question.predictor, *question._covariates]):
-            _check_predictor(name, columns, extras)
+        if question.predictor:
+            _check_predictor(question.predictor, columns, extras)
+        for name in question._covariates:
+            _check_predictor(name, columns, list)  # it may have any number of categories
     except InputError as error:
         raise InputError(f"Question {question.name!r}: {error}") from None
 
@@ -118,7 +121,7 @@ def _check_conditions(question: Question, config: ResolvedConfig, room: Room) ->
 
 def require_no_probing_design(name: str, config: ResolvedConfig) -> None:
     """For a name that is no condition, though it may be or start with a design that probes."""
-    for design in config.designs:
+    for design in (*config.designs, *config._lesion_designs()):
         if design._probed and design.name in (name, name.rpartition(":")[0]):
             hint = did_you_mean(name, [f"{design.name}:{each}" for each in design._relation_names])
             raise InputError(f"{needs_a_relation(design)}{hint * (name != design.name)}")

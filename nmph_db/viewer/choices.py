@@ -12,10 +12,15 @@ from nmph_db.analysis.core.notices import ANALYSE, Notice
 from nmph_db.analysis.core.phase_rules import PHASES
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.core.values import SPEEDS, VALUES, called
+from nmph_db.analysis.topics.probes.tables import panels_of
 from nmph_db.config.layers import BANDS
+from nmph_db.config.question_relations import OF_PROBES_ALONE, PROBE_VALUES
 from nmph_db.viewer.addresses import address, here, one_of
 
 EVERY_CHOICE = ("layer", "condition", "baseline", "value", "phase", "groups")
+# The controls of probes have names of their own, so that other pages do not take them over.
+_ARGUMENTS = {"design": "condition", "probed": "value", "probed_layer": "layer"}
+_NUMBERS = ("layer", "groups", "at", "probed_layer")
 _WHOLE = re.compile(r"-?[0-9]{1,6}")
 _DEPTH = re.compile(r"[0-9.]{1,8}%")
 
@@ -32,11 +37,18 @@ class Control(NamedTuple):
     def read(cls, name: str, label: str, options: dict[str, str]) -> Control:
         return cls(name, label, options, one_of(name, options))
 
+    @classmethod
+    def lenient(cls, name: str, label: str, options: dict[str, str], default: str = "") -> Control:
+        """For a choice that another control can take away."""
+        chosen = request.args.get(name, "")
+        return cls(name, label, options, chosen if chosen in options else default)
+
 
 def controls_for(runs: Sequence[Snapshot], names: Iterable[str]) -> list[Control]:
     """Each offers what any of the runs has."""
     conditions = {name: name for run in runs for name in run.conditions}
-    values = [*VALUES, *(value for run in runs for value in run.measure_values)]
+    values = [value for value in VALUES if value not in OF_PROBES_ALONE]
+    values += [value for run in runs for value in run.measure_values]
     whole_grid = {value: f"{called(value)}, with no phases" for value in SPEEDS}
     quantiles = {str(count): f"{count} quantiles" for count in (3, 4, 6, 10)}
     offered = {
@@ -50,10 +62,36 @@ def controls_for(runs: Sequence[Snapshot], names: Iterable[str]) -> list[Control
     return [Control.read(name, *offered[name]) for name in EVERY_CHOICE if name in names]
 
 
+def design_control(run: Snapshot) -> Control:
+    """Among the designs that probe."""
+    designs = {name: name for name in run.probed}
+    return Control("design", "Design", designs, one_of("design", designs) or next(iter(designs)))
+
+
+def probe_controls(run: Snapshot) -> list[Control]:
+    """What the chosen design lacks gives way to the default."""
+    design = design_control(run)
+    own = run.designs[design.chosen]
+    layers = {str(layer): str(layer) for layer in run.config._probed_layers}
+    offered = {
+        "show": ("Show", {panel: panel for panel in panels_of(own.design)}),
+        "probed": ("Measure", {value: called(value) for value in PROBE_VALUES}),
+        "at": ("Repetitions", {str(point): str(point) for point in own.grid}),
+        "probed_layer": ("Layer", layers),
+    }
+    return [design] + [
+        Control.lenient(name, label, {"": "as usual", **options})
+        for name, (label, options) in offered.items()
+        if len(options) > 1
+    ]
+
+
 def options_of(controls: Iterable[Control]) -> dict[str, Any]:
     """The choices that differ from the defaults."""
     return {
-        name: int(chosen) if name in ("layer", "groups") and _WHOLE.fullmatch(chosen) else chosen
+        _ARGUMENTS.get(name, name): int(chosen)
+        if name in _NUMBERS and _WHOLE.fullmatch(chosen)
+        else chosen
         for name, _, _, chosen in controls
         if chosen
     }

@@ -8,6 +8,7 @@ from typing import Any
 
 from nmph_db.analysis.core.analysis import ANALYSES, FIGURE, TABLE
 from nmph_db.analysis.core.snapshot import Snapshot
+from nmph_db.viewer.choices import Control, controls_for, probe_controls
 from nmph_db.viewer.panels import Panel, analysed
 
 
@@ -23,9 +24,11 @@ class Steerable:
     def title(self) -> str:
         return ANALYSES[self.analysis].title
 
-    @property
-    def choices(self) -> set[str]:
-        return set(ANALYSES[self.analysis].parameters(FIGURE)) - set(self.ignores)
+    def controls(self, run: Snapshot) -> list[Control]:
+        if self.analysis == "probes":
+            return probe_controls(run)
+        taken = set(ANALYSES[self.analysis].parameters(FIGURE))
+        return controls_for([run], taken - set(self.ignores))
 
     def panels(self, run: Snapshot, options: Mapping[str, Any]) -> dict[str, Panel]:
         panels = analysed(self.analysis, [run], {**self.defaults, **options})
@@ -35,14 +38,17 @@ class Steerable:
         return panels
 
 
-def steerable() -> dict[str, Steerable]:
-    return {
+def steerable(run: Snapshot) -> dict[str, Steerable]:
+    probes = {"probes": Steerable("probes")} if run.probed else {}
+    of_pairs = {
         "change": Steerable("change"),
         "u_shape": Steerable("u_shape"),
         "contrasts": Steerable("contrasts", ignores=("condition", "baseline")),
         "course": Steerable("measures", {"value": "delta"}),
         "accuracy": Steerable("accuracy"),
-    } | {f"own_{name}": Steerable(name) for name, each in ANALYSES.items() if each.from_outside}
+    }
+    own = {f"own_{name}": Steerable(name) for name, each in ANALYSES.items() if each.from_outside}
+    return ({} if run.only_probes else of_pairs) | probes | own
 
 
 def former_first_screen(run: Snapshot, download: str | None) -> dict[str, Panel]:
@@ -52,4 +58,4 @@ def former_first_screen(run: Snapshot, download: str | None) -> dict[str, Panel]
     if download not in (FIGURE, TABLE, "u_test"):
         return {}
     by_group = download != "u_test" and (run.grouped & run.own & ~run.identical).any()
-    return steerable()["change" if by_group else "u_shape"].panels(run, {})
+    return Steerable("change" if by_group else "u_shape").panels(run, {})

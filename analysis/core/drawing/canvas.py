@@ -65,7 +65,9 @@ class Canvas:
     def __exit__(self, *error: Any) -> None:
         self._style.__exit__(*error)
 
-    def grid(self, rows: int, columns: int, *, share_y: bool | str = False) -> list[list[Axes]]:
+    def grid(
+        self, rows: int, columns: int, *, share_y: bool | str = False, size: Size = None
+    ) -> list[list[Axes]]:
         from nmph_db.analysis.core.drawing.paper_figure import PaperFigure
 
         if self._ax is not None:
@@ -75,7 +77,7 @@ class Canvas:
             self.figure = root
             return [[self._ax]]
         several = (max(6.4, 3.3 * columns + 0.5), 2.7 * rows + 0.9)
-        size = self._size or ((6.4, 4.3) if rows * columns == 1 else several)
+        size = self._size or size or ((6.4, 4.3) if rows * columns == 1 else several)
         self.figure = PaperFigure(figsize=size, layout="constrained")
         sharing: dict[str, Any] = {"sharey": share_y}
         axes = self.figure.subplots(rows, columns, squeeze=False, **sharing)

@@ -14,10 +14,12 @@ from nmph_db.analysis.core.drawing import styles
 from nmph_db.analysis.core.drawing.canvas import Canvas, Mark
 from nmph_db.analysis.core.drawing.captions import grouping_axis
 from nmph_db.analysis.core.drawing.styles import GREY, PLAIN_TEXT, Axes, Style
+from nmph_db.analysis.core.list_errors import PART
 from nmph_db.analysis.core.phase_rules import PHASES
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Array
-from nmph_db.analysis.core.text import counted, signed
+from nmph_db.analysis.core.text import capital, counted, signed
+from nmph_db.analysis.core.values import called
 
 _OPEN: Style = {"markerfacecolor": "white", "markeredgewidth": 0.9}
 
@@ -59,9 +61,10 @@ def draw_pairs(canvas: Canvas, ax: Axes, x: Any, y: Any, pairs: pd.DataFrame, st
     look |= {**style, "linestyle": "none"}
     ax.plot(np.asarray(x), np.asarray(y), **look)
     named = pairs[["run", "pair_id", "x", "y"]].to_numpy()
+    has_words = not pairs.columns.str.startswith(PART).any()
     for across, up, (run, pair_id, cue, target) in zip(x, y, named, strict=True):
         if not np.isnan(up):
-            text = f"{cue} {target}: {signed(up)}"
+            text = f"{f'{cue} {target}' if has_words else f'number {pair_id}'}: {signed(up)}"
             canvas.marks.append(Mark(ax, across, up, text, {"run": run, "pair_id": pair_id}))
 
 
@@ -74,6 +77,17 @@ def draw_course(ax: Axes, curve: pd.DataFrame, by: str, style: Style) -> None:
     x, mean, error = (curve[column].to_numpy(float) for column in (by, "mean", "sem"))
     draw_band(ax, x, mean, error, style["color"])
     ax.plot(x, mean, **style)
+
+
+def heat_map(canvas: Canvas, ax: Axes, x: Any, y: Any, cells: Array, value: str) -> None:
+    """With its scale beside it. A change has white for 0."""
+    reach = max(np.nanmax(np.abs(cells)), 1e-6)
+    looks: dict[str, Style] = {
+        "delta": {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach},
+        "share": {"cmap": "Blues", "vmin": 0},
+    }
+    mesh = ax.pcolormesh(x, y, cells, shading="nearest", **looks.get(value, {"cmap": "viridis"}))
+    canvas.figure.colorbar(mesh, ax=ax, label=capital(called(value)))
 
 
 def draw_intervals(

@@ -55,10 +55,11 @@ def run_styles(runs: Iterable[Snapshot]) -> dict[str, Style]:
 
 def condition_style(run: Snapshot, name: str) -> Style:
     """The same in every figure of a run. Its shams all look alike."""
-    shams = run.config._sham_conditions()
-    if name in shams:
+    if name in run.shams:
         return {"color": "#8FA8B8", "marker": "D", "markersize": 2.5, "linewidth": 0.9}
-    return series_style([each for each in run.known if each not in shams].index(name))
+    return series_style(
+        [each for each in (*run.designs, *run.relations) if each not in run.shams].index(name)
+    )
 
 
 def shades() -> Colormap:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, cast
 
 import pandas as pd
-from flask import abort, request
+from flask import abort, redirect, request
 
 from nmph_db.analysis.core.analysis import FIGURE, TABLE
 from nmph_db.analysis.core.groups import regrouped
@@ -18,9 +18,12 @@ from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.core.values import WITHOUT_LAYER
 from nmph_db.analysis.reporting.readable import ReadableTable, literal, readable
 from nmph_db.api.run import Run
+from nmph_db.config.question_scope import LENGTHS
 from nmph_db.viewer.addresses import address, whole_number
-from nmph_db.viewer.calls import Call, Step, asked, matching, sorted_by
+from nmph_db.viewer.calls import Step, asked, matching, sorted_by
 from nmph_db.viewer.choices import EVERY_CHOICE, Control, controls_for, kept_choices, options_of
+from nmph_db.viewer.pages.participants import participant, participant_list
+from nmph_db.viewer.pages.prompts import prompts_of, repetition_control
 from nmph_db.viewer.pages.run import named_run, run_view
 from nmph_db.viewer.panels import Panel, analysed
 from nmph_db.viewer.views import View
@@ -36,14 +39,16 @@ _ORDERS = {
 
 def pair_list() -> View:
     """Where the choices give no values, the pairs are listed without."""
-    run = named_run()
+    if (run := named_run()).only_probes:
+        return participant_list(run)
     controls = controls_for([run], EVERY_CHOICE)
     options = options_of(controls)
     panel = analysed("pair_values", [run], options)[TABLE]
     group, order = _group_control(run, options), Control.read("sort", "Order", _ORDERS)
     same = Control.read("identical", "Pairs with x = y", {"": "listed", "no": "left out"})
     controls += [group, order, *[same] * bool(run.identical.any())]
-    own = {name: name for name in run.run.extra_columns}
+    lengths = LENGTHS if run.config.multi_token else ()
+    own = {name: name for name in (*run.run.extra_columns, *lengths)}
     if call := panel.call:
         own = {name: f"{name} (yours)" if name in call.result else name for name in own}
         call = call.then(_with_columns(run, own)) if own else call
@@ -100,8 +105,7 @@ def _group_control(run: Snapshot, options: dict[str, Any]) -> Control:
     """A group that other `groups` have no more gives way to all of them."""
     edges = regrouped([run], options.get("groups"))[0].edges if run.own.any() else ()
     groups = {str(low): f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges)}
-    chosen = request.args.get("group", "")
-    return Control("group", "Group", {"": "all", **groups}, chosen if chosen in groups else "")
+    return Control.lenient("group", "Group", {"": "all", **groups})
 
 
 def pair() -> View:
@@ -109,20 +113,25 @@ def pair() -> View:
     found = snapshot.pairs[snapshot.pairs["pair_id"] == pair_id]
     if found.empty:
         abort(404, f"The run {snapshot.name!r} has no pair {pair_id}.")
+    if (relation := snapshot.relations.get(request.args.get("condition", ""))) is not None:
+        design = relation.design.name
+        abort(redirect(address("/run/pair", name=snapshot.name, pair=pair_id, design=design)))
+    if snapshot.only_probes or (snapshot.probed and "design" in request.args):
+        return participant(snapshot, pair_id)
     run, facts = cast(Run, snapshot.run), found.to_dict("records")[0]
     controls = controls_for([snapshot], ("layer", "condition", "baseline", "value"))
     options = options_of(controls)
     name, value = options.get("condition", PAIRED), options.get("value", "delta")
-    repetition = _repetition_control(snapshot.conditions[name].grid)
+    repetition = repetition_control(snapshot.conditions[name].grid)
     own: dict[str, Any] = {"condition": name, "pair_id": pair_id}
     numbers = asked("run", run.similarities, **own)
     if value in snapshot.measure_values:
         numbers = asked("run", run.measures, measure=value, **own)
-    prompts = _prompts(run, pair_id, repetition, name)
+    prompts, about = prompts_of(snapshot, pair_id, name, int(repetition.chosen))
     values = analysed("pair_values", [snapshot], options)[TABLE]
     mapped = own if value in WITHOUT_LAYER else own | {"value": value}
     panels = {
-        "prompts": Panel("What the model reads", prompts, as_shown=lambda table, _: literal(table)),
+        "prompts": prompts,
         "values": replace(
             values,
             title=f"{values.choices.label}, by phase" if values.call else values.title,
@@ -132,7 +141,10 @@ def pair() -> View:
         "layer_map": analysed("pair", [snapshot], mapped)[FIGURE],
         "map_values": Panel("The map's numbers", numbers),
         "trials": Panel(
-            "Predictions", asked("run", run.trials, **own).then(_spelt_predictions(run))
+            "Predictions"
+            + " (the rank and the choice are for the first token)"
+            * bool(snapshot.config.multi_token),
+            asked("run", run.trials, **own).then(_spelt_predictions(run)),
         ),
         **dict(_search(snapshot, pair_id)),
     }
@@ -142,29 +154,8 @@ def pair() -> View:
         panels,
         pair=facts,
         own_columns={column: _as_typed(facts[column]) for column in run.extra_columns},
-        design=snapshot.conditions[name].design,
-        heads=snapshot.heads(name),
         controls=[*controls, repetition],
-    )
-
-
-def _repetition_control(grid: tuple[int, ...]) -> Control:
-    """A repetition that the chosen condition lacks gives way to a short prompt."""
-    points = [str(point) for point in grid] or ["1"]
-    chosen = request.args.get("r", "")
-    short = points[min(2, len(points) - 1)]
-    options = {point: point for point in points}
-    return Control("r", "Repetitions in the prompt", options, chosen if chosen in points else short)
-
-
-def _prompts(run: Run, pair_id: int, repetition: Control, condition: str) -> Call:
-    options = {"pair_id": pair_id, "repetition": int(repetition.chosen), "condition": condition}
-    tests = asked("run", run.prompts, **options, text=True)
-    frame = f"pd.DataFrame({{'tokens': {tests.expression}}})"
-    return Call(
-        f"{frame}.explode('tokens').reset_index(names='test')",
-        lambda: pd.DataFrame({"tokens": tests.result}).explode("tokens").reset_index(names="test"),
-        imports=("import pandas as pd",),
+        **about,
     )
 
 
