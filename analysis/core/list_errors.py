@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.core.snapshot import Array, Snapshot, word_of
-from nmph_db.analysis.core.word_errors import WORDS, t_tests
+from nmph_db.analysis.core.word_errors import NO_VARIANCE, WORDS, t_tests
 
 # In observations, these start the names of two columns for each symbol that was drawn.
 PART, WORD = "part of ", "word of "
@@ -54,22 +54,23 @@ def shared_variance(rows: pd.DataFrame, minus: pd.DataFrame | None = None) -> tu
     `minus` has the same participants in another run, for the mean of their differences.
     """
     sides = [(rows, 1)] + ([] if minus is None else [(minus, -1)])
-    found = [
-        pd.DataFrame(
-            {
-                **{name: side[name] for name in WORDS},
-                "word": side[WORD + part.removeprefix(PART)],
-                "part": sign * (side[part] - side[part].mean()) / len(side),
-            }
-        )
-        for side, sign in sides
-        for part in side.columns[side.columns.str.startswith(PART)]
-    ]
-    if not found:
+    symbols = [name.removeprefix(PART) for name in rows.columns if name.startswith(PART)]
+    if not symbols or rows.empty:
         return 0.0, 0
-    parts = pd.concat(found).groupby(["word", *WORDS])["part"].sum()
-    totals = parts.groupby("word").sum()
-    return max(float((totals**2).sum() - (parts**2).sum()), 0.0), len(totals)
+    parts, words, pairs = [], [], []
+    for side, sign in sides:
+        own = side[[PART + symbol for symbol in symbols]].to_numpy(float)
+        parts.append(sign * np.nan_to_num(own - np.nanmean(own, axis=0)) / len(side))
+        words.append(side[[WORD + symbol for symbol in symbols]].to_numpy())
+        pairs += zip(*(side[name] for name in WORDS), strict=True)
+    word, names = pd.factorize(np.vstack(words).ravel(), use_na_sentinel=False)
+    pair = np.repeat(pd.factorize(pd.Series(pairs))[0], len(symbols))
+    by_word, by_both = (
+        np.bincount(key, np.vstack(parts).ravel())
+        for key in (word, pd.factorize(pair * len(names) + word)[0])
+    )
+    added = float(by_word @ by_word - by_both @ by_both)
+    return added if added > NO_VARIANCE**2 else 0.0, len(names)
 
 
 def with_shared_words(

@@ -10,6 +10,11 @@ from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.config import Design
 from nmph_db.errors import InputError
 
+READOUTS = {
+    "last": "items read at their last token",
+    "mean": "items read as the mean of their tokens",
+}
+
 
 def require_same(
     what: str, values: Mapping[str, object], remedy: str, verb: str = "pooled"
@@ -41,7 +46,7 @@ def framings(snapshots: Sequence[Snapshot]) -> dict[str, dict[str, str]]:
 
     return {
         "prefixes": {run.name: prefix(run) for run in snapshots},
-        "readouts": {run.name: run.config.multi_token or "last" for run in snapshots},
+        "readouts": {run.name: READOUTS[run.config.multi_token or "last"] for run in snapshots},
     }
 
 

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from nmph_db.analysis.core.notices import Notice
+from nmph_db.analysis.core.pooling import READOUTS
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.core.text import counted, listing
 from nmph_db.analysis.questions.answers import DEFAULT, answered
@@ -13,7 +14,6 @@ from nmph_db.analysis.questions.defaults import Unasked, unasked
 
 # In inches. Two answers fit side by side on a page, and one on a phone.
 FIGURE_SIZE = (4.6, 3.0)
-READOUTS = {"last": "at their last token", "mean": "as the mean of their tokens"}
 
 
 def basis_line(run: Snapshot) -> str:
@@ -22,7 +22,7 @@ def basis_line(run: Snapshot) -> str:
     source = "" if config.participants else "supplied " if config.pairs else "searched "
     facts = [run.model.name, counted(int(run.own.sum()), source + run.unit)]
     if config.multi_token:
-        facts.append(f"items read {READOUTS[config.multi_token]}")
+        facts.append(READOUTS[config.multi_token])
     if config.prefix:
         facts.append(f"prefix {textwrap.shorten(config.as_text()['prefix'], 80, placeholder=' …')}")
     facts += ["in the chat template"] * config.chat

@@ -9,13 +9,13 @@ import numpy as np
 
 from nmph_db.analysis.core.list_errors import shared_variance
 from nmph_db.analysis.core.phase_rules import THRESHOLD
+from nmph_db.analysis.core.pooling import READOUTS
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.core.text import counted, listing
 from nmph_db.analysis.core.word_errors import numbered, recur
 from nmph_db.analysis.questions.answers import AFTER, BEFORE, DEFAULT, Answer
 from nmph_db.analysis.questions.sentences import adjusted_for, layer_name, predictor_of, subject_of
 from nmph_db.analysis.reporting.design_methods import design_paragraphs
-from nmph_db.analysis.reporting.first_screen import READOUTS
 
 _DECLARED = {
     BEFORE: "stored before its trials were computed",
@@ -45,11 +45,12 @@ def _model(run: Snapshot) -> Iterator[str]:
     )
     if config.multi_token:
         yield (
-            "An item could have several tokens, and was tokenised on its own. Items' states were "
-            f"read {READOUTS[config.multi_token]}. A target counted as predicted if each of its "
-            "tokens was the top prediction after the true ones before it, and its log-probability "
-            "was the sum over its tokens."
+            "An item could have several tokens, and was tokenised on its own. States were those of "
+            f"{READOUTS[config.multi_token]}, and an item's log-probability was the sum over its "
+            "tokens."
         )
+        if not run.only_probes:
+            yield "A target was predicted if each of its tokens was, after the true ones before it."
     prefix = config.as_text()["prefix"]
     if config.chat:
         yield (

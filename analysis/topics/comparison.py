@@ -133,6 +133,9 @@ def _matched(
     result.tell(*basis.notices, *doubts_of(found, choices, base))
     base, own = (rows[choices.identical | ~rows["identical"]] for rows in (base, own))
     shared = base[WORDS].drop_duplicates().merge(own[WORDS].drop_duplicates())
+    if shared.empty and not first.reads_pair(choices.conditions):
+        why = ". The same vocabulary and seed give the same lists"
+        raise lacks.lack(other, f"list of words in common with {first.name!r}", why)
     if shared.empty:
         raise no_shared_words(first, other)
     subject = f"{other.name} and {first.name}"

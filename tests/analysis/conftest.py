@@ -1,7 +1,9 @@
 import warnings
+from pathlib import Path
 
 import pytest
 
+import nmph_db
 from nmph_db import analysis
 from nmph_db.store.access.schema import open_store
 from tests.analysis.norms import Rated
@@ -69,3 +71,20 @@ def bigger(study):
     """The words of `rated`, in a deeper model with another tokenizer."""
     model = {"name": "org/big", "commit_hash": "big", "tokenizer_hash": "big", "layers": 12}
     return Rated(study, "bigger", model={**model, "parameters": 50000}, seed=1).fill()
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    """A store for runs of the tiny model."""
+    with nmph_db.connect(tmp_path_factory.mktemp("lab") / "lab.db") as db:
+        yield db
+
+
+@pytest.fixture(scope="session")
+def lists(lab, model):
+    """Each built-in design that probes, for participants who share a small pool of words."""
+    pool = Path(lab.url).with_name("pool.txt")
+    pool.write_text("\n".join(f"{a}{b}o" for a in "bdgkm" for b in "aeiu"))
+    options = {"vocabulary": pool, "as_words": True, "multi_token": "mean", "probe_layers": "1,2"}
+    options |= {"participants": 6, "designs": "serial,chains,ring,communities", "prefix": "Go."}
+    return lab.run(model, "lists", repetitions="1-3", progress=False, **options)

@@ -18,6 +18,7 @@ FUNCTIONS = [
     name
     for name in analysis.__all__
     if getattr(getattr(analysis, name), "__module__", "") == "nmph_db.analysis"
+    and name != "plot_probes"  # it takes a design that probes, and has tests of its own
 ]
 EXAMPLES = {
     **{"condition": "novel", "baseline": "unpaired", "value": "x_drift", "minus": "y_drift"},

@@ -184,7 +184,7 @@ def test_a_report_spells_designs_measures_and_lesions(rich, tmp_path):
     (prompt,) = rich.prompts(rich.pairs().pair_id[0], 2, MINE["name"], text=True)
     for fact in (
         *("“x y” 2 times, then “x a ?” r − 1 times", "“f x” and “f y”", "at r = 1, 2, 4, 9."),
-        *(f"{real[0]}.{real[1]} (block.head", f"enough: {sham[0]}.{sham[1]}."),
+        *(f"{real[0]}.{real[1]} (block.head", f"{sham[0]}.{sham[1]} (block.head"),
         *(f"at layer {rich.model.layers} only, prediction_overlap", " ".join(prompt[1:])),
     ):
         assert fact in methods
@@ -243,11 +243,12 @@ def test_one_name_for_two_designs_is_not_pooled(store):
 
 
 @pytest.mark.parametrize("name", [name for name in analysis.__all__ if name.startswith("plot_")])
-def test_every_figure_takes_its_size(run, rich, rated, bigger, name):
+def test_every_figure_takes_its_size(run, rich, lists, rated, bigger, name):
     function = getattr(analysis, name)
     special = {
         "plot_heads": partial(function, rich),
         "plot_measures": partial(function, rich),
+        "plot_probes": partial(function, lists),
         "plot_compare": partial(function, [rated, bigger]),
         "plot_regress": partial(function, rated, "rating"),
         "plot_power": partial(function, run, 0.1, 6, test="group", draws=10),

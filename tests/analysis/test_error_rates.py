@@ -3,7 +3,7 @@
 import pytest
 from scipy import stats
 
-from tests.analysis import question_simulations, word_simulations
+from tests.analysis import list_simulations, question_simulations, word_simulations
 from tests.analysis.simulations import SCENARIOS
 
 DRAWS = 50
@@ -52,6 +52,12 @@ def test_effects_are_found_where_words_recur(test):
 def test_a_test_that_ignores_recurring_targets_is_fooled():
     words = word_simulations.LAYOUTS["200 pairs on 20 targets"]
     assert word_simulations.rate("change", words, 100, allow=False) > 0.15
+
+
+def test_a_small_pool_fools_a_plain_test_of_participants_and_not_ours():
+    ours, plain = list_simulations.rates(50, 40)
+    assert ours * 40 <= stats.binom.isf(0.01, 40, 0.05) and plain > 0.25
+    assert list_simulations.rates(50, 10, effect=1)[0] >= 0.8
 
 
 def test_one_sham_fools_the_test_and_eight_do_not():

@@ -49,8 +49,9 @@ def _say(run: Snapshot) -> Iterator[str]:
         if len(relations := last[last["panel"] != "matrix"]):
             top = relations.nlargest(1, "mean").iloc[0]
             yield (
-                f"In {design.name} at r = {top['repetition']:,}, a response has its largest share "
-                f"in {top['relation']}: {number(top['mean'])} over {counted(top['n'], run.unit)}, "
+                f"In {design.name} at r = {top['repetition']:,}, the relation with the largest "
+                f"share is {top['relation']}: {number(top['mean'])} over "
+                f"{counted(top['n'], run.unit)}, "
                 f"where chance is {number(1 / (len(design._probed) - 1))}."
             )
 

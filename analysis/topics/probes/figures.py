@@ -39,9 +39,10 @@ def draw(canvas: Canvas, result: Result) -> None:
     """
     rows = {run: _parts(result.table[result.table["run"] == run.name]) for run in result.runs}
     columns = max(map(len, rows.values()))
-    is_map = "item" in result.table
-    size = (max(3.4, 1.9 * columns), (2.2 if columns > 1 else 3.2) * len(rows) + 0.4)
-    grid = canvas.grid(len(rows), columns, size=size if is_map else None)
+    width, height = (
+        (4.6, 3.6) if columns == 1 else (1.8, 2.0) if "item" in result.table else (3.6, 2.9)
+    )
+    grid = canvas.grid(len(rows), columns, size=(width * columns, height * len(rows) + 0.3))
     for (run, parts), axes in zip(rows.items(), grid, strict=True):
         for ax in axes[len(parts) :]:
             ax.remove()
@@ -83,6 +84,8 @@ def _matrix(canvas: Canvas, ax: Axes, run: Snapshot, part: pd.DataFrame, result:
     cells = part.pivot(index="cue", columns="response", values="mean").loc[names.index, names.index]
     places, every = np.arange(len(names)), math.ceil(len(names) / _MOST_LABELS)
     heat_map(canvas, ax, places, places, cells.to_numpy(float), value)
+    if result.table["panel"].nunique() > 1:  # the next panel's label stands beside the scale
+        canvas.figure.axes[-1].set_ylabel("")
     look: Style = {"size": 7, **PLAIN_TEXT}
     ax.set_xticks(places[::every], names.iloc[::every], rotation=90, **look)
     ax.set_yticks(places[::every], names.iloc[::every], **look)
@@ -104,9 +107,21 @@ def _curve(canvas: Canvas, ax: Axes, run: Snapshot, part: pd.DataFrame, result: 
         style["color"] = styles.shades()((place + 1) / (len(points) + 0.3))
         if len(designs) > 1:
             name, style = run.legend_name(str(design)), styles.condition_style(run, str(design))
-        lines[name] = style
+        lines[name] = style = style | {"zorder": 1.5 if design in run.shams else 2}
         for _, side in curve.sort_values(by).groupby(curve[by] > 0):  # no line crosses lag 0
             draw_course(ax, side, by, style)
+    own = run.probed[designs[0]].design
+    if (index := own._listed_block) is not None and by == "lag":
+        block = own.study[index]
+        if (
+            block.order == "fixed"
+            and block.passes(points[-1]) > 1
+            and part[by].min() == 1 - len(block.items)
+        ):
+            canvas.notes.append(
+                f"In a list that repeats, the first item follows the last, "
+                f"at lag −{len(block.items) - 1}."
+            )
     styles.whole_ticks(ax.xaxis)
     label = {"lag": "Lag (response's place − cue's)", "distance": "Distance in the graph (edges)"}
     styles.label(ax, label[by], capital(called(result.choices.value)))
