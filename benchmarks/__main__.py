@@ -2,9 +2,13 @@
 
 import argparse
 import tempfile
+import time
 from importlib import import_module
 from pathlib import Path
 
+import torch
+
+from benchmarks import harness
 from benchmarks.harness import Bench
 from benchmarks.shapes import SHAPES, write_checkpoint
 
@@ -12,14 +16,15 @@ PARTS = (
     "passes",
     "designs",
     "search",
-    "screen",
     "whole_run",
     "storage",
-    "large_store",
+    "upgrade",
     "memory",
     "planning",
     "many_workers",
     "viewer",
+    "rates",
+    "killed_worker",
     "large_models",
 )
 
@@ -33,18 +38,32 @@ def main():
         default="HuggingFaceTB/SmolLM2-135M",
         help=f"a model, or one of these shapes with random weights: {', '.join(SHAPES)}",
     )
+    parser.add_argument(
+        "--beside",
+        type=lambda path: Path(path).resolve(),
+        help="a checkout of an earlier release, for `search` to take turns with",
+    )
+    parser.add_argument(
+        "--cpu-time",
+        action="store_true",
+        help="time the model on one thread and in CPU time, for a machine that is busy",
+    )
     arguments = parser.parse_args()
+    if arguments.cpu_time:
+        torch.set_num_threads(1)
+        harness.clock = time.process_time
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()}")
     print("| work | nmph-db | baseline | result | target | met |\n|---|---|---|---|---|---|")
-    for part in arguments.parts or PARTS:
-        with tempfile.TemporaryDirectory() as folder:
-            model, device = arguments.model, arguments.device
-            if model in SHAPES:
-                model = write_checkpoint(model, Path(folder), device)
-            bench = Bench(model, device, Path(folder))
-            for row in import_module(f"benchmarks.{part}").measure(bench):
-                print(f"| {' | '.join(row)} |", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        model, device = arguments.model, arguments.device
+        if model in SHAPES:
+            model = write_checkpoint(model, Path(folder), device)
+        for part in arguments.parts or PARTS:
+            with tempfile.TemporaryDirectory() as own_folder:
+                bench = Bench(model, device, Path(own_folder), arguments.beside)
+                for row in import_module(f"benchmarks.{part}").measure(bench):
+                    print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

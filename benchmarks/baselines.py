@@ -36,6 +36,17 @@ class Plain:
         return [*cosine(states[:, 0], states[:, 1]).tolist(), logprob.item()]
 
     @torch.inference_mode()
+    def trials(self, pairs, repetitions):
+        """Pair × repetition × layer similarities, from one batch of the longest prompts."""
+        cues = 2 * torch.tensor(repetitions, device=self.network.device) - 1
+        prompts = self.ids([[x, y] * max(repetitions) for x, y in pairs])
+        output = self.network(
+            prompts, output_hidden_states=True, logits_to_keep=cues, use_cache=False
+        )
+        layers = [cosine(layer[:, cues], layer[:, cues + 1]) for layer in output.hidden_states]
+        return torch.stack(layers, -1).float().cpu().numpy()
+
+    @torch.inference_mode()
     def states(self, x, tokens):
         """Layer × prompt × position × dimension, for batches of `[BOS, x, t]` with no logits."""
         batches = [
@@ -45,7 +56,7 @@ class Plain:
         return torch.cat(batches, 1)
 
     def interference(self, x, y, sample):
-        states = self.states(x, [y, *(t for t in sample if t != y)])[:, :, 2]
+        states = self.states(x, [y, *(t for t in sample if t != y)])[:, :, 2].float()
         return cosine(states[:, :1], states[:, 1:]).quantile(0.5, dim=1).cpu().numpy()
 
     def survey(self, x, sample):
@@ -54,24 +65,20 @@ class Plain:
         gram = (unit @ unit.T).fill_diagonal_(torch.nan).cpu().numpy()
         return cosine(states[:, 1], states[:, 2]).cpu().numpy(), np.nanmedian(gram, axis=1)
 
-    def gcg(self, x, low, high, eligible):
-        """Section A.5 as written: up to 100 steps from `y = x`. Returns `y`, or None."""
-        table, midpoint, y = self.network.get_input_embeddings().weight, (low + high) / 2, x
-        for _ in range(100):
-            one_hot = torch.nn.functional.one_hot(self.ids([[x, y]]), len(table)).float()
-            embedded = one_hot.requires_grad_() @ table
-            states = self.network.base_model(inputs_embeds=embedded).last_hidden_state[0]
-            similarity = cosine(states[1], states[2])
-            if low <= similarity < high:
-                return y
-            ((midpoint - similarity) ** 2).backward()
-            steepest = one_hot.grad[0, 2, eligible].topk(256, largest=False).indices.cpu()
-            tokens = sorted(eligible[steepest].tolist())
-            with torch.inference_mode():
-                states = self.network.base_model(self.ids([[x, t] for t in tokens]))[0]
-            scores = cosine(states[:, 1], states[:, 2])
-            best = (scores - midpoint).abs().argmin()
-            y = tokens[best]
-            if low <= scores[best] < high:
-                return y
-        return None
+    def gcg_steps(self, cues, midpoints, eligible):
+        """For each cue, a step of A.5 as written, from `y = x`. Gives each `y` and `S_1`."""
+        table = self.network.get_input_embeddings().weight
+        midpoints = torch.tensor(midpoints, device=table.device)
+        one_hot = torch.nn.functional.one_hot(self.ids([[x, x] for x in cues]), len(table))
+        one_hot = one_hot.to(table.dtype).requires_grad_()
+        states = self.network.base_model(inputs_embeds=one_hot @ table).last_hidden_state
+        ((midpoints - cosine(states[:, 1], states[:, 2])) ** 2).sum().backward()
+        steepest = one_hot.grad[:, 2, eligible].topk(256, largest=False).indices.cpu().numpy()
+        tokens = np.sort(eligible[steepest])
+        prompts = [[x, t] for x, row in zip(cues, tokens.tolist(), strict=True) for t in row]
+        with torch.inference_mode():
+            states = self.network.base_model(self.ids(prompts))[0]
+        scores = cosine(states[:, 1], states[:, 2]).view(tokens.shape)
+        best = (scores - midpoints[:, None]).abs().argmin(1).tolist()
+        chosen = range(len(cues)), best
+        return tokens[chosen].tolist(), scores.float().cpu().numpy()[chosen]

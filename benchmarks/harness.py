@@ -9,18 +9,21 @@ from uuid import uuid4
 
 from tests.postgres import Postgres
 
+clock = time.perf_counter  # `--cpu-time` replaces it
+
 
 class Bench(NamedTuple):
     model: str
     device: str
     folder: Path
+    beside: Path | None = None  # a checkout of an earlier release
 
 
 def timed(work):
     """Seconds, and what `work` returned. Work on a GPU must end by bringing results back."""
-    start = time.perf_counter()
+    start = clock()
     result = work()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
 def race(*works, rounds=3):

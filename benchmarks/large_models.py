@@ -17,7 +17,7 @@ from psutil import Process
 
 import nmph_db
 from benchmarks.harness import extra_memory, figure, race, timed
-from benchmarks.shapes import SHAPES, write_checkpoint
+from benchmarks.shapes import PAPERS_SHAPES, SHAPES, write_checkpoint
 from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.lm.identity import identify
@@ -32,7 +32,7 @@ def measure(bench):
     if not bench.device.startswith("cuda"):
         print("large_models is left out, as it needs --device cuda.", file=sys.stderr)
         return
-    for name in SHAPES:
+    for name in PAPERS_SHAPES:
         yield from one_shape(name, bench.device)
 
 

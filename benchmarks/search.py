@@ -1,57 +1,90 @@
-"""`gcg` against section A.5 as written, from the same cues."""
+"""`gcg` against section A.5 as written, and against an earlier release, from the same cues.
 
-from types import SimpleNamespace
-from unittest.mock import patch
+A.5 as written would take most of an hour, and each of its steps does the same arithmetic. So the
+first step of each group is timed, and their mean stands for every step that it would take.
+"""
 
+import json
+import os
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack
+from functools import partial
+
+import torch
+
+from benchmarks import harness, timed_search
 from benchmarks.baselines import load_both
-from benchmarks.harness import row, speedup, timed
-from nmph_db import RunConfig
-from nmph_db.experiment.metrics import Metric
-from nmph_db.experiment.scoring import Scorer
-from nmph_db.experiment.search.gcg import Gcg
-from nmph_db.experiment.search.stimuli import Stimuli
-from nmph_db.records import Pair
-from nmph_db.runner.planning.plan import TASK_TOKENS
+from benchmarks.harness import figure, row, speedup, timed
 
 
 def measure(bench):
     model, plain, words = load_both(bench)
-    stimuli = Stimuli(RunConfig.create(model=bench.model, per_group=1), words)
-    scorer, groups = Scorer(model, Metric(), model.info.layers), stimuli.groups
+    stimuli = timed_search.stimuli_for(model, words)
+    groups, ours, theirs, written = stimuli.groups, [], [], []
 
-    nothing_yet = SimpleNamespace(attempts=lambda group: [], pair_counts=lambda: [0] * len(groups))
-    gradients, plain_gradient = [], Scorer.gradient
+    def step_as_written(group):
+        x = stimuli.cue(group)
+        return timed(partial(plain.gcg_steps, [x], [groups.midpoint(group)], words))
 
-    def timed_gradient(*arguments):
-        seconds, result = timed(lambda: plain_gradient(*arguments))
-        gradients.append(seconds)
-        return result
+    with ExitStack() as stack:
+        release = iter(()) if bench.beside is None else turns_of_release(bench, stack)
+        for turn in timed_search.turns(model, stimuli, harness.clock):
+            ours.append(turn)
+            while len(steps_of(theirs)) < len(steps_of(ours)) and (other := next(release, None)):
+                theirs.append(other)
+            while len(written) < min(len(groups), len(steps_of(ours)) / 12):
+                written.append(step_as_written(len(written)))
+        theirs += release
+    written += map(step_as_written, range(len(written), len(groups)))
 
-    def ours(group):
-        search = Gcg(stimuli, nothing_yet, TASK_TOKENS)
-        with patch.object(Scorer, "gradient", timed_gradient):
-            advances = list(search.work(scorer, {"group": group, "had": 0}))
-        rows = [record for advance in advances for record in advance.rows]
-        return [(pair.x_id, pair.y_id) for pair in rows if isinstance(pair, Pair)]
-
-    def theirs(group):
-        for x in stimuli.cues[group :: len(groups)][: stimuli.config.patience].tolist():
-            if (y := plain.gcg(x, *groups.edges[group : group + 2], words)) is not None:
-                return [(x, y)]
-        return []
-
-    seconds = [0.0, 0.0]
-    for group in range(len(groups)):
-        laps = [timed(lambda way=way, group=group: way(group)) for way in (ours, theirs)]
-        assert laps[0][1] == laps[1][1], laps
-        seconds = [total + lap[0] for total, lap in zip(seconds, laps, strict=True)]
-    yield speedup("`gcg`, one pair a group, the same pairs", *seconds, 12)
-    times = (f"{value:.3g} s" for value in (sum(gradients), seconds[0]))
-    yield row(
-        "the gradient's share of `gcg`",
-        *times,
-        100 * sum(gradients) / seconds[0],
-        15,
-        "%",
-        at_most=True,
+    steps = steps_of(ours)
+    assert all(steps.get((group, 1), y) == y for group, (_, ((y,), _)) in enumerate(written))
+    # As written, an attempt that goes round in a circle does so up to the limit.
+    count = sum(
+        max(n for search_id, n in steps if search_id == attempt)
+        if outcome == "found"
+        else stimuli.config.max_steps
+        for turn in ours
+        for attempt, outcome in turn["outcomes"]
     )
+    as_written = count * statistics.mean(seconds for seconds, _ in written)
+    yield speedup(f"`gcg`, against A.5's {count} steps", total(ours), as_written, 23)
+    times = (f"{value:.3g} s" for value in (total(ours, "gradient"), total(ours)))
+    yield row("the gradient's share of `gcg`", *times, share(ours), 12, "%", at_most=True)
+    if theirs:
+        assert steps_of(theirs) == steps
+        yield speedup(f"the same {len(steps)} rows, by the release", total(ours), total(theirs), 1)
+        result = f"{share(theirs):.3g}% in the gradient; {as_written / total(theirs):.3g}× A.5"
+        yield figure("the release", f"{total(theirs):.3g} s", result=result)
+
+
+def turns_of_release(bench, stack):
+    settings = bench.model, bench.device, harness.clock.__name__, str(torch.get_num_threads())
+    process = subprocess.Popen(
+        [sys.executable, "-P", timed_search.__file__, *settings],
+        env=os.environ | {"PYTHONPATH": str(bench.beside)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    stack.enter_context(process)
+
+    def take_turn():
+        print(file=process.stdin, flush=True)
+        return json.loads(process.stdout.readline())
+
+    return iter(take_turn, None)
+
+
+def steps_of(turns):
+    return {(search_id, step): y for turn in turns for search_id, step, y in turn["steps"]}
+
+
+def total(turns, key="seconds"):
+    return sum(turn[key] for turn in turns)
+
+
+def share(turns):
+    return 100 * total(turns, "gradient") / total(turns)

@@ -32,12 +32,23 @@ GEMMA_9B = {
     "num_attention_heads": 16,
     "num_key_value_heads": 8,
 }
-SHAPES = {
+PAPERS_SHAPES = {
     "Llama-2-7B": Shape("llama", {"max_position_embeddings": 4096}, 2_000),
     "Llama-3.1-8B": Shape("llama", LLAMA_8B, 20_000),
     "Mistral-7B": Shape("mistral", {}, 15_000),
     "Gemma-2-9B": Shape("gemma2", GEMMA_9B, 4_000),
 }
+# For trying a benchmark's own code in seconds.
+TINY = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 17_600,
+    "max_position_embeddings": 1024,
+}
+SHAPES = PAPERS_SHAPES | {"tiny": Shape("llama", TINY, 500)}
 
 
 def write_checkpoint(name, parent, device, blocks=None):
