@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-cluster test-oldest lint bench
+.PHONY: demo test test-slow test-cluster test-gpu test-oldest lint bench
 
 demo: $(VENV)/.core
 	$(BIN)/nmph demo
@@ -23,6 +23,12 @@ test-slow: $(VENV)/.dev
 
 test-cluster: $(VENV)/.dev
 	$(BIN)/pytest -m cluster
+
+# The large model is tried even if a test fails.
+ON_GPU := $(BIN)/python -m benchmarks killed_worker rates --model Llama-3.1-8B --device cuda
+test-gpu: $(VENV)/.dev
+	$(BIN)/nmph doctor --device cuda
+	$(BIN)/pytest --numprocesses 4 -m gpu; tests=$$?; $(ON_GPU) && exit $$tests
 
 test-oldest: $(OLDEST_VENV)/.oldest
 	$(OLDEST_VENV)/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)

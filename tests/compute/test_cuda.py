@@ -13,8 +13,8 @@ from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.lm.model import release_memory
 from tests import tiny
-from tests.compute.plain import load_fast, trials_of
-from tests.helpers import EVERYTHING, assert_same_results
+from tests.compute.plain import casts_of, load_fast, trials_of
+from tests.helpers import EVERYTHING, SEARCH_ONLY, assert_same_results
 
 pytestmark = [
     pytest.mark.gpu,
@@ -22,17 +22,20 @@ pytestmark = [
 ]
 
 SAMPLE = np.arange(400, 450)
+PYTHIA_SEARCH = {"groups": "0.95:1:0.01", "per_group": 2, "patience": 3}
 WORK = {
     "trials": lambda model, pairs: trials_of(model, pairs[:, :3].tolist(), [1, 5, 40]),
     "controls": lambda model, pairs: trials_of(model, pairs.tolist(), [1, 5, 40], "unpaired"),
     "interference": lambda model, pairs: measure_interference(
-        model, Metric(), pairs[:, :3].tolist(), 1, SAMPLE
+        model, Metric(), casts_of(model, pairs[:, :3].tolist()), 1, SAMPLE
     ),
     "survey": lambda model, pairs: survey_cue(model, Metric(), model.info.layers, 300, pairs[:, 1]),
     "candidates": lambda model, pairs: Scorer(model, Metric(), model.info.layers).candidates(
         pairs[:, 1].tolist(), pairs[:, 2:]
     ),
-    "gradient": lambda model, _: Scorer(model, Metric(), model.info.layers).gradient(300, 410),
+    "gradients": lambda model, pairs: Scorer(model, Metric(), model.info.layers).gradients(
+        pairs[:, 1:3].tolist()
+    ),
     "scales": lambda model, pairs: layer_scales(model, pairs[:, 1], 0),
 }
 
@@ -79,6 +82,15 @@ def test_a_run_has_the_rows_that_it_has_on_the_cpu(model, tmp_path, options):
     on_cpu, on_cuda = (db.run(model, name, device=name, **options) for name in ("cpu", "cuda"))
     assert_same_results(on_cuda, on_cpu, tolerance=5e-5)
     assert {work["device"][:6] for work in on_cuda.provenance["work"]} == {"cuda:0"}
+
+
+def test_gcg_on_pythia_finds_the_pairs_that_it_finds_on_the_cpu(tmp_path):
+    db, options = nmph_db.connect(tmp_path / "store.db"), SEARCH_ONLY | PYTHIA_SEARCH
+    on_cpu, on_cuda = (
+        db.run("EleutherAI/pythia-14m", name, device=name, **options).pairs()[["x_id", "y_id"]]
+        for name in ("cpu", "cuda")
+    )
+    assert len(on_cpu) >= 8 and on_cuda.equals(on_cpu)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
