@@ -79,6 +79,6 @@ def with_run_options(
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were typed. A shell does not read `\\n` as Python and TOML do, so this does."""
+    """The flags that were typed. In a prefix, `\\n` is a line break, as in Python and TOML."""
     typed = {name: value for name, value in options.items() if value is not None}
     return typed | ({"prefix": unescaped(typed["prefix"])} if "prefix" in typed else {})

@@ -68,6 +68,7 @@ def test_every_public_call_has_an_example():
 )
 @pytest.mark.slow
 def test_page_examples(page, names, model):
+    Path("examples").symlink_to(ROOT / "examples")
     for language, code in BLOCK.findall(page.read_text().replace(REAL_MODEL, model)):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
@@ -112,7 +113,7 @@ def test_the_options_table_is_the_config():
         assert f"| `{name}` | {default} | {field.description} |" in page
 
 
-@pytest.mark.parametrize(("study", "runs"), [("paper_study", 28), ("cpu_study", 8)])
+@pytest.mark.parametrize(("study", "runs"), [("paper_study", 28), ("cpu_study", 8), ("nonwords", 2)])
 def test_shipped_studies_are_valid(study, runs):
     requests = map(Request.read, read_study(ROOT / "examples" / f"{study}.toml"))
     assert len({request.name for request in requests}) == runs
