@@ -17,7 +17,6 @@ from nmph_db.config.options import BUILT_IN_VOCABULARIES
 from nmph_db.config.symbols import is_column
 from nmph_db.inputs.run_names import PLACEHOLDER
 from nmph_db.lm.source import CONTENT_HASH
-from nmph_db.records import SPACE_MARK
 from nmph_db.spreadsheet import protect
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
@@ -102,20 +101,13 @@ def _lists(run: RunView) -> Iterator[tuple[str, str, Rows]]:
 
 
 def _stimuli(run: RunView) -> Rows:
-    """The supplied pairs, with ids where they help: two tokens can have one text."""
-    pairs, items = planning.supplied_rows(run._store, run._id), run._items()
+    """The supplied pairs. With ids, since two tokens can have one text, and no text is respelt."""
+    pairs = planning.supplied_rows(run._store, run._id)
     texts = run.token_text({each for pair in pairs for each in (pair.x_id, pair.y_id)})
-    # `as_words` lowers a list that is all in capitals, as the items alone might be.
-    words_by_text = run.config.as_words and bool(items)
-
-    def given(token_id: int) -> int | None:
-        by_text = token_id in items or (words_by_text and texts[token_id].startswith(SPACE_MARK))
-        return None if by_text else token_id
-
     columns = run.extra_columns
     rows: Rows = [["x", "y", "x_id", "y_id", *columns]]
     for _, x, y, extras in pairs:
-        rows.append([texts[x], texts[y], given(x), given(y), *map(extras.get, columns)])
+        rows.append([texts[x], texts[y], x, y, *map(extras.get, columns)])
     return rows
 
 

@@ -59,6 +59,7 @@ class PairList:
     extra_columns: list[str]
     notices: list[str]
     tokenizer_hash: str | None = None
+    from_python: bool = False  # where a table keeps the apostrophes that an export added
 
     @property
     def unit(self) -> str:
@@ -105,7 +106,7 @@ def read_pairs(
     ]
     remarks += _doubts(rows, places) if is_file else []
     notices = table.notices + [f"{short}: {remark}" for remark in choices + remarks]
-    return PairList(label, pairs, list(extras), notices)
+    return PairList(label, pairs, list(extras), notices, from_python=not is_file)
 
 
 def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
@@ -173,7 +174,7 @@ def _read(
     if token.token_id is None:
         text, exact = words[token.text], from_a_run and spelling.multi_token
     elif _is_item(token, spelling.tokens):
-        text, exact = token.text if from_a_run else unprotect(token.text), True
+        text, exact = unprotect(token.text) if pair_list.from_python else token.text, True
     else:
         text = spelling.tokens.texts[token.token_id]
         return _Reading(text, True, Spelt((token.token_id,), text))

@@ -70,6 +70,7 @@ def frames_in(db, run):
         "compare": ([run, again],),
     }
     yield from results(run).items()
+    yield "probes", run.probes()
     yield "skipped", run.skipped()
     yield "questions", run.questions()
     yield "vectors", run.vectors(run.pairs().pair_id[0], 1).index.to_frame()

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import nmph_db
+from tests import tiny
 from tests.compute.test_sources import NAME, folder, hub  # noqa: F401  (fixtures)
 from tests.helpers import assert_same_results, nmph
 from tests.mock_hub import COMMIT
@@ -22,7 +23,7 @@ NORMS = pd.DataFrame(
         "label": ["=1+1", 'a,"b"\nc', None, "007"],
     }
 )
-WORDS = pd.DataFrame({"x": ["cat", "USA", "moon"], "y": ["dog", "the", "OK"], "hint": "of"})
+WORDS = pd.DataFrame({"x": ["cat", "USA", "'=b"], "y": ["dog", "the", "OK"], "hint": "of"})
 POOL = [*reversed(REAL_WORDS), "zork", "ice cream", "word", "=sum", "река", "wug"]
 RUNS = {
     "searched": SEARCH
@@ -38,6 +39,7 @@ RUNS = {
         "multi_token": "mean",
         "designs": [{"name": "mine", "study": ["{hint} x ' is\\n' y"], "test": "x y"}],
     },
+    "bare items": {"pairs": [("'=b", "-ing"), ("007", " zorp")], "multi_token": "last"},
     "participants": {
         "participants": 3,
         "vocabulary": "pool.txt",
@@ -78,13 +80,26 @@ def test_several_runs_are_repeated_as_a_study(db, model, tmp_path):
     runs = [db.run(model, name, **SMALL | options) for name, options in RUNS.items()]
     text, other = repeated(runs, db, tmp_path)
     assert "exact" not in text
-    assert other.runs().name.tolist() == ["searched", "supplied (seed)", "items", "participants"]
+    assert other.runs().name.tolist() == ["searched", "supplied (seed)", *list(RUNS)[2:]]
     for again, run in zip(other, runs, strict=True):
         if "Rating" not in run.extra_columns:
             assert_repeats(again, run)
     again, run = other["supplied (seed)"], runs[1]
     assert again.pairs().equals(run.pairs().rename(columns=str.lower))
     assert again.questions()[["name", "predictor"]].to_numpy().tolist() == [[ODD[:9], "rating"]]
+
+
+def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
+    tokenizer = tiny.make_tokenizer()
+    tokenizer.chat_template = "<s>[{{ messages[0].content }}]"
+    folder = tiny.make_model(tmp_path / "chat", tokenizer=tokenizer)
+    asked = {"name": "lag", "condition": "serial:lag+1", "baseline": "serial:lag-1"}
+    options = {"participants": 2, "designs": "serial", "questions": [asked | {"value": "share"}]}
+    run = db.run(folder, prefix=ODD, chat=True, **SMALL | options)
+    again = repeated([run], db, tmp_path)[1][run.name]
+    assert_repeats(again, run)
+    assert again.prompts(0, 2, "serial") == run.prompts(0, 2, "serial")
+    assert again._stored_questions()[0][:2] == run._stored_questions()[0][:2]
 
 
 @pytest.mark.usefixtures("hub")
