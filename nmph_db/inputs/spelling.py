@@ -50,13 +50,14 @@ class Spelling:
         return "cannot be an item" if self.multi_token else "is not one token"
 
     def spell(self, texts: Iterable[str]) -> tuple[dict[str, str], list[str]]:
-        """The token text that each text of a list stands for, and remarks on capitals."""
+        """The token text that each text of a list stands for, and remarks on doubtful ones."""
         distinct = list(dict.fromkeys(texts))
+        remarks = _unseen_characters(distinct) if self.multi_token else []
         if not self.as_words:
-            return {text: text for text in distinct}, []
+            return {text: text for text in distinct}, remarks
         capitals = [text for text in distinct if _bare(text).isupper()]
         others = [text for text in distinct if _bare(text) != _bare(text).upper()]
-        lower, remarks = bool(capitals) and not others, []
+        lower = bool(capitals) and not others
         if lower:
             remarks.append("its words are all in capitals, and were read in lower case.")
         elif len(capitals) > len(others):
@@ -147,6 +148,13 @@ class Spelling:
             f"{some([quoted(each.text) for each in skipped[:3]])}. `run.skipped()` lists them."
             + ("" if self.multi_token else f" {remedy}")
         ]
+
+
+def _unseen_characters(texts: Iterable[str]) -> list[str]:
+    """A no-break space or the like comes along with pasted text, and changes its tokens."""
+    found = [quoted(text) for text in texts if text.strip() and not text.isprintable()]
+    remark = f"characters that do not show were kept as part of {some(found, 3)}."
+    return [remark] if found else []
 
 
 def _bare(text: str) -> str:

@@ -132,6 +132,12 @@ def test_the_limit_itself_is_allowed_and_skipping_names_the_option(db, model):
     assert len(run.skipped()) == 5 and any("--multi-token" in each for each in run.warnings())
 
 
+@pytest.mark.parametrize("text", ["ice\xa0cream", "\u200bcat", "a\tb", "ice cream"])
+def test_characters_that_do_not_show_are_pointed_out(db, model, text):
+    warnings = db.submit(model, pairs=[("cat", text)], **WORDS).warnings()
+    assert [repr(text) in each for each in warnings] == [True] * (text != "ice cream")
+
+
 @pytest.mark.parametrize("as_words", [True, False])
 def test_items_cross_runs_models_and_exports_as_text(db, model, other, tmp_path, as_words):
     options = WORDS | {"as_words": as_words}
