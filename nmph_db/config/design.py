@@ -197,9 +197,9 @@ class Design(BaseModel):
     @field_validator("probe", mode="before")
     @classmethod
     def _probe(cls, probe: object) -> object:
-        if probe is None or (isinstance(probe, str) and probe == "all"):
-            return probe
-        return _symbols(probe, "probe")
+        if isinstance(probe, str) and probe.strip().lower() == "all":
+            return "all"
+        return None if probe is None else _symbols(probe, "probe")
 
     @field_validator("relations")
     @classmethod
