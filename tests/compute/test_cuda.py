@@ -1,6 +1,7 @@
 """What only a CUDA device can show. Where there is one, the rest of the suite uses it too."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.lm.model import release_memory
+from nmph_db.runner.doctor import arithmetic
+from nmph_db.runner.doctor.tiny_models import HUGE_SCORES
 from tests import tiny
 from tests.compute.plain import casts_of, load_fast, trials_of
 from tests.helpers import EVERYTHING, SEARCH_ONLY, assert_same_results
@@ -91,6 +94,14 @@ def test_gcg_on_pythia_finds_the_pairs_that_it_finds_on_the_cpu(tmp_path):
         for name in ("cpu", "cuda")
     )
     assert len(on_cpu) >= 8 and on_cuda.equals(on_cpu)
+
+
+def test_the_doctor_sees_the_fault_of_cudas_fused_attention(tmp_path, monkeypatch):
+    comparison = arithmetic.Comparison(HUGE_SCORES, tmp_path, "cuda")
+    comparison.make("full")
+    monkeypatch.setattr("nmph_db.lm.gradient.sdpa_kernel", nullcontext)
+    with pytest.raises(nmph_db.ComputeError, match="gradients by"):
+        comparison.make("full")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

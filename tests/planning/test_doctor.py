@@ -43,7 +43,7 @@ def test_it_passes_and_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     finished = nmph("doctor")
     assert finished.code == 0, finished.out
-    assert finished.out.count("agree within") == 6
+    assert finished.out.count("agree within") == 8
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 
@@ -75,6 +75,50 @@ def spoil_gradient(monkeypatch):
     monkeypatch.setattr(table, "along", scaled(table.along, 1.01))
 
 
+class Fused(torch.autograd.Function):
+    """As a fused kernel, it computes the scores again for the gradient, and rounds them otherwise.
+
+    In place of the CPU's attention, it puts Pythia-14m's gradient off by up to 86%.
+    """
+
+    @staticmethod
+    def forward(context, query, key, value, scale):
+        later = torch.ones(query.shape[2], key.shape[2]).tril().log()
+        scores = query @ key.mT * scale + later
+        again = (query.double() @ key.double().mT * scale).float() + later
+        output = scores.softmax(-1) @ value
+        weights = (again - scores.logsumexp(-1, keepdim=True)).exp()
+        context.save_for_backward(query * scale, key * scale, value, weights, output)
+        return output
+
+    @staticmethod
+    def backward(context, gradient):
+        query, key, value, weights, output = context.saved_tensors
+        by_score = weights * (gradient @ value.mT - (gradient * output).sum(-1, keepdim=True))
+        return by_score @ key, by_score.mT @ query, weights.mT @ gradient, None
+
+
+def fuse_attention(monkeypatch):
+    exact = attention.scaled_dot_product_attention
+
+    def fused(query, key, value, *others, **options):
+        if not query.requires_grad:
+            return exact(query, key, value, *others, **options)
+        key, value = (t.repeat_interleave(query.shape[1] // t.shape[1], 1) for t in (key, value))
+        return Fused.apply(query, key, value, options["scale"])
+
+    for module in (attention, torch.nn.functional):
+        monkeypatch.setattr(module, "scaled_dot_product_attention", fused)
+
+
+def test_only_huge_scores_show_the_fault_of_fused_attention(only, monkeypatch):
+    only("Llama", "Pythia")
+    fuse_attention(monkeypatch)
+    failed = failures("--device=cpu").splitlines()
+    assert len(failed) == 2
+    assert all("Pythia" in line and "search's gradients by" in line for line in failed)
+
+
 def skip_lesion(monkeypatch):
     monkeypatch.setattr(heads, "_replace_heads", lambda projection, arguments: None)
 
@@ -94,7 +138,7 @@ def spoil_onednn(monkeypatch):
         ("Mistral", ignore_window, "plain CPU passes in trials"),
         ("Gemma", leave_out_cap, "sharing prefixes failed"),
         ("Llama", round_long_products, "plain CPU passes in trials"),
-        ("Llama", spoil_gradient, "in the search's gradient by"),
+        ("Llama", spoil_gradient, "in the search's gradients by"),
         ("Llama", skip_lesion, "in a lesion by"),
         ("Llama", spoil_widening, "it gives a wrong product"),
         ("Llama", spoil_onednn, "oneDNN products failed"),

@@ -24,7 +24,7 @@ from nmph_db.experiment.trials import run_trials
 from nmph_db.lm import kernels
 from nmph_db.lm.heads import score_heads, with_lesion
 from nmph_db.lm.identity import identify, loading
-from nmph_db.lm.loading import choose_device, load
+from nmph_db.lm.loading import choose_device, load_network, with_fast_paths
 from nmph_db.lm.model import LanguageModel
 from nmph_db.lm.precision import full_precision
 from nmph_db.lm.source import locate
@@ -33,16 +33,21 @@ from nmph_db.runner.doctor import tiny_models
 
 # What `verify` always allows a similarity. On a CPU these models round by a fiftieth of it.
 TOLERANCE = 1e-4
+# Float32 holds a score of 70,000 only to 0.008. So that model is checked for a gross fault alone.
+HUGE_SCORES_TOLERANCE = 2e-2
 X, Y = 11, 12
 CASTS = [
     Binding(n, {"x": X + 4 * n, "y": Y + 4 * n, "x2": 40 + n, "y2": 50, "f": 60}, 0) for n in (0, 1)
 ]
 # The longest prompts are many times the sliding window, and over one block of its attention.
 GRIDS = {"paired": (1, 2, 10, 300), "random_apart": (1, 3, 20)}
+SEARCHED = [(X, Y), (X + 4, X + 4), (X + 8, Y + 8)]
 SAMPLE = np.arange(100, 125)
 INTERFERENCE_AT = tiny_models.WINDOW
 LESION = {Head(0, 1): np.linspace(-1, 1, 64, dtype=np.float32)}
 TEXT_TWICE = [[0, *range(200, 220), *range(200, 220)]]
+
+GRADIENTS = "the search's gradients"
 
 Values = dict[str, Floats]
 
@@ -52,23 +57,31 @@ class Comparison:
 
     def __init__(self, name: str, folder: Path, device: str | None) -> None:
         self._name, self._folder, self._device = name, folder, choose_device(device)
+        self._gradient_only = name == tiny_models.HUGE_SCORES
+        self._tolerance = HUGE_SCORES_TOLERANCE if self._gradient_only else TOLERANCE
 
     def make(self, weights: str) -> str:
         """Says what agreed, or raises what did not."""
-        model = load(self._info, "float32", self._device, weights)
+        network = load_network(self._info, "float32", self._device, weights)
+        # Huge scores round too coarsely for the check that turns the fast paths on.
+        model = (LanguageModel if self._gradient_only else with_fast_paths)(network, self._info)
         try:
             _require_as_asked(model, self._device, weights)
+            if not self._gradient_only:
+                _require_fast_paths(model)
             with full_precision(self._device):
-                found = _fast_values(model)
+                scorer = Scorer(model, Cosine(), model.info.layers)
+                found = {GRADIENTS: scorer.gradients(SEARCHED)[1]}
+                found |= {} if self._gradient_only else _fast_values(model)
         finally:
             model.release()
         errors = {name: np.abs(found[name] - plain).max() for name, plain in self._plain.items()}
         if wrong := [
-            f"{n} by {error:.1e}" for n, error in errors.items() if not error <= TOLERANCE
+            f"{n} by {error:.1e}" for n, error in errors.items() if not error <= self._tolerance
         ]:
             raise ComputeError(
                 f"{self._device} differs from plain CPU passes in {', '.join(wrong)}, where "
-                f"{TOLERANCE:.0e} is allowed. Do not compute runs on it."
+                f"{self._tolerance:.0e} is allowed. Do not compute runs on it."
             )
         return f"{', '.join(errors)} agree within {max(errors.values()):.0e}"
 
@@ -84,20 +97,25 @@ class Comparison:
             network: Any = AutoModelForCausalLM.from_pretrained(
                 self._folder, dtype=torch.float64, attn_implementation="eager"
             )
-        return _plain_values(network.eval().requires_grad_(False), self._info)
+        network.eval().requires_grad_(False)
+        values = {} if self._gradient_only else _plain_values(network, self._info)
+        return values | {GRADIENTS: np.stack([_plain_gradient(network, *p) for p in SEARCHED])}
 
 
 def _require_as_asked(model: LanguageModel, device: torch.device, weights: str) -> None:
-    """Loading turns off a fast path that is wrong, which would hide it from the comparison."""
     if (model.device.type, model.weights) != (device.type, weights):
         raise ComputeError(f"The model was loaded on {model.device} with {model.weights} weights.")
+
+
+def _require_fast_paths(model: LanguageModel) -> None:
+    """Loading turns off a fast path that is wrong, which would hide it from the comparison."""
     wanted = ["reading layers by hooks", "sharing prefixes"]
     if kernels.suits(model.network) and kernels.prefers_onednn():
         wanted.append("oneDNN products")
     if lacking := [path for path in wanted if path not in model.fast_paths]:
         raise ComputeError(
-            f"On {device}, {' and '.join(lacking)} failed or differed from a plain pass. Runs "
-            "would go without, and be slower."
+            f"On {model.device}, {' and '.join(lacking)} failed or differed from a plain pass. "
+            "Runs would go without, and be slower."
         )
 
 
@@ -112,13 +130,11 @@ def _fast_values(model: LanguageModel) -> Values:
         by_design = [np.dstack([batch.similarity, batch.target_logprob]) for batch in batches]
         return np.concatenate([values.ravel() for values in by_design])
 
-    _, gradient = Scorer(model, Cosine(), model.info.layers).gradient(X, Y)
     scores = [(row.induction, row.previous_token) for row in score_heads(model, TEXT_TWICE)]
     interference = measure_interference(model, Cosine(), CASTS[:1], INTERFERENCE_AT, SAMPLE)
     return {
         "trials": trials(),
         "interference": interference.interference[0],
-        "the search's gradient": gradient,
         "head scores": np.ravel(scores),
         "a lesion": with_lesion(model, LESION, trials),
     }
@@ -144,17 +160,16 @@ def _plain_values(network: Any, info: ModelInfo) -> Values:
     return {
         "trials": trials({}),
         "interference": plain.interference(CASTS[0], INTERFERENCE_AT, SAMPLE.tolist()),
-        "the search's gradient": _plain_gradient(network),
         "head scores": plain.passes.head_scores(TEXT_TWICE)[0].ravel(),
         "a lesion": trials(LESION),
     }
 
 
-def _plain_gradient(network: Any) -> Floats:
+def _plain_gradient(network: Any, x: int, y: int) -> Floats:
     """Of the last layer's similarity by `y`'s one-hot, minus its value at `y`."""
     table = network.get_input_embeddings()(torch.arange(tiny_models.VOCABULARY))
-    one_hot = torch.eye(len(table), dtype=table.dtype)[[0, X, Y]].requires_grad_()
+    one_hot = torch.eye(len(table), dtype=table.dtype)[[0, x, y]].requires_grad_()
     output = network(inputs_embeds=(one_hot @ table)[None], output_hidden_states=True)
-    _, x, y = output.hidden_states[-1][0]
-    (gradient,) = torch.autograd.grad(torch.cosine_similarity(x, y, dim=0), one_hot)
-    return np.asarray(gradient[2] - gradient[2, Y])
+    _, cue, target = output.hidden_states[-1][0]
+    (gradient,) = torch.autograd.grad(torch.cosine_similarity(cue, target, dim=0), one_hot)
+    return np.asarray(gradient[2] - gradient[2, y])

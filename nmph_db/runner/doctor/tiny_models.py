@@ -1,4 +1,4 @@
-"""Tiny checkpoints of the paper's architectures, with seeded random weights."""
+"""Tiny checkpoints of the paper's architectures and of Pythia's, with seeded random weights."""
 
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,12 @@ _SHAPE = {
 }
 # Gemma's caps are low, so that leaving one out shows.
 _CAPS = {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0}
+HUGE_SCORES = "Pythia with huge attention scores"
 ARCHITECTURES: dict[str, tuple[str, dict[str, Any]]] = {
     "Llama": ("llama", {}),
     "Mistral beyond its window": ("mistral", {"sliding_window": WINDOW}),
     "Gemma-2": ("gemma2", {"sliding_window": WINDOW, "query_pre_attn_scalar": 64, **_CAPS}),
+    HUGE_SCORES: ("gpt_neox", {}),
 }
 
 
@@ -43,8 +45,19 @@ def save(name: str, folder: Path) -> None:
                 weight.add_(0.1 * torch.randn_like(weight))
             else:
                 weight.normal_(std=0.06)
+        if name == HUGE_SCORES:
+            _raise_scores(network)
     network.to(torch.bfloat16).save_pretrained(folder)
     texts = ["<s>", "</s>", "a", *(f"t{number}" for number in range(3, VOCABULARY))]
     words = Tokenizer(models.WordLevel({text: index for index, text in enumerate(texts)}, "a"))
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>", eos_token="</s>")
     tokenizer.save_pretrained(folder)
+
+
+def _raise_scores(network: Any) -> None:
+    """To about 70,000, like Pythia-14m's, for which CUDA's fused attention gave wrong gradients."""
+    for block in network.gpt_neox.layers:
+        # Axes: head; query, key or value; dimension. The last dimension is not rotated.
+        projection = block.attention.query_key_value
+        projection.bias.view(4, 3, 64)[:, :2, -1] = 750
+        projection.weight.view(4, 3, 64, -1)[:, 1, -1] = 0  # all keys gain alike, so none takes all
