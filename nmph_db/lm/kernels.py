@@ -18,9 +18,6 @@ from transformers.pytorch_utils import Conv1D
 
 from nmph_db.lm import compact
 
-MOST_PACKED_BYTES = 2**29
-_PACKED_ROWS = 1024
-
 _last_position_only = ContextVar("last_position_only", default=False)
 
 
@@ -57,14 +54,9 @@ def last_position_only() -> Iterator[None]:
 class _Linear:
     """A linear layer's `forward`, by oneDNN. `weight` is outputs × inputs."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, pack: bool) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.is_compact = isinstance(weight, compact.CompactTensor)
         self.weight, self.bias = compact.as_stored(weight), bias
-        self.operand = self.weight
-        if pack:
-            self.operand = torch.ops.mkldnn._reorder_linear_weight(
-                weight.contiguous(), _PACKED_ROWS
-            )
 
     def __call__(self, x: Tensor) -> Tensor:
         differentiable: Any = _Differentiable.apply
@@ -74,7 +66,7 @@ class _Linear:
     def forward(self, x: Tensor) -> Tensor:
         if self.is_compact:
             return compact.linear(x, self.weight, self.bias, product)
-        return product(x, self.operand, self.bias)
+        return product(x, self.weight, self.bias)
 
     def backward(self, gradient: Tensor) -> Tensor:
         if not self.is_compact:
@@ -101,18 +93,8 @@ class _Differentiable(torch.autograd.Function):
 
 
 def linear_layers(network: Any) -> dict[nn.Module, Callable[[Tensor], Tensor]]:
-    packed = set() if compact.is_compact(network) else set(worth_packing(network))
     return {
-        layer: _Linear(
-            layer.weight.T if type(layer) is Conv1D else layer.weight, layer.bias, layer in packed
-        )
+        layer: _Linear(layer.weight.T if type(layer) is Conv1D else layer.weight, layer.bias)
         for layer in network.modules()
         if type(layer) in (nn.Linear, Conv1D)
     }
-
-
-def worth_packing(network: Any) -> list[Any]:
-    """A small model's layers, which run faster from a second copy in oneDNN's own layout."""
-    head = network.get_output_embeddings()
-    layers = [m for m in network.modules() if type(m) in (nn.Linear, Conv1D) and m is not head]
-    return layers if 4 * sum(layer.weight.numel() for layer in layers) <= MOST_PACKED_BYTES else []

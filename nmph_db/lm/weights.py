@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
 from nmph_db.errors import InputError, ModelError
-from nmph_db.lm import compact, kernels
+from nmph_db.lm import compact
 from nmph_db.lm.hub import cached_weights
 from nmph_db.lm.identity import loading, outline, read_config
 from nmph_db.lm.memory import free_memory
@@ -42,8 +42,6 @@ class Footprint:
     full_bytes: int
     # None where the checkpoint is not in half precision.
     compact_bytes: int | None
-    # A second copy that is kept beside a small model's full weights where oneDNN is used.
-    packed_bytes: int
 
 
 def footprint(info: ModelInfo, *, download: bool = False) -> Footprint:
@@ -112,8 +110,7 @@ class Checkpoint:
         weights = list(self._outline.parameters())
         full = 4 * sum(weight.numel() for weight in weights)
         saved = 2 * sum(weight.numel() for weight in weights if self._stays_half(weight))
-        packed = 4 * sum(layer.weight.numel() for layer in kernels.worth_packing(self._outline))
-        return Footprint(self._label, full, full - saved if self.is_half else None, packed)
+        return Footprint(self._label, full, full - saved if self.is_half else None)
 
     def _stays_half(self, weight: Tensor) -> bool:
         is_matrix = weight.is_floating_point() and weight.ndim > 1

@@ -47,7 +47,7 @@ def test_weights_that_cannot_be_had_leave_no_run(model, tmp_path, weights, cause
 
 
 def test_a_torch_that_cannot_have_compact_weights_gets_full_ones(monkeypatch, caplog):
-    size, cpu = weights.Footprint("bfloat16", 10**15, 10**15 // 2, 0), torch.device("cpu")
+    size, cpu = weights.Footprint("bfloat16", 10**15, 10**15 // 2), torch.device("cpu")
     assert weights.choose_weights("huge", size, "float32", cpu, "auto") == "compact"
     monkeypatch.setattr(torch.Tensor, "_make_wrapper_subclass", None, raising=False)
     assert weights.choose_weights("huge", size, "float32", cpu, "auto") == "full"

@@ -61,7 +61,7 @@ def test_a_job_that_is_sized_for_full_weights_uses_them(model, tmp_path, monkeyp
         db.sql("update models set parameters = :n", n=parameters, write=True)
         left = asked_bytes(db.url, "--gpus=0") - 600 * 10**6  # the process has taken the rest
         monkeypatch.setattr(weights, "free_memory", lambda device, left=left: left)
-        size = weights.Footprint("bfloat16", 4 * parameters, 2 * parameters, 0)
+        size = weights.Footprint("bfloat16", 4 * parameters, 2 * parameters)
         assert weights.choose_weights(model, size, "float32", CPU, "auto") == "full"
 
 

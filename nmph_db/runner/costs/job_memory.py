@@ -7,7 +7,6 @@ import math
 import sqlalchemy as sa
 
 from nmph_db.experiment.passes import PROBE_TOKENS, TOKENS_PER_PREDICTION
-from nmph_db.lm.kernels import MOST_PACKED_BYTES
 from nmph_db.lm.weights import Footprint, room_for_full_weights
 from nmph_db.runner.costs.memory import PassShape, batch_tokens, peak_memory, process_bytes
 from nmph_db.runner.working.worker import Assignment
@@ -52,10 +51,9 @@ def _host_bytes(run: RunView, supplied: int, device_type: str, weights: str) -> 
     ]
     pairs = supplied or config.per_group * len(config.similarity_groups)
     full, held = 4 * info.parameters, "compact" if weights == "compact" else "full"
-    packed = min(full, MOST_PACKED_BYTES)
-    checkpoints = [Footprint(half, full, full // 2, packed) for half in ("bfloat16", "float16")]
+    checkpoints = [Footprint(half, full, full // 2) for half in ("bfloat16", "float16")]
     if held == "full" or config.dtype != "float32":  # compact weights need one of those
-        checkpoints.append(Footprint("float32", full, None, packed))
+        checkpoints.append(Footprint("float32", full, None))
     needs = [
         peak_memory(info, config, size, held, device_type, passes, pairs).host
         for size in checkpoints

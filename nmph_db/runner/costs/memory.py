@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nmph_db.config import ResolvedConfig
-from nmph_db.lm import kernels
 from nmph_db.lm.forward import PREDICTIONS_AT_ONCE
 from nmph_db.lm.model import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
 from nmph_db.lm.weights import Footprint
@@ -73,7 +72,7 @@ def peak_memory(
     stored = size.compact_bytes or size.full_bytes
     if device_type == "cpu":
         loading = max(load.weights + (stored if load.is_converted else 0) for load in loads)
-        running = max(load.weights + load.packed for load in loads) + working + rows
+        running = max(load.weights for load in loads) + working + rows
         host = process + max(loading, running)
         return Memory(host, host)
     host = process + rows + GPU_HOST_BYTES + min(stored, MAPPED_BYTES)
@@ -86,18 +85,16 @@ class _Load(NamedTuple):
     """A loaded model's bytes, and whether they are a copy of the checkpoint in another dtype."""
 
     weights: int
-    packed: int
     is_converted: bool
 
     @classmethod
     def of(cls, size: Footprint, dtype: str, held: str) -> _Load:
         is_converted = size.stored_dtype != dtype
         if dtype != "float32":
-            return cls(size.full_bytes // 2, 0, is_converted)
+            return cls(size.full_bytes // 2, is_converted)
         if held == "compact" and size.compact_bytes:
-            return cls(size.compact_bytes, 0, False)
-        packed = size.packed_bytes if kernels.prefers_onednn() else 0
-        return cls(size.full_bytes, packed, is_converted)
+            return cls(size.compact_bytes, False)
+        return cls(size.full_bytes, is_converted)
 
 
 def _pass_bytes(info: ModelInfo, shape: PassShape) -> int:
