@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,10 +28,11 @@ def measure_interference(
     for binding in bindings:
         x, y = binding.tokens["x"], binding.tokens["y"]
         by_start[model.start_id, *binding.spell([x, y] * (repetition - 1) + [x])].append(binding)
-    cosines = torch.cat(
-        [_against_sample(model, metric, start, own, sample) for start, own in by_start.items()]
-    )
-    ordered = [binding for own in by_start.values() for binding in own]
+    alike = defaultdict(list)  # starts of one shape share a batch
+    for start, own in by_start.items():
+        alike[len(start), len(own)].append((start, own))
+    cosines = torch.cat([_against_sample(model, metric, rows, sample) for rows in alike.values()])
+    ordered = [binding for rows in alike.values() for _, own in rows for binding in own]
     medians = [
         np.median(values[:, sample != binding.tokens["y"]].astype(np.float64), axis=1)
         for binding, values in zip(ordered, finite_array(cosines), strict=True)
@@ -41,24 +43,30 @@ def measure_interference(
 def _against_sample(
     model: LanguageModel,
     metric: Metric,
-    start: Sequence[int],
-    bindings: Sequence[Binding],
+    rows: Sequence[tuple[Sequence[int], Sequence[Binding]]],
     sample: Ints,
 ) -> Tensor:
-    """Target × layer × sampled token similarities, each put after `start`."""
-    targets = [binding.spell([binding.tokens["y"]]) for binding in bindings]
+    """Target × layer × sampled token similarities. Each row is a start, with its pairs."""
+    length, targets = map(len, rows[0])
 
-    def compare(part: slice) -> Tensor:
+    def tree_of(start: Sequence[int], bindings: Sequence[Binding], part: slice) -> Tree:
         tree = Tree(start)
-        for tokens in [*targets, *sample[part, None].tolist()]:
-            branch = tree.grow(tree.fork(len(start)), tokens)
-            tree.states.append(Span(branch, len(start), branch.length).state(bindings[0].readout))
-        reading = model.read_trees(
-            [tree], model.all_layers, lambda layer, h: metric.between(layer, h[0], len(targets))
-        )
-        return torch.stack(reading.layers, 1)
+        for tokens in [*(b.spell([b.tokens["y"]]) for b in bindings), *sample[part, None].tolist()]:
+            branch = tree.grow(tree.fork(length), tokens)
+            tree.states.append(Span(branch, length, branch.length).state(bindings[0].readout))
+        return tree
 
-    return torch.cat(model.in_batches(len(sample), 1, compare), -1)
+    def compare(some: slice, part: slice) -> Tensor:
+        trees = [tree_of(*row, part) for row in rows[some]]
+        reading = model.read_trees(
+            trees, model.all_layers, lambda layer, states: metric.between(layer, states, targets)
+        )
+        return torch.stack(reading.layers, 2).flatten(0, 1)
+
+    def compare_rows(some: slice) -> Tensor:
+        return torch.cat(model.in_batches(len(sample), len(rows[some]), partial(compare, some)), -1)
+
+    return torch.cat(model.in_batches(len(rows), length + targets + len(sample), compare_rows))
 
 
 def survey_cue(

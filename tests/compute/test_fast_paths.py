@@ -180,6 +180,17 @@ def test_interference(both, repetition):
         np.testing.assert_allclose(values, plain.interference(x, y, SAMPLE, repetition), **CLOSE)
 
 
+@pytest.mark.parametrize("batch_tokens", [5, 25])
+def test_interference_of_several_cues_in_small_batches(model, batch_tokens):
+    fast, plain = load_fast(model), Plain(model)
+    fast.batch_tokens = batch_tokens
+    pairs = [*PAIRS, [3, 520, 410], [4, 333, 290], [5, 520, 455]]  # two cues have two targets
+    batch = measure_interference(fast, Metric(), casts_of(fast, pairs), 1, SAMPLE)
+    expected = [plain.interference(*pairs[pair_id][1:3], SAMPLE) for pair_id in batch.pair_ids]
+    assert sorted(batch.pair_ids) == list(range(6))
+    np.testing.assert_allclose(batch.interference, expected, **CLOSE)
+
+
 @pytest.mark.parametrize("sample", [SAMPLE, SAMPLE[:-1]], ids=["odd median", "even median"])
 def test_survey(both, sample):
     fast, plain = both

@@ -174,8 +174,9 @@ def passes(monkeypatch):
     """Notes the pairs of each gradient pass, and the cues of each pass over candidates."""
     noted = {"gradients": [], "candidates": []}
     for name, calls in noted.items():
+        method = getattr(Scorer, name)
 
-        def noting(scorer, first, *rest, calls=calls, method=vars(Scorer)[name]):
+        def noting(scorer, first, *rest, calls=calls, method=method):
             calls.append(first)
             return method(scorer, first, *rest)
 

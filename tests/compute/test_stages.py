@@ -8,6 +8,8 @@ import torch
 
 import nmph_db
 from nmph_db.experiment.calibration import scale_pairs
+from nmph_db.lm.model import GPU_BATCH_TOKENS
+from nmph_db.runner.models import Placement, using_model
 from tests.compute.plain import Plain
 from tests.helpers import EVERYTHING, SEARCH_ONLY, assert_same_results, results
 
@@ -179,6 +181,28 @@ def test_controls_say_what_they_cannot_cover(db, model):
     warnings = " ".join(run.warnings())
     assert "repetitions 150,200" in warnings
     assert all(f"1 of 3 pairs have no {name} trials" in warnings for name in ("novel", "unpaired"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pairs": [(300 + n, 400) for n in range(80)], "interference_sample": 0},
+        {
+            "pairs": [(300 + n, 400) for n in range(54)],
+            "interference_sample": 300,
+            "repetitions": 1,
+        },
+    ],
+    ids=["trials", "interference"],
+)
+def test_a_task_is_one_full_batch_of_a_gpu(db, model, options, monkeypatch):
+    run, fed = db.submit(model, f"batches {options['interference_sample']}", **options), []
+    with using_model(run.model, "float32", Placement()) as loaded:
+        monkeypatch.setattr(loaded, "batch_tokens", GPU_BATCH_TOKENS)
+        embedding = loaded.network.get_input_embeddings()
+        with embedding.register_forward_pre_hook(lambda _, given: fed.append(given[0].numel())):
+            run.resume(progress=False)
+    assert [0.95 < tokens / GPU_BATCH_TOKENS <= 1 for tokens in fed[-2:]] == [True, True]
 
 
 def test_activations_are_the_plain_hidden_states(db, model):

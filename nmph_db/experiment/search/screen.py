@@ -48,7 +48,8 @@ class Screen(Strategy):
         # A cue fills one slot at most, so a round of this size scores few cues in vain.
         stop = tally.next_cue + max(tally.open_slots, SMALLEST_ROUND)
         cues = list(range(tally.next_cue, min(stop, len(self.stimuli.cues))))
-        size = max(1, min(MOST_CUES_PER_JOB, self.job_tokens // (2 * self.config.screen_batch)))
+        # Besides its candidates, a cue's row has BOS and the cue twice.
+        size = max(1, min(MOST_CUES_PER_JOB, self.job_tokens // (self.config.screen_batch + 3)))
         chunks = [cues[start : start + size] for start in range(0, len(cues), size)]
         jobs = [Job({"search_ids": chunk}, len(chunk)) for chunk in chunks]
         return Round(jobs, rows, {"failures": tally.failures_in_a_row})

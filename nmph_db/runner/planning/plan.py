@@ -25,7 +25,8 @@ from nmph_db.store.queue.leases import Commit, NewTask
 logger = logging.getLogger(__name__)
 
 # A task is what a kill can cost. Its size is fixed in tokens, whatever hardware will run it.
-TASK_TOKENS = 4400
+# That size is one batch of a GPU's.
+TASK_TOKENS = 8192
 
 
 def plan(context: RunContext, task: Plan, wave: int) -> Commit:
