@@ -1,7 +1,7 @@
 """A `gcg` search for one pair in each group, timed a turn at a time.
 
 As a script it takes a turn for each line that it reads, with whichever nmph-db is on the path. So
-it uses only what release 0.1.0 has too.
+it uses only what earlier releases have too.
 """
 
 import json
@@ -20,7 +20,6 @@ from nmph_db.lm.identity import identify
 from nmph_db.lm.loading import load
 from nmph_db.lm.source import locate
 from nmph_db.records import Outcome, Step
-from nmph_db.runner.planning.plan import TASK_TOKENS
 
 
 def stimuli_for(model, words, **options):
@@ -44,7 +43,7 @@ def turns(model, stimuli, clock):
         candidates=scorer.candidates, gradient=timing("gradient"), gradients=timing("gradients")
     )
     no_rows = SimpleNamespace(attempts=lambda _: [], pair_counts=lambda: [0] * len(stimuli.groups))
-    search = Gcg(stimuli, no_rows, TASK_TOKENS)
+    search = Gcg(stimuli, no_rows, job_tokens=0)  # which only `screen` reads
     for job in search.plan(None).jobs:
         start = clock()
         for rows, *_ in search.work(timed, job.payload):

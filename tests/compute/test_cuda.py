@@ -25,7 +25,7 @@ pytestmark = [
 ]
 
 SAMPLE = np.arange(400, 450)
-PYTHIA_SEARCH = {"groups": "0.95:1:0.01", "per_group": 2, "patience": 3}
+PYTHIA_SEARCH = {"groups": "0.3:0.9:0.05", "per_group": 2, "patience": 3}
 WORK = {
     "trials": lambda model, pairs: trials_of(model, pairs[:, :3].tolist(), [1, 5, 40]),
     "controls": lambda model, pairs: trials_of(model, pairs.tolist(), [1, 5, 40], "unpaired"),
