@@ -77,22 +77,17 @@ def unasked(run: Snapshot) -> Unasked | None:
     if run.run._stored_questions():
         return None
     own, columns, points = _own_designs(run), _numeric_columns(run), _points(run)
-    if probing := [name for name in own if name in run.probed]:
-        # Lesioned copies of one design differ in their first relation, and else a design's own do.
-        names = [name for name, each in run.relations.items() if each.design.name == probing[0]]
-        lesions = [c for c in contrasts_of(run, True) if run.known[c.condition].design.lesion]
-        keys = zip(("condition", "baseline"), lesions[-1][:2] if lesions else names, strict=False)
-        asking: dict[str, Any] = dict(keys) or {"condition": PAIRED}
-        asking |= {} if "baseline" in asking else {"test": "change", "value": "similarity"}
-        text = "No question about your own designs is stored."
-        return Unasked(text, PROBES, {"condition": probing[0]}, asking | points)
     if own:
-        first, second, *_ = [*own, PAIRED]
-        example: dict[str, Any] = {"condition": first, "baseline": second, "value": "correct"}
+        text = "No question about your own designs is stored."
+        if example := _about_probes(run, own):
+            shown = run.relations[example["condition"]].design.name
+            return Unasked(text, PROBES, {"condition": shown}, example | points)
+    if tested := [name for name in own if name in run.conditions]:
+        first, second, *_ = [*tested, PAIRED]
+        example = {"condition": first, "baseline": second, "value": "correct"}
         if is_fixed(run, first) and is_fixed(run, second):
             example["repetitions"] = 1
-        text = "No question about your own designs is stored."
-        return Unasked(text, ACCURACY, {"condition": [*own, PAIRED]}, example | points)
+        return Unasked(text, ACCURACY, {"condition": [*tested, PAIRED]}, example | points)
     if len(columns) > 1:
         options = {"predictors": columns[:_MOST_COLUMNS], "value": "accuracy", "separately": True}
         example = {"test": "regress", "predictor": columns[0], "value": "correct"}
@@ -100,8 +95,19 @@ def unasked(run: Snapshot) -> Unasked | None:
         return Unasked(text, REGRESS, options, example | points)
     if not list(default_questions(run)):
         example = {"test": "change", "value": "similarity" if points else "delta"}
-        return Unasked("No question is stored.", ACCURACY, {}, example | points)
+        text = "No question is stored." + " Probes need relations to be asked about." * bool(own)
+        return Unasked(text, PROBES if own else ACCURACY, {}, example | points)
     return None
+
+
+def _about_probes(run: Snapshot, own: list[str]) -> dict[str, Any]:
+    """The keys of a question on a lesion's relation, or else on a design's first two."""
+    mine = [name for name, each in run.relations.items() if each.design.name in own]
+    lesions = [
+        c[:2] for c in contrasts_of(run, True) if c.condition in mine and run.heads(c.condition)
+    ]
+    keys = dict(zip(("condition", "baseline"), lesions[-1] if lesions else mine, strict=False))
+    return keys | {"test": "change", "value": "delta"} if len(keys) == 1 else keys
 
 
 def _points(run: Snapshot) -> dict[str, Any]:

@@ -143,7 +143,10 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
         each = strips[0][1].mean() - pairs.loc[:, pairs.columns.str.startswith(EACH_SHAM)].mean()
         ax.plot(np.full(len(each), 1.38), each, **_SHAM)
         canvas.legend["each sham's mean"] = _SHAM
-    names = [textwrap.fill(name, 16) for name, _ in strips]
+    names = [
+        name.replace(":", ":\n") if name in found.run.relations else textwrap.fill(name, 16)
+        for name, _ in strips
+    ]
     ax.set_xticks(range(len(strips)), names, **PLAIN_TEXT)
     ax.set_xlim(-0.5, len(strips) - 0.5)
     if "logprob" not in question.value or question.baseline:

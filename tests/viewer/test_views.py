@@ -1,5 +1,6 @@
 """Each view's Python, downloads and links; odd runs; and the list."""
 
+import html
 import io
 import re
 from xml.etree import ElementTree
@@ -10,6 +11,7 @@ from werkzeug.http import parse_options_header
 
 import nmph_db
 from nmph_db import analysis
+from nmph_db.config import built_in_design
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.viewer import addresses
 from tests.analysis import direct
@@ -60,7 +62,10 @@ def drawn(svg):
 @pytest.mark.parametrize("view", VIEWS)
 def test_the_python_shown_gives_the_downloads(client, view):
     path, query = VIEWS[view]
-    page = get(client, path, **{"name": NAME} | query)
+    check_downloads(client, get(client, path, **{"name": NAME} | query))
+
+
+def check_downloads(client, page):
     assert "<img" not in page and "<script>" not in page
     assert 'class="refused"' not in page, "a panel was refused"
     results = {}
@@ -246,3 +251,58 @@ def test_the_list_filters_sorts_and_pages(client_of, url, monkeypatch):
     assert listed(status="cancelled") == listed(search="_") == listed(search="A 1") == ["a_1"]
     assert listed(search="' OR 1=1 --") == listed(owner="' OR 1=1 --", search="b") == []
     assert links(get(client, "/", sort="name", search="t"), "/")[-2].endswith("search=t&page=2")
+
+
+@pytest.fixture(scope="module")
+def probed(model, tmp_path_factory):
+    """Runs that only probe, one of them still queued, and one with items of several tokens."""
+    with nmph_db.connect(tmp_path_factory.mktemp("probed") / "lab.db") as db:
+        walk = built_in_design("ring").replace(name=DESIGN)
+        options = {"participants": 3, "designs": ["serial", walk], "repetitions": "1-2"}
+        db.run(model, "lists", progress=False, **options)
+        db.run(model, "more lists", progress=False, seed=1, **options)
+        db.submit(model, "queued", **options)
+        options = {"pairs": [("cat", "cat zq"), ("xqz", "dog")], "as_words": True, "prefix": " cat"}
+        options |= {"multi_token": True, "designs": "serial", "interference_sample": 0}
+        db.run(model, "items", repetitions="1-2", progress=False, **options)
+        yield db
+
+
+@pytest.mark.parametrize(
+    ("path", "query"),
+    [
+        ("/run/explore", {"design": DESIGN, "show": "map", "at": 2}),
+        ("/run/explore", {"name": "items", "figure": "probes", "probed": "logprob", "show": "map"}),
+        ("/run/pairs", {"design": DESIGN, "search": "a"}),
+        ("/run/pairs", {"name": "items"}),
+        ("/run/pair", {"pair": 1, "design": DESIGN, "r": 2}),
+        ("/compare", {"name": ["lists", "more lists"], "tab": "explore", "show": "curve"}),
+    ],
+)
+def test_pages_of_probes_and_items_give_their_downloads(client_of, probed, path, query):
+    client = client_of(probed.url)
+    check_downloads(client, get(client, path, **{"name": "lists"} | query))
+
+
+def test_a_point_of_a_relation_leads_to_its_participant(client_of, probed):
+    client = client_of(probed.url)
+    link, _ = points(get(client, "/run", name="lists", question=1))[1]
+    link = client.get(link).location
+    shown, stored = (
+        table_at(client, link, "responses"),
+        probed["lists"].probes("serial", 2, pair_id=1),
+    )
+    assert shown.share.tolist() == pytest.approx(stored.share.tolist())
+    for path in ("/run", "/run/explore", "/run/pairs", "/run/details"):
+        assert "queued" in words(get(client, path, name="queued"))
+
+
+def test_a_prompt_marks_whole_items_and_not_their_like(client_of, probed):
+    page = get(client_of(probed.url), "/run/pair", name="items", pair=0, r=2)
+    marked = re.findall(r'class="token ?(\w*)">(.*?)<', page.partition('id="prompts"')[2])
+    pair = probed["items"].pairs().iloc[0]
+    roles = ["cue"] * pair.x_tokens + ["target"] * pair.y_tokens
+    assert [role for role, _ in marked] == [""] * (1 + pair.x_tokens) + 2 * roles
+    assert [html.unescape(text) for _, text in marked] == probed["items"].prompts(0, 2, text=True)[
+        0
+    ]

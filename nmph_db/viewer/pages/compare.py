@@ -14,7 +14,13 @@ from nmph_db.analysis.reporting.readable import literal
 from nmph_db.errors import InputError, RunNotFoundError
 from nmph_db.viewer.addresses import one_of
 from nmph_db.viewer.calls import Call
-from nmph_db.viewer.choices import EVERY_CHOICE, controls_for, kept_choices, options_of
+from nmph_db.viewer.choices import (
+    EVERY_CHOICE,
+    controls_for,
+    kept_choices,
+    options_of,
+    probe_controls,
+)
 from nmph_db.viewer.pages.run import answers_of
 from nmph_db.viewer.panels import Panel, analysed
 from nmph_db.viewer.views import View
@@ -43,9 +49,14 @@ def compare() -> View:
     # An address with no tab, as released ones are, gets the tab that has what it asks for.
     to_explore = not download.startswith("answer") if download else kept_choices()
     if (one_of("tab", ("answers", "explore")) or ("explore" if to_explore else "")) == "explore":
-        controls = controls_for(runs, EVERY_CHOICE)
-        panels = _overlaid(runs, options_of(controls))
-        return View("compare.html", panels, (), context | {"controls": controls})
+        if of_probes := all(run.only_probes for run in runs):
+            controls = probe_controls(runs[0])
+            panels = analysed("probes", runs, options_of(controls))
+        else:
+            controls = controls_for(runs, EVERY_CHOICE)
+            panels = _overlaid(runs, options_of(controls))
+        context |= {"controls": controls, "of_probes": of_probes}
+        return View("compare.html", panels, (), context)
     answers, about = answers_of(runs, "runs")
     bases = {run.name: first_screen.basis_line(run) for run in runs}
     return View("compare.html", answers | panels, setup, context | about | {"bases": bases})
