@@ -88,7 +88,8 @@ class Question(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _value_of_a_relation(cls, keys: Any) -> Any:
-        of_relation = isinstance(keys, Mapping) and ":" in str(keys.get("condition"))
+        condition = keys.get("condition") if isinstance(keys, Mapping) else None
+        of_relation = isinstance(condition, str) and ":" in condition
         return {"value": "share", **keys} if of_relation else keys
 
     @field_validator("adjust", mode="before")

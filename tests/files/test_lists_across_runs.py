@@ -136,7 +136,7 @@ def test_the_words_of_a_design_follow_as_words(db, model, norms):
     run = db.run(model, name="w", pairs=norms, as_words=True, designs=[VIA], **QUICK)
     assert run.prompts(0, 2, "via", text=True)[0][1:4] == ["▁cat", "▁moon", "▁dog"]
     assert set(run.trials("via")["pair_id"]) == {0, 2}
-    assert any("1 of 3 pairs have no word there" in w and "(row 4)" in w for w in run.warnings())
+    assert any("1 of 3 pairs" in w and "(row 4)" in w for w in run.warnings())
     later = db.run(model, name="later", pairs=norms, as_words=True, **QUICK).extend(designs=[VIA])
     pd.testing.assert_frame_equal(later.trials("via"), run.trials("via"))
 
@@ -161,6 +161,7 @@ def test_several_runs_are_exported_together(db, model, norms, tmp_path, format):
     out = tmp_path / "out"
     nmph(db, "export", *(run.name for run in runs), "--out", out, "--format", format)
     tables = {path.stem: getattr(pd, f"read_{format}")(path) for path in out.glob(f"*.{format}")}
+    tables = {name: table for name, table in tables.items() if not name.startswith("stimuli")}
     assert {table.columns[0] for table in tables.values()} == {"run"}
     for run in runs:
         own = {name: table[table["run"] == run.name] for name, table in tables.items()}

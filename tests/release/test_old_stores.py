@@ -51,7 +51,6 @@ def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch)
         db["interrupted"].resume()
     monkeypatch.setenv("NMPH_MODEL_PATH", str(HERE))
     assert_same_results(db["interrupted"].resume(), db["complete"])
-    assert db["complete"].verify(samples=3).passed
     if revision >= "0003":
         before = db["probed"].probes()
         assert len(before) == 3 * 2 * 6 * 2 and "▁zork" in before.cue_text.values
@@ -60,4 +59,5 @@ def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch)
     else:  # what a release stored can take the new kinds of design
         design = {"name": "three", "study": ["x 'zork' y w1"], "probe": "all"}
         assert set(db["supplied"].extend(designs=[design]).probes().cue) == {"x", "y", "w1"}
+    assert db["complete"].verify(samples=3).passed  # last, since it also unloads the model
     assert db.check().problems == []
