@@ -186,11 +186,12 @@ def passes(monkeypatch):
 
 @pytest.mark.parametrize("strategy", ["gcg", "backtracking"])
 def test_stops_change_no_pass_that_groups_share(db, model, strategy, passes, monkeypatch):
-    options = NARROW | {"strategy": strategy, "per_group": 1, "patience": 2, "max_steps": 3}
+    options = NARROW | {"strategy": strategy, "groups": "0.5:0.7:0.05", "per_group": 3}
+    options |= {"patience": 3, "max_steps": 3}
     whole = db.run(model, f"whole {strategy}", **options)
     expected = {name: calls.copy() for name, calls in passes.items()}
-    assert max(map(len, expected["gradients"])) == 4  # ten groups, in three jobs
-    assert 4 in map(len, expected["candidates"])
+    assert max(map(len, expected["gradients"])) == 6  # two groups, with three attempts each
+    assert max(map(len, expected["candidates"])) > 3
     for calls in passes.values():
         calls.clear()
     stopping, commit = db.submit(model, f"stopping {strategy}", **options), Queue.commit
@@ -209,13 +210,33 @@ def test_stops_change_no_pass_that_groups_share(db, model, strategy, passes, mon
     assert passes == expected
 
 
-def test_groups_find_alone_what_they_find_together(db, model, passes, monkeypatch):
-    """Unfinished runs of earlier releases have a task for each group."""
-    together = search(db, model, "gcg")
+@pytest.mark.parametrize("strategy", ["gcg", "backtracking"])
+def test_attempts_find_alone_what_they_find_together(db, model, strategy, passes, monkeypatch):
+    """Whether a group fills or gives up, it makes the same attempts."""
+    options = NARROW | {"strategy": strategy, "groups": "0.6:0.75:0.03", "per_group": 4}
+    options |= {"patience": 3, "max_steps": 2}
+    together = db.run(model, f"together {strategy}", **options)
+    assert max(map(len, passes["gradients"])) > 2  # a job has one group or two
+    found = together.pairs(source="searched").similarity_group.value_counts()
+    assert found.max() > 2 and found.sum() < 5 * 4
     passes["gradients"].clear()
     monkeypatch.setattr(Gcg, "_groups_by_job", ByGroup._groups_by_job)
-    assert_same_results(db.run(model, "alone", **NARROW), together)
+    monkeypatch.setattr(Gcg, "_full_turn", 1)
+    assert_same_results(db.run(model, f"alone {strategy}", **options), together)
     assert set(map(len, passes["gradients"])) == {1}
+
+
+def test_an_attempt_without_candidates_waits_for_those_before_it(db, model, monkeypatch):
+    def none_for_odd_cues(strategy, steps, candidates):
+        kept = slice(0 if steps[0].y_id % 2 else None)
+        return Candidates(candidates.tokens[kept], candidates.slopes[kept])
+
+    monkeypatch.setattr(Gcg, "allowed", none_for_odd_cues)
+    options = NARROW | {"groups": "0.6:0.7:0.1", "per_group": 5}
+    together = db.run(model, "stuck together", **options)
+    assert {"found", "no_candidates"} <= set(together.searches().outcome[1:5])
+    monkeypatch.setattr(Gcg, "_full_turn", 1)
+    assert_same_results(db.run(model, "stuck alone", **options), together)
 
 
 def test_a_tie_for_the_last_candidate_goes_to_the_lower_id():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nmph_db.experiment.search.by_group import GroupSearch
+from nmph_db.experiment.search.by_group import Search
 from nmph_db.experiment.search.gcg import Candidates, Gcg, last_accepted
 from nmph_db.experiment.search.strategy import register_strategy
 from nmph_db.records import Pair, Step
@@ -21,7 +21,7 @@ class Backtracking(Gcg):
         within = (-bound <= slopes) & (slopes < 0)
         return Candidates(tokens[within], slopes[within], bound)
 
-    def accepts(self, search: GroupSearch, step: Step, slope: float) -> bool:
+    def accepts(self, search: Search, step: Step, slope: float) -> bool:
         gains_enough = step.loss <= last_accepted(search.steps).loss + self.config.armijo * slope
         return self.stimuli.lands(search.group, step.similarity) or gains_enough
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nmph_db.config.registry import SearchTraits
-from nmph_db.experiment.search.by_group import ByGroup, GroupSearch
+from nmph_db.experiment.search.by_group import ByGroup, Search
 from nmph_db.experiment.search.strategy import register_strategy
 from nmph_db.records import Floats, Ints, Row, Step
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Larger jobs share more of their passes, and more jobs give work to more workers.
 FEWEST_JOBS = 3
-MOST_GROUPS_IN_A_JOB = 8
+SEARCHES_IN_A_TURN = 8
 
 
 class Candidates(NamedTuple):
@@ -43,12 +43,13 @@ class Gcg(ByGroup):
     traits = SearchTraits(
         "a greedy coordinate gradient search (gcg)", starts_at_cue=True, directed=True
     )
+    _full_turn = SEARCHES_IN_A_TURN
 
     def _groups_by_job(self, groups: list[int]) -> list[list[int]]:
         jobs = count_jobs(len(groups))
         return [groups[start::jobs] for start in range(jobs)]
 
-    def _take_turn(self, scorer: Scorer, searches: Sequence[GroupSearch]) -> list[Row]:
+    def _take_turn(self, scorer: Scorer, searches: Sequence[Search]) -> list[Row]:
         """One pass gives every search its gradient, and then their candidates are scored together.
 
         No gradient is kept for the next turn. After a kill it would be computed beside other
@@ -64,7 +65,7 @@ class Gcg(ByGroup):
         ):
             if not search.steps:
                 rows += search.record(self._step(search, search.x, similarity))
-                if not search.steps:  # the attempt ended where it began
+                if search.outcome:  # the attempt ended where it began
                     continue
             tokens, midpoint = stimuli.targets(search.x), stimuli.groups.midpoint(search.group)
             slopes = 2 * (similarity - midpoint) * gradient[tokens].astype(np.float64)
@@ -85,7 +86,7 @@ class Gcg(ByGroup):
         """Those of which the steepest are scored."""
         return candidates
 
-    def accepts(self, search: GroupSearch, step: Step, slope: float) -> bool:
+    def accepts(self, search: Search, step: Step, slope: float) -> bool:
         """Whether the attempt goes on from the step's token."""
         return True
 
@@ -95,20 +96,20 @@ class Gcg(ByGroup):
             return "cycle"
         return super().reason_to_stop(steps)
 
-    def _nearest(self, search: GroupSearch, candidates: Candidates, scores: Floats) -> Step:
+    def _nearest(self, search: Search, candidates: Candidates, scores: Floats) -> Step:
         """The step to the candidate nearest the group's midpoint. Ties go to the lower id."""
         best = int(np.argmin(np.abs(scores - self.stimuli.groups.midpoint(search.group))))
         step = self._step(search, int(candidates.tokens[best]), float(scores[best]))
         accepted = self.accepts(search, step, float(candidates.slopes[best]))
         return step._replace(accepted=accepted, bound=candidates.bound)
 
-    def _step(self, search: GroupSearch, y: int, similarity: float) -> Step:
+    def _step(self, search: Search, y: int, similarity: float) -> Step:
         loss = self.stimuli.loss(search.group, similarity)
         return Step(search.search_id, len(search.steps), y, similarity, loss, True)
 
 
 def count_jobs(groups: int) -> int:
-    return min(groups, max(FEWEST_JOBS, math.ceil(groups / MOST_GROUPS_IN_A_JOB)))
+    return min(groups, max(FEWEST_JOBS, math.ceil(groups / SEARCHES_IN_A_TURN)))
 
 
 def last_accepted(steps: Sequence[Step]) -> Step:

@@ -19,7 +19,7 @@ from nmph_db.experiment.passes import tokens_read
 from nmph_db.experiment.probes import run_probes
 from nmph_db.experiment.prompts import Binding
 from nmph_db.experiment.scoring import Scorer
-from nmph_db.experiment.search.gcg import count_jobs
+from nmph_db.experiment.search.gcg import SEARCHES_IN_A_TURN, count_jobs
 from nmph_db.experiment.trials import initial_similarities, run_trials
 from nmph_db.lm.model import CPU_BATCH_TOKENS, LanguageModel
 from nmph_db.records import PairTokens
@@ -171,7 +171,7 @@ def _trials(
 def _searching(run: NewRun, counts: Counts, may_standardize: bool) -> Iterator[Job]:
     """How long a search goes on depends on what it finds, so no planner can say."""
     config, groups = counts.config, len(counts.config.similarity_groups)
-    together = math.ceil(groups / count_jobs(groups))
+    together = min(SEARCHES_IN_A_TURN, config.per_group * math.ceil(groups / count_jobs(groups)))
 
     def standardize(model: LanguageModel) -> None:
         _open(model, run)
