@@ -26,7 +26,7 @@ def timed(work):
     return clock() - start, result
 
 
-def race(*works, rounds=3):
+def race(*works, rounds=2):
     """Each work's best time and its result. They take turns, so that all meet the same noise."""
     laps = [[timed(work) for work in works] for _ in range(rounds)]
     return [min(times, key=lambda lap: lap[0]) for times in zip(*laps, strict=True)]

@@ -10,8 +10,8 @@ from nmph_db.runner.working.worker import Assignment
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queue.leases import Commit, NewTask
 
-TASKS = 50
-WAIT_SECONDS = 0.2
+TASKS = 25
+WAIT_SECONDS = 0.4
 VALUES = synthetic.similarities(synthetic.PAIRS_PER_TASK)
 
 

@@ -16,10 +16,10 @@ from nmph_db.store.access.schema import open_store
 from nmph_db.store.queue.leases import Commit, NewTask
 
 WORKERS = 64
-TASKS = 15 * WORKERS
-WAIT_SECONDS = 2.0
-# A default run has five interference tasks, of four pairs each, for each task of trials.
-CYCLE = 6
+TASKS = 9 * WORKERS
+WAIT_SECONDS = 3.0
+# A default run has five interference tasks, of eight pairs each, for each task of trials.
+CYCLE, INTERFERENCE_PAIRS = 6, 8
 VALUES = synthetic.similarities(synthetic.PAIRS_PER_TASK)
 
 
@@ -40,8 +40,8 @@ class WaitingWorker(Worker):
         cycle, place = divmod(claim.number, CYCLE)
         first = cycle * len(VALUES)
         if place:
-            ids = [first + 4 * (place - 1) + index for index in range(4)]
-            batch = InterferenceBatch(ids, 1, np.full((4, VALUES.shape[-1]), 0.5))
+            ids = [first + INTERFERENCE_PAIRS * (place - 1) + n for n in range(INTERFERENCE_PAIRS)]
+            batch = InterferenceBatch(ids, 1, np.full((len(ids), VALUES.shape[-1]), 0.5))
         else:
             batch = synthetic.trial_batch(first, VALUES)
         return Commit([batch])

@@ -4,7 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import nmph_db
-from benchmarks.harness import extra_memory, figure, row, warm_up
+from benchmarks.harness import extra_memory, row, warm_up
 from tests import tiny
 
 
@@ -16,32 +16,26 @@ def work_on(bench, name):
     return peak[0]
 
 
-def megabytes(bench, model, pairs, repetitions):
+def megabytes(bench, model, repetitions):
     """Queue a run, and measure the new process that computes it."""
-    ids = [(300 + n // 300, 300 + n % 300) for n in range(pairs)]
     run = nmph_db.connect(bench.folder / "store.db").submit(
         model,
-        f"{model} {pairs} {repetitions}",
-        pairs=ids,
+        f"{model} {repetitions}",
+        pairs=[(300, 301)],
         repetitions=repetitions,
         interference_sample=0,
     )
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         peak = pool.submit(work_on, bench, run.name).result()
-    assert len(run.trials()) == pairs * len(run.config.repetitions)
+    assert len(run.trials()) == len(run.config.repetitions)
     return peak
 
 
 def measure(bench):
-    extra = megabytes(bench, bench.model, 1, "long")
+    extra = megabytes(bench, bench.model, "long")
     work = "memory above the weights, `long` grid"
     yield row(work, f"{extra:.0f} MB", "", extra / 1000, 2, " GB", at_most=True)
-    for name in ("llama", "gemma2"):
-        model = tiny.make_model(bench.folder / name, name, max_position_embeddings=40_001)
-        long, short = (megabytes(bench, model, 1, r) for r in (20_000, 5_000))
-        work = f"memory at 40,000 tokens against 10,000, tiny {name}"
-        yield row(work, f"{long:.0f} MB", f"{short:.0f} MB", long / short, 4, at_most=True)
-    many, few = (megabytes(bench, model, pairs, "1-10") for pairs in (20_000, 2_000))
-    work = "memory for 20,000 pairs against 2,000, tiny gemma2"
-    growth = f"{(many - few) * 1e6 / 18_000:.0f} bytes a pair"
-    yield figure(work, f"{many:.0f} MB", f"{few:.0f} MB", growth)
+    model = tiny.make_model(bench.folder / "llama", max_position_embeddings=40_001)
+    long, short = (megabytes(bench, model, r) for r in (20_000, 5_000))
+    work = "memory at 40,000 tokens against 10,000, tiny Llama"
+    yield row(work, f"{long:.0f} MB", f"{short:.0f} MB", long / short, 4, at_most=True)

@@ -58,6 +58,16 @@ def measure(bench):
         yield speedup(f"the same {len(steps)} rows, by the release", total(ours), total(theirs), 1)
         result = f"{share(theirs):.3g}% in the gradient; {as_written / total(theirs):.3g}× A.5"
         yield figure("the release", f"{total(theirs):.3g} s", result=result)
+    yield several_pairs_in_a_group(model, words)
+
+
+def several_pairs_in_a_group(model, words, count=3):
+    """Only then can the attempts of the hardest group share passes with each other."""
+    stimuli = timed_search.stimuli_for(model, words, count)
+    turns = list(timed_search.turns(model, stimuli, harness.clock))
+    work = f"the gradient's share with {count} pairs a group: {len(steps_of(turns))} rows"
+    times = (f"{value:.3g} s" for value in (total(turns, "gradient"), total(turns)))
+    return row(f"{work} in {len(turns)} turns", *times, share(turns), 12, "%", at_most=True)
 
 
 def turns_of_release(bench, stack):

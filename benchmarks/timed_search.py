@@ -1,4 +1,4 @@
-"""A `gcg` search for one pair in each group, timed a turn at a time.
+"""A `gcg` search, timed a turn at a time.
 
 As a script it takes a turn for each line that it reads, with whichever nmph-db is on the path. So
 it uses only what earlier releases have too.
@@ -22,8 +22,8 @@ from nmph_db.lm.source import locate
 from nmph_db.records import Outcome, Step
 
 
-def stimuli_for(model, words, **options):
-    return Stimuli(RunConfig.create(model=model.info.name, per_group=1, **options), words)
+def stimuli_for(model, words, per_group=1):
+    return Stimuli(RunConfig.create(model=model.info.name, per_group=per_group), words)
 
 
 def turns(model, stimuli, clock):
