@@ -45,7 +45,9 @@ def parts_of(
 def words_of(run: Snapshot, conditions: Sequence[str]) -> pd.DataFrame:
     """By `pair_id`, the word behind each of those parts."""
     lists = run.lists(conditions)
-    return pd.DataFrame({WORD + symbol: word_of(lists[symbol]) for symbol in lists}, lists.index)
+    return pd.DataFrame(
+        {WORD + symbol: word_of(lists[symbol]) for symbol in lists.columns}, lists.index
+    )
 
 
 def shared_variance(rows: pd.DataFrame, minus: pd.DataFrame | None = None) -> tuple[float, int]:
@@ -57,7 +59,7 @@ def shared_variance(rows: pd.DataFrame, minus: pd.DataFrame | None = None) -> tu
     symbols = [name.removeprefix(PART) for name in rows.columns if name.startswith(PART)]
     if not symbols or rows.empty:
         return 0.0, 0
-    parts, words, pairs = [], [], []
+    parts, words, pairs = [], [], list[object]()
     for side, sign in sides:
         own = side[[PART + symbol for symbol in symbols]].to_numpy(float)
         parts.append(sign * np.nan_to_num(own - np.nanmean(own, axis=0)) / len(side))

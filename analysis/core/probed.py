@@ -36,7 +36,9 @@ class Probed:
             rows = self._run.probes(condition=self.design.name, layer=layer)
             pair = self._pairs.get_indexer(pd.Index(rows["pair_id"]))
             point = self._grid.get_indexer(pd.Index(rows["repetition"]))
-            ends = {end: self.symbols.get_indexer(rows[end]) for end in ("cue", "response")}
+            ends = {
+                end: self.symbols.get_indexer(pd.Index(rows[end])) for end in ("cue", "response")
+            }
             rows = rows.assign(trial=pair * len(self._grid) + point, **ends)
             self._by_layer[layer] = rows[(pair >= 0) & (point >= 0)]
         return self._by_layer[layer]

@@ -68,7 +68,13 @@ class Snapshot:
             name: self.designs[each.design.name] for name, each in self.relations.items()
         }
         # Each sham's design, with the first of those that differ from it only in the draw.
-        self.shams = {name: first for first, own in sham_sets(self.config).items() for name in own}
+        # A lone sham of the user's own is a design like any other.
+        self.shams = {
+            name: first
+            for first, own in sham_sets(self.config).items()
+            for name in own
+            if own[1:] or self.designs[name].design not in self.config.designs
+        }
         # What a sentence calls one of its pairs.
         self.unit = "participant" if self.config.participants else "pair"
         self.edges = self.config.similarity_groups.edges

@@ -1,4 +1,4 @@
-"""Seeded error rates and power of a contrast of relations, where participants share words.
+"""Seeded error rates of a contrast of relations, where participants share words.
 
 python -m tests.analysis.list_simulations [DRAWS]
 """
@@ -19,17 +19,16 @@ SYMBOLS = np.array(SERIAL._probed)
 CUES, RESPONSES = np.r_[0:11, 1:12], np.r_[1:12, 0:11]
 
 
-def found(random, pool, effect, by_relation):
+def found(random, pool, effect):
     """Whether lag +1 differs from lag -1, with and without the allowance for words.
 
     Each draw has a new pool. The participant, the cue, the response and the cell add equal noise.
-    With `by_relation`, a word's effects as a cue and as a response differ between the two lags.
+    A word's effects as a cue and as a response differ between the two lags.
     """
     words = np.argsort(random.random((PARTICIPANTS, pool)), axis=1)[:, :12]
     of_word = random.normal(size=(2, 2, pool))
     forward = (RESPONSES > CUES).astype(int)
-    kind = forward * by_relation
-    values = of_word[0, kind, words[:, CUES]] + of_word[1, kind, words[:, RESPONSES]]
+    values = of_word[0, forward, words[:, CUES]] + of_word[1, forward, words[:, RESPONSES]]
     values += random.normal(size=values.shape) + random.normal(size=(PARTICIPANTS, 1))
     cells = {"cue": SYMBOLS[CUES], "response": SYMBOLS[RESPONSES], "lag": RESPONSES - CUES}
     stored = pd.DataFrame({name: np.tile(each, PARTICIPANTS) for name, each in cells.items()})
@@ -49,18 +48,13 @@ def found(random, pool, effect, by_relation):
     return (Criteria().tested(both, both.index.to_series())["p"] < 0.05).to_numpy()
 
 
-def rates(pool, draws, effect=0.0, by_relation=True):
+def rates(pool, draws, effect=0.0):
     random = np.random.default_rng(0)
-    return np.mean([found(random, pool, effect, by_relation) for _ in range(draws)], axis=0)
+    return np.mean([found(random, pool, effect) for _ in range(draws)], axis=0)
 
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    for size in (50, 300, 1638):
-        (false, plain), (power, _) = rates(size, count), rates(size, count // 5, 0.3)
-        alike, _ = rates(size, count, by_relation=False)
-        print(
-            f"{size:>5} words: false {false:.1%} (a plain t-test {plain:.1%}), power {power:.0%}; "
-            f"false {alike:.1%} where words act alike in both",
-            flush=True,
-        )
+    for size in (50, 1638):
+        false, plain = rates(size, count)
+        print(f"{size:>5} words: false {false:.1%}; by a plain t-test {plain:.1%}", flush=True)

@@ -31,7 +31,8 @@ def _entries(runs: Sequence[Snapshot]) -> Iterator[Entry]:
         file += f"_{len(files) + 1}" * (file in files)
         files.add(file)
         name, (_, *others) = design.name, panels_of(design)
-        shown = {"": (f"Responses to each cue in {name}", {"condition": name})}
+        shown: dict[str, tuple[str, dict[str, object]]] = {}
+        shown[""] = f"Responses to each cue in {name}", {"condition": name}
         for panel in others[1:]:
             title = f"{'The map of the items' if panel == 'map' else 'Each relation'} in {name}"
             shown[f"_{panel}"] = title, {"condition": name, "show": panel}

@@ -167,12 +167,12 @@ def _map(canvas: Canvas, ax: Axes, run: Snapshot, part: pd.DataFrame, result: Re
     for (one, other), distance in design._distances.items():
         if distance == 1 and one < other:
             ax.plot(*np.transpose([places[one], places[other]]), color="#999999", linewidth=0.7)
-    for index, (item, place) in enumerate(places.items()):
+    for index, (item, (x, y)) in enumerate(places.items()):
         text = names[item].removeprefix("w") if names[item] == item else names[item]
         colour = 0.55 + 0.45 * np.array(colormaps["hsv"](index / len(places))[:3])
         shape = "circle" if len(text) < 3 else "round"
         box = {"boxstyle": f"{shape},pad=0.2", "facecolor": colour, "edgecolor": GREY, "lw": 0.4}
-        ax.text(*place, text, ha="center", va="center", size=6.5, bbox=box, **PLAIN_TEXT)
+        ax.text(x, y, text, ha="center", va="center", size=6.5, bbox=box, **PLAIN_TEXT)
     reach = 1.15 * max(float(np.abs(list(places.values())).max()), 1e-6)
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set_axis_off()
