@@ -47,7 +47,7 @@ def assert_undisturbed(model, options, tmp_path_factory):
         start("run", model, "--name=lab", *flags(options)).succeed()
     alone = nmph_db.connect(folder / "nmph.db", read_only=True)["lab"]
     frames, probes, read = results(alone), alone.probes(), prompts(alone)
-    assert len(alone.conditions) == 8 and len(probes) == 8 * 2 * 10 * 9
+    assert len(alone.conditions) == 10 and len(probes) == 3 * 8 * 2 * 10 * 9
     assert set(frames["pairs"].x_tokens) == {1, 3}
     assert not any(frames[name].empty for name in ("measures", "head scores", "lesions"))
 
