@@ -15,6 +15,8 @@ from benchmarks.shapes import SHAPES, write_checkpoint
 PARTS = (
     "passes",
     "designs",
+    "items",
+    "probes",
     "search",
     "whole_run",
     "storage",
