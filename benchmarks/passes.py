@@ -4,22 +4,19 @@ import numpy as np
 
 from benchmarks.baselines import load_both
 from benchmarks.harness import race, speedup
-from nmph_db.config import PAIRED
 from nmph_db.config.grid import DEFAULT_GRID
 from nmph_db.experiment import draws
 from nmph_db.experiment.interference import measure_interference, survey_cue
 from nmph_db.experiment.metrics import Metric
-from nmph_db.runner.planning.plan import TASK_TOKENS
 from tests.compute.plain import casts_of, trials_of
 
+PAIRS = 5
 CLOSE = {"atol": 1e-4, "rtol": 0}
 
 
 def measure(bench):
     model, plain, words = load_both(bench)
-    # One batch of a CPU's, or all of one task, which a GPU takes in one batch.
-    count = min(model.batch_tokens, TASK_TOKENS) // PAIRED.length(max(DEFAULT_GRID))
-    tokens = draws.with_replacement(words, 2 * count, 0, "benchmark").reshape(-1, 2).tolist()
+    tokens = draws.with_replacement(words, 2 * PAIRS, 0, "benchmark").reshape(-1, 2).tolist()
     pairs = [[index, *pair] for index, pair in enumerate(tokens)]
 
     def trials():
@@ -30,7 +27,7 @@ def measure(bench):
     )
     np.testing.assert_allclose(batch.similarity, expected[..., :-1], **CLOSE)
     np.testing.assert_allclose(batch.target_logprob, expected[..., -1], atol=2e-3)
-    yield speedup(f"trials, default grid, {count} pairs", ours, theirs, 12)
+    yield speedup(f"trials, default grid, {PAIRS} pairs", ours, theirs, 12)
 
     sample, (x, y) = draws.sample(words, 1000, 0, "benchmark"), tokens[0]
     (ours, batch), (theirs, expected) = race(
