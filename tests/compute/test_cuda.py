@@ -26,6 +26,18 @@ pytestmark = [
 
 SAMPLE = np.arange(400, 450)
 PYTHIA_SEARCH = {"groups": "0.3:0.9:0.05", "per_group": 2, "patience": 3}
+RUNS = {
+    "gcg": {},
+    "screen": {"strategy": "screen"},
+    "standardized": {"metric": "standardized"},
+    "prefix": {"prefix": "the cat and the dog"},
+    "items and probes": {
+        "pairs": [("zork", "cat"), ("dog", "blicket"), ("wug", "fep")],
+        "multi_token": "mean",
+        "survey": False,
+        "designs": "serial",
+    },
+}
 WORK = {
     "trials": lambda model, pairs: trials_of(model, pairs[:, :3].tolist(), [1, 5, 40]),
     "controls": lambda model, pairs: trials_of(model, pairs.tolist(), [1, 5, 40], "unpaired"),
@@ -75,15 +87,12 @@ def test_the_host_waits_for_no_single_pair_or_layer(shallow_and_deep, stage):
     assert 0 < few == many
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"strategy": "screen"}, {"metric": "standardized"}],
-    ids=["gcg", "screen", "standardized"],
-)
+@pytest.mark.parametrize("options", RUNS.values(), ids=RUNS)
 def test_a_run_has_the_rows_that_it_has_on_the_cpu(model, tmp_path, options):
     db, options = nmph_db.connect(tmp_path / "store.db"), EVERYTHING | options
     on_cpu, on_cuda = (db.run(model, name, device=name, **options) for name in ("cpu", "cuda"))
     assert_same_results(on_cuda, on_cpu, tolerance=5e-5)
+    assert on_cuda.verify(device="cpu").passed
     assert {work["device"][:6] for work in on_cuda.provenance["work"]} == {"cuda:0"}
 
 
