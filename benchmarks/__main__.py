@@ -21,7 +21,6 @@ PARTS = (
     "whole_run",
     "storage",
     "upgrade",
-    "memory",
     "planning",
     "many_workers",
     "viewer",
