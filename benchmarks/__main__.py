@@ -22,7 +22,6 @@ PARTS = (
     "storage",
     "upgrade",
     "planning",
-    "many_workers",
     "viewer",
     "rates",
     "killed_worker",

@@ -1,12 +1,13 @@
 """A worker's idle time when a fixed wait, as short as a GPU's task, stands in for the model."""
 
 import time
+from types import SimpleNamespace
 
 import nmph_db
 from benchmarks import synthetic
 from benchmarks.harness import row, timed
-from benchmarks.many_workers import QuietProgress, WaitingWorker
-from nmph_db.runner.working.worker import Assignment
+from nmph_db.runner.working.progress import Progress
+from nmph_db.runner.working.worker import Assignment, Worker
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queue.leases import Commit, NewTask
 
@@ -15,10 +16,21 @@ WAIT_SECONDS = 0.4
 VALUES = synthetic.similarities(synthetic.PAIRS_PER_TASK)
 
 
-class TrialsWorker(WaitingWorker):
+class QuietProgress(Progress):
+    def begin(self, context, stage):
+        """There is no search to warn about."""
+
+
+class TrialsWorker(Worker):
     """Every task is a full one of trials, the stage with the most rows."""
 
     waited = 0.0
+
+    def device_label(self):
+        return "none"
+
+    def prepare(self, front):
+        return SimpleNamespace(run=SimpleNamespace(name=front.run_name))
 
     def perform(self, context, claim):
         self.waited += timed(lambda: time.sleep(WAIT_SECONDS))[0]
