@@ -3,12 +3,14 @@
 import sys
 import warnings
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
 from nmph_db import analysis
 from nmph_db.config import ResolvedConfig
+from nmph_db.config.room import Room
 from nmph_db.store.queries.view import RunView
 from tests.analysis.synthetic import GRID, MODEL, falling, planted_u
 
@@ -23,6 +25,7 @@ class SimulatedRun(RunView):
     """12 pairs a group, held in memory. A pair's noise is shared by all its repetitions."""
 
     status, config, extra_columns = "complete", CONFIG, ()
+    _room, _sink, _row = Room(MODEL.max_positions), None, SimpleNamespace(origin={})
 
     def __init__(self, random, name, curve, span=(0.1, 0.95), pairs_per_cue=1):
         self.name = self.uuid = name
@@ -52,6 +55,9 @@ class SimulatedRun(RunView):
 
     def _stored_questions(self):
         return []
+
+    def _items(self):
+        return {}
 
     def pairs(self):
         return self._pairs
