@@ -96,7 +96,7 @@ def _read(
     wanted = model.ids([p.wanted + p.wanted[-1:] * (most - len(p.wanted)) for p in batch])
 
     def compare(layer: int, states: Tensor) -> Tensor:
-        unit = metric.unit(layer, states).unflatten(1, (-1, count))
+        unit: Tensor = metric.unit(layer, states).unflatten(1, (-1, count))
         return (unit @ unit.mT).clamp(-1, 1)
 
     def judge(part: slice, logits: Tensor) -> Tensor:
