@@ -97,7 +97,8 @@ def _lists(run: RunView) -> Iterator[tuple[str, str, Rows]]:
     if config.vocabulary not in BUILT_IN_VOCABULARIES:
         ids = run.token_ids().tolist()
         texts = run.token_text(ids)
-        yield "vocabulary", "vocabulary", [["word"], *([texts[each]] for each in ids)]
+        words: Rows = [[texts[each]] for each in ids]
+        yield "vocabulary", "vocabulary", [["word"], *words]
 
 
 def _stimuli(run: RunView) -> Rows:

@@ -16,7 +16,7 @@ import nmph_db
 from nmph_db import analysis
 from nmph_db.config.options import option_text
 from nmph_db.inputs.study import read_study
-from nmph_db.runner.submission.preparation import Request
+from nmph_db.runner.submission.submission import Submission
 from tests.helpers import nmph
 from tests.release.interface import public_objects
 
@@ -113,9 +113,11 @@ def test_the_options_table_is_the_config():
         assert f"| `{name}` | {default} | {field.description} |" in page
 
 
-@pytest.mark.parametrize(("study", "runs"), [("paper_study", 28), ("cpu_study", 8), ("nonwords", 2)])
+@pytest.mark.parametrize(
+    ("study", "runs"), [("paper_study", 28), ("cpu_study", 8), ("nonwords", 2)]
+)
 def test_shipped_studies_are_valid(study, runs):
-    requests = map(Request.read, read_study(ROOT / "examples" / f"{study}.toml"))
+    requests = map(Submission.read, read_study(ROOT / "examples" / f"{study}.toml"))
     assert len({request.name for request in requests}) == runs
 
 

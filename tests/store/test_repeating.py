@@ -92,10 +92,10 @@ def test_several_runs_are_repeated_as_a_study(db, model, tmp_path):
 def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
     tokenizer = tiny.make_tokenizer()
     tokenizer.chat_template = "<s>[{{ messages[0].content }}]"
-    folder = tiny.make_model(tmp_path / "chat", tokenizer=tokenizer)
+    chatting = tiny.make_model(tmp_path / "chat", tokenizer=tokenizer)
     asked = {"name": "lag", "condition": "serial:lag+1", "baseline": "serial:lag-1"}
     options = {"participants": 2, "designs": "serial", "questions": [asked | {"value": "share"}]}
-    run = db.run(folder, prefix=ODD, chat=True, **SMALL | options)
+    run = db.run(chatting, prefix=ODD, chat=True, **SMALL | options)
     again = repeated([run], db, tmp_path)[1][run.name]
     assert_repeats(again, run)
     assert again.prompts(0, 2, "serial") == run.prompts(0, 2, "serial")
