@@ -102,6 +102,10 @@ def resolve_words(word_list: WordList, spelling: Spelling, searched: bool = Fals
     ]
     remarks += spelling.skipped_remarks(skipped, len(word_list.words), "words", keep_them)
     remarks += spelling.mixed_forms(([(text, i)] for i, (_, text) in first.items()), "words")
+    phrases = [(row, word) for row, word in word_list.words if " " in word]
+    if spelling.multi_token and phrases == word_list.words[:1]:
+        row, word = phrases[0]
+        remarks.append(f"{word!r} in row {row} was read as an item. If it is a title, remove it.")
     if repeats:
         remarks.append(f"duplicate words are used once ({some(repeats)}).")
     name = Path(word_list.source).name

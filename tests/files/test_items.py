@@ -215,3 +215,10 @@ def test_a_study_over_long_prefixes_has_short_names(db, model, tmp_path):
     write(tmp_path / "s.toml", f'[matrix]\nprefix = ["", "\\n", "{"the " * 60}"]')
     names = [run.name for run in db.submit_study("s.toml", model=model, repetitions=1)]
     assert names == ["s-prefix_none", "s-prefix\\n", f"s-prefix_{'the_' * 10}"]
+
+
+@pytest.mark.parametrize(("last", "is_doubtful"), [("wug", True), ("ice cream", False)])
+def test_a_lone_phrase_above_a_word_list_is_pointed_out(db, model, tmp_path, last, is_doubtful):
+    write(tmp_path / "titled.txt", "\n".join(["My word pool", *POOL, last]))
+    run = db.submit(model, participants=2, vocabulary="titled.txt", **WORDS)
+    assert any("My word pool" in warning for warning in run.warnings()) == is_doubtful
