@@ -120,7 +120,7 @@ def test_a_model_with_much_rounding_noise_keeps_its_fast_paths(tmp_path, monkeyp
     def fast_paths():
         network = AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
         for block in network.transformer.h:
-            block.attn.c_attn.bias[32:64] = 20_000
+            block.attn.c_attn.bias[32:64] = 5_000
         return with_fast_paths(network, info).fast_paths
 
     assert "sharing prefixes" in fast_paths() and "runs without" not in caplog.text

@@ -75,7 +75,7 @@ def mine(**parts):
         (mine(study="x y33"), "limit of 32 pairs"),
         (mine(study=[]), "Design 'mine': study"),
         (mine(study=[{"item": ["x y"]}]), "'items'"),
-        (mine(study=[{"items": ["x y"], "order": "random"}]), "order: .*'fixed' or 'shuffled'"),
+        (mine(study=[{"items": ["x y"], "order": "random"}]), "order: .*'shuffled' or 'walk'"),
         (mine(study=[{"items": ["x y"], "times": 0}]), "times"),
         (mine(test="y"), "needs two"),
         (mine(test=["x", "y", "a"]), "one test or two"),
@@ -84,7 +84,7 @@ def mine(**parts):
         (mine(name="paired", test="y x"), "'paired' already means"),
         (mine(name="mine_apart", test="y x"), "kept for the tests"),
         ({"designs": [AB_AC, AB_AC | {"test": "y x"}]}, "'ab_ac' already means"),
-        (mine(study="x 'catdog'"), "In the design 'mine', 'catdog' is 6 tokens"),
+        (mine(study=f"x '{'z' * 33}'"), "In the design 'mine', .* 33 tokens"),
         (mine(study="x {via}"), "no such column"),
         (mine(study=[{"items": ["x y"], "times": 300}]), "603 positions at r = 1"),
         ({"designs": "list", "pairs": PAIRS[:3]}, "needs 4 pairs.*x4.*only 3"),
@@ -174,7 +174,7 @@ def test_copies_exports_views_and_checks(db, url, model, tmp_path):
 
 def test_a_design_shows_an_example_of_itself():
     design = Design(name=HOSTILE, study=[{"items": ["x y", "a b", "'<'"], "order": "shuffled"}])
-    assert "r = 1   BOS x y\n" in pretty(design)
+    assert "r = 1 BOS x y r = 3 BOS" in " ".join(pretty(design).split())
     assert sorted(design.example(3)[0].split()) == sorted(
         ["BOS", "x", "y", *["x", "y", "a", "b", "'<'"] * 2]
     )

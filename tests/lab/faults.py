@@ -56,8 +56,9 @@ class AtCommit:
 
         def commit(own, claim, content):
             nonlocal due
-            kinds = set(map(type, content.records))
-            midway = Step in kinds and not kinds & {Attempt, Outcome}
+            stepping = {row.search_id for row in content.records if isinstance(row, Step)}
+            ends = {row.search_id for row in content.records if isinstance(row, Attempt | Outcome)}
+            midway = bool(stepping - ends)
             chosen = self.stage in (None, claim.stage) or (self.stage == "trajectory" and midway)
             due = chosen and next(count) == self.nth
             reach("before")

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import time
 
 from nmph_db import cli
@@ -122,6 +123,7 @@ def _main(arguments, faults, environment, stem):
     gc.freeze()  # or every child would spend a second on a walk through torch's objects
     os.environ.clear()
     os.environ.update(environment)
+    tempfile.tempdir = None  # the server has settled on one, from its own TMPDIR
     os.chdir(stem.parent)
     for descriptor, suffix in ((1, ".out"), (2, ".err")):
         os.dup2(os.open(stem.with_suffix(suffix), os.O_WRONLY | os.O_APPEND), descriptor)
