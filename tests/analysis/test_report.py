@@ -63,6 +63,7 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
         "plot_measures",
         "plot_pair",
         "plot_power",
+        "plot_probes",
         "plot_regress",
         "plot_trajectory",
     }

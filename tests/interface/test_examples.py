@@ -17,6 +17,7 @@ from nmph_db import analysis
 from nmph_db.config.options import option_text
 from nmph_db.inputs.study import read_study
 from nmph_db.runner.submission.submission import Submission
+from tests import tiny
 from tests.helpers import nmph
 from tests.release.interface import public_objects
 
@@ -67,7 +68,10 @@ def test_every_public_call_has_an_example():
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
 @pytest.mark.slow
-def test_page_examples(page, names, model):
+def test_page_examples(page, names, model, tmp_path):
+    if page.name == "recipes.md":  # the tiny tokenizer spells the pool's words in up to 9 tokens
+        (tmp_path / "roomy").mkdir()
+        model = tiny.make_model(tmp_path / "roomy", max_position_embeddings=4096)
     Path("examples").symlink_to(ROOT / "examples")
     for language, code in BLOCK.findall(page.read_text().replace(REAL_MODEL, model)):
         if language == "python":
