@@ -130,8 +130,10 @@ def test_a_lesion_is_one_case_against_its_shams(lab, model, by_option):
         options = {"designs": [serial.replace(name="lesioned", lesion="1.0,2.1"), *designs]}
         options["questions"] = [question]
     run = lab.run(model, f"cut {by_option}", participants=3, **options, **QUIET)
-    means = run.probes(repetition=2).query("lag == 1").groupby("condition").share.mean()
-    heads = run.lesions().groupby("condition").apply(lambda own: str(own[["block", "head"]].values))
+    next_items = run.probes(repetition=2).query("lag == 1")
+    means = next_items.groupby("condition", observed=True).share.mean()
+    silenced = run.lesions().groupby("condition", observed=True)[["block", "head"]]
+    heads = silenced.apply(lambda own: str(own.values))
     assert heads[start + "lesioned"] == heads["lesioned"]
     others = means[heads[[start + name for name in shams]].drop_duplicates().index]
     difference = means[start + "lesioned"] - others.mean()
