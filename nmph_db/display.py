@@ -47,6 +47,10 @@ def fitted_to_terminal(text: str) -> str:
     return textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def size(count: float) -> str:
     """A number of bytes such as `1.92 MB`."""
     for unit in ("bytes", "kB", "MB", "GB"):

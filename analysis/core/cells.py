@@ -17,9 +17,10 @@ from nmph_db.analysis.core.observations import labelled, observe
 from nmph_db.analysis.core.result import EACH_SHAM, Result, in_order
 from nmph_db.analysis.core.run_effects import pooled_means
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted, signed
+from nmph_db.analysis.core.text import signed
 from nmph_db.analysis.core.word_errors import few_words, numbered
 from nmph_db.config.grid import format_grid
+from nmph_db.display import counted
 
 _STATISTICS = ["n", "mean", "sem", "t", "p", "q", "effect", "ci_low", "ci_high", "df"]
 _POOL_STATISTICS = ["runs", "raw_mean", "sem_runs"]

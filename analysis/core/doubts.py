@@ -12,11 +12,12 @@ from nmph_db.analysis.core.choices import Choices
 from nmph_db.analysis.core.columns import BUILT_IN, is_continuous, users_name
 from nmph_db.analysis.core.notices import ANALYSE, Notice, Remedy
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.text import listing
 from nmph_db.analysis.core.timeline import Timeline
 from nmph_db.analysis.core.values import called, to_criterion
 from nmph_db.config import Design
 from nmph_db.config.lesion import Lesion
+from nmph_db.display import counted
 from nmph_db.reserved_names import SUPPLIED
 from nmph_db.store.queries.coverage import attention_sink
 

@@ -16,7 +16,7 @@ from nmph_db.analysis.core.notices import ANALYSE, Notice, Remedy
 from nmph_db.analysis.core.pooling import require_same_metric
 from nmph_db.analysis.core.result import LEVELS, Result
 from nmph_db.analysis.core.snapshot import Array, Snapshot
-from nmph_db.analysis.core.text import counted
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 # Levels mostly tell runs apart when one level holds this much of a run, against a third expected.

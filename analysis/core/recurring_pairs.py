@@ -11,8 +11,8 @@ from nmph_db.analysis.core.list_errors import PART
 from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.result import EACH_SHAM, Result
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted
 from nmph_db.config import Design
+from nmph_db.display import counted
 
 _PAIR = ["weights", "tokens"]
 _MEASURED = ("value", "base", "initial", "later", "start_gap", "interference")

@@ -3,10 +3,6 @@
 from collections.abc import Iterable
 
 
-def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def listing(items: Iterable[object], joint: str = "and") -> str:
     *first, last = map(str, items)
     return f"{', '.join(first)} {joint} {last}" if first else last

@@ -23,13 +23,14 @@ from nmph_db.analysis.core.observations import have_trials, observe
 from nmph_db.analysis.core.phase_rules import PHASES, main_phase
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import PAIRED, POOLED, Snapshot
-from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.text import listing
 from nmph_db.analysis.core.timeline import timelines
 from nmph_db.analysis.core.values import MOVEMENTS
 from nmph_db.analysis.core.word_errors import numbered
 from nmph_db.analysis.topics.change import SECTION, group_means, has_groups
 from nmph_db.analysis.topics.contrasts import contrasts_of
 from nmph_db.analysis.topics.u_shape import fit_shapes, judged_shapes, u_shape, verdict_of
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 PUBLISHED, PAIR_UNIT, DISTINCT = "as published", "pair as unit", "without x = y"

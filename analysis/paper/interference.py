@@ -18,9 +18,9 @@ from nmph_db.analysis.core.levels import interference_levels, interference_of
 from nmph_db.analysis.core.pooling import require_same_groups, require_same_metric
 from nmph_db.analysis.core.result import LEVELS, Result, in_order
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted
 from nmph_db.analysis.paper.levels import SECTION
 from nmph_db.analysis.paper.survey import count_bar, draw_counts
+from nmph_db.display import counted
 
 _THRESHOLD: Style = {"color": "black", "linestyle": "--", "linewidth": 0.9}
 

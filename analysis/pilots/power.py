@@ -13,10 +13,10 @@ from nmph_db.analysis.core.drawing import styles
 from nmph_db.analysis.core.drawing.canvas import Canvas
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted
 from nmph_db.analysis.pilots.pairs_needed import Asked, pairs_needed
 from nmph_db.analysis.pilots.simulation import simulated_power
 from nmph_db.config.question import Question
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 

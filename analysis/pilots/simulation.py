@@ -20,13 +20,13 @@ from nmph_db.analysis.core.observations import have_trials, observe
 from nmph_db.analysis.core.phase_rules import main_phase
 from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import PAIRED, Array, Mask, Snapshot
-from nmph_db.analysis.core.text import counted
 from nmph_db.analysis.core.timeline import timelines
 from nmph_db.analysis.core.two_lines import two_lines
 from nmph_db.analysis.core.word_errors import numbered, recur
 from nmph_db.analysis.pilots.pilot_noise import PilotNoise
 from nmph_db.analysis.topics.contrasts import contrasts_of
 from nmph_db.analysis.topics.u_shape import judged_shapes
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 TESTS = ("group", "contrast", "u_shape")

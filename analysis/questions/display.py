@@ -126,16 +126,22 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
     found, question = answer.found, answer.question
     pairs = found.pairs[~found.pairs["identical"]].dropna(subset="value")
     strips = [(question.condition, pairs["value"])]
+    origin = 0.0
     if question.baseline:
         against = f"mean of {found.shams} shams" if found.shams else question.baseline
         strips = [(question.condition, pairs["value"] + pairs["base"]), (against, pairs["base"])]
         strips.append(("difference", pairs["value"]))
+        origin = _origin_of_difference(pairs)
     # The spread only keeps points apart, and is the same each time.
     spread = np.random.default_rng(0).uniform(-0.22, 0.1, len(pairs))
     for place, (_, values) in enumerate(strips):
-        draw_pairs(canvas, ax, place + spread, values, pairs, {"color": COLOURS[place]})
-        ax.plot(place + 0.24, values.mean(), **_MEAN)
-    bar, ends = len(strips) - 0.76, found.interval(answer.alpha)
+        zero = origin if place == len(strips) - 1 else 0
+        draw_pairs(canvas, ax, place + spread, values, pairs, {"color": COLOURS[place]}, zero)
+        ax.plot(place + 0.24, zero + values.mean(), **_MEAN)
+    if origin:
+        right = ax.secondary_yaxis("right", functions=(lambda y: y - origin, lambda y: y + origin))
+        right.set_ylabel("Difference")
+    bar, ends = len(strips) - 0.76, origin + np.array(found.interval(answer.alpha))
     ax.vlines(bar, *ends, color="black", linewidth=1.2)
     ax.hlines(ends, bar - 0.06, bar + 0.06, color="black", linewidth=1.2)
     canvas.legend["mean"] = _MEAN
@@ -150,10 +156,21 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
     ax.set_xticks(range(len(strips)), names, **PLAIN_TEXT)
     ax.set_xlim(-0.5, len(strips) - 0.5)
     if "logprob" not in question.value or question.baseline:
-        styles.zero_line(ax)
+        styles.zero_line(ax, origin)
     styles.label(ax, "", capital(called(question.value)))
     note = "" if np.isnan(found.p) else f" The bar is the {coverage(answer.alpha)} interval."
     canvas.notes.append(f"One point per {found.run.unit}.{note}")
+
+
+def _origin_of_difference(pairs: pd.DataFrame) -> float:
+    """The height at which a difference of 0 is drawn.
+
+    Values far from 0, such as similarities near 1, would be flattened by an axis that reaches it.
+    Their difference then has an axis of its own, which starts at the baseline's mean.
+    """
+    values = pd.concat([pairs["base"], pairs["base"] + pairs["value"]])
+    is_far_from_zero = values.abs().min() > values.max() - values.min()
+    return float(pairs["base"].mean()) if is_far_from_zero else 0.0
 
 
 ANSWERS = Analysis(

@@ -19,7 +19,7 @@ from nmph_db.analysis.core.observations import observe
 from nmph_db.analysis.core.phase_rules import main_phase
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.text import listing
 from nmph_db.analysis.core.two_lines import MIN_PAIRS
 from nmph_db.analysis.core.values import usual_layer
 from nmph_db.analysis.core.word_errors import NO_VARIANCE
@@ -28,6 +28,7 @@ from nmph_db.analysis.topics.regression import regress
 from nmph_db.analysis.topics.u_shape import doubts_of_u, tested_shapes
 from nmph_db.config.question import Question
 from nmph_db.config.question_scope import goes_by_phase
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 _CEILING = 0.95

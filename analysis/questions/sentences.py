@@ -6,12 +6,13 @@ import numpy as np
 
 from nmph_db.analysis.core.columns import INITIAL
 from nmph_db.analysis.core.snapshot import PAIRED
-from nmph_db.analysis.core.text import capital, counted, coverage, listing, number, q_text, signed
+from nmph_db.analysis.core.text import capital, coverage, listing, number, q_text, signed
 from nmph_db.analysis.core.values import called
 from nmph_db.analysis.questions.differences import Difference
 from nmph_db.analysis.questions.estimates import Estimate
 from nmph_db.analysis.topics.u_shape import slopes
 from nmph_db.config.question import Question
+from nmph_db.display import counted
 
 
 def subject_of(question: Question) -> str:

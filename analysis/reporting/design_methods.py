@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nmph_db.analysis.core.snapshot import Mask, Snapshot
-from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.text import listing
 from nmph_db.analysis.core.values import measures_of
 from nmph_db.config import MEASURES, Design
 from nmph_db.config.design import Block
 from nmph_db.config.grid import format_grid
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.symbols import word_number
+from nmph_db.display import counted
 from nmph_db.run_prompts import sample_prompts
 
 _ABLATIONS = {"mean": "its mean over the scoring prompts", "zero": "zero"}

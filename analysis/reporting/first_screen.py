@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.pooling import READOUTS
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.text import listing
 from nmph_db.analysis.questions.answers import DEFAULT, answered
 from nmph_db.analysis.questions.defaults import Unasked, unasked
+from nmph_db.display import counted
 
 # In inches. Two answers fit side by side on a page, and one on a phone.
 FIGURE_SIZE = (4.6, 3.0)

@@ -11,11 +11,12 @@ from nmph_db.analysis.core.list_errors import shared_variance
 from nmph_db.analysis.core.phase_rules import THRESHOLD
 from nmph_db.analysis.core.pooling import READOUTS
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import counted, listing
+from nmph_db.analysis.core.text import listing
 from nmph_db.analysis.core.word_errors import numbered, recur
 from nmph_db.analysis.questions.answers import AFTER, BEFORE, DEFAULT, Answer
 from nmph_db.analysis.questions.sentences import adjusted_for, layer_name, predictor_of, subject_of
 from nmph_db.analysis.reporting.design_methods import design_paragraphs
+from nmph_db.display import counted
 
 _DECLARED = {
     BEFORE: "stored before its trials were computed",

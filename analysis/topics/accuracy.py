@@ -19,9 +19,9 @@ from nmph_db.analysis.core.drawing.styles import PHASE_STYLES, Axes
 from nmph_db.analysis.core.phase_rules import PHASES
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import counted
 from nmph_db.analysis.topics.means import means
 from nmph_db.analysis.topics.phases import SECTION, phases
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 _LIMITS = (-0.03, 1.03)

@@ -25,10 +25,11 @@ from nmph_db.analysis.core.observations import have_trials, no_change, observe
 from nmph_db.analysis.core.phase_rules import main_phase
 from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import counted, listing, signed
+from nmph_db.analysis.core.text import listing, signed
 from nmph_db.analysis.core.timeline import usual_timeline
 from nmph_db.analysis.core.values import called, measures_of, usual_layer
 from nmph_db.analysis.topics import measures
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 SECTION = "Change in similarity"

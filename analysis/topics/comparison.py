@@ -23,13 +23,14 @@ from nmph_db.analysis.core.observations import conditions_read, places_of, rows_
 from nmph_db.analysis.core.pooling import require_comparable, unlike_framings
 from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted, coverage
+from nmph_db.analysis.core.text import coverage
 from nmph_db.analysis.core.timeline import timelines
 from nmph_db.analysis.core.values import called, require_values
 from nmph_db.analysis.core.word_errors import WORDS, clustered_fit, few_words, numbered
 from nmph_db.analysis.topics.change import has_change
 from nmph_db.analysis.topics.run_order import AXES, comparisons, series_of
 from nmph_db.config.grid import format_grid
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
 

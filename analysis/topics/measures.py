@@ -20,11 +20,12 @@ from nmph_db.analysis.core.drawing.captions import by_run, pairs_note, with_laye
 from nmph_db.analysis.core.drawing.curves import draw_course
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import capital, counted
+from nmph_db.analysis.core.text import capital
 from nmph_db.analysis.core.values import called, measures_of, usual_layer
 from nmph_db.analysis.topics.means import means
 from nmph_db.config import MEASURES
 from nmph_db.config.grid import format_grid
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 SECTION = "Measures"

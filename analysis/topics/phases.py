@@ -16,8 +16,8 @@ from nmph_db.analysis.core.notices import AnalysisWarning
 from nmph_db.analysis.core.phase_rules import PHASES, THRESHOLD, Rules, Threshold, boundaries
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Array, Snapshot
-from nmph_db.analysis.core.text import counted
 from nmph_db.analysis.core.timeline import Timeline, timelines
+from nmph_db.display import counted
 from nmph_db.errors import InputError
 
 SECTION = "Learning"

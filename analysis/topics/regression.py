@@ -24,11 +24,12 @@ from nmph_db.analysis.core.observations import labelled, observe
 from nmph_db.analysis.core.phase_rules import main_phase
 from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import capital, counted, listing, signed
+from nmph_db.analysis.core.text import capital, listing, signed
 from nmph_db.analysis.core.values import called
 from nmph_db.analysis.core.word_errors import clustered_fit, few_words, least_squares, numbered
 from nmph_db.analysis.topics.change import has_change
 from nmph_db.config.grid import format_grid
+from nmph_db.display import counted
 
 SECTION = "The pairs' own columns"
 # The values that a report relates to those columns.

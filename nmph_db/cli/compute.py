@@ -18,6 +18,7 @@ from nmph_db.cli.common import (
 )
 from nmph_db.config import RunConfig
 from nmph_db.config.extension import EXTENDABLE
+from nmph_db.display import counted
 from nmph_db.errors import ComputeError, InputError, ModelError
 from nmph_db.runner.models import Placement
 
@@ -136,6 +137,6 @@ def _submit(
 
 
 def _report(run: "Run") -> None:
-    print(f"{run.name}: {run.status}, {len(run.pairs()):,} pairs")
+    print(f"{run.name}: {run.status}, {counted(len(run.pairs()), 'pair')}")
     for warning in run.warnings():
         print(f"Warning: {warning}")

@@ -17,7 +17,7 @@ import typer
 from nmph_db.cli.common import AsJson, Db, Device, Name, Weights, db_flag, given, open_database
 from nmph_db.config.labels import check_label
 from nmph_db.config.limits import LEASE_SECONDS
-from nmph_db.display import duration, text_table, without_sql
+from nmph_db.display import counted, duration, text_table, without_sql
 from nmph_db.errors import InputError, StoreError, StoreUnavailableError
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
@@ -222,7 +222,8 @@ def rm(
     """Delete a run and all of its rows."""
     run = open_database(db)[name]
     if not yes:
-        question = f"Delete {name!r} ({run.status}, {len(run.pairs()):,} pairs) for good? [y/N] "
+        pairs = counted(len(run.pairs()), "pair")
+        question = f"Delete {name!r} ({run.status}, {pairs}) for good? [y/N] "
         print(question, end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise InputError("Nothing was deleted. Answer y, or pass --yes.")

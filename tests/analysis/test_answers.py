@@ -265,6 +265,24 @@ def test_the_figure_shows_the_pairs_behind_the_answer(run):
     assert np.allclose(ax.collections[0].get_segments()[0][:, 1], [row.ci_low, row.ci_high])
 
 
+def test_a_small_difference_of_large_values_has_its_own_axis(store):
+    question = {"name": "q", "baseline": "novel", "value": "similarity"}
+    run = planted(store, 0.02, question, span=(0.7, 0.8), groups="0.7:0.8:0.05").fill()
+    figure, row = analysis.plot_answers(run), analysis.answers(run).iloc[0]
+    figure.draw_without_rendering()
+    (left,), (right,) = figure.axes, figure.axes[0].child_axes
+    assert left.get_ylim()[0] > 0.5
+
+    def read_on_the_right(points):
+        return right.transData.inverted().transform(left.transData.transform(points))[:, 1]
+
+    paired, novel = (means(run, name, value="similarity") for name in ("paired", "novel"))
+    assert np.allclose(left.lines[0].get_ydata(), paired)
+    assert np.allclose(read_on_the_right(left.lines[4].get_xydata()), paired - novel)
+    bar = left.collections[0].get_segments()[0]
+    assert np.allclose(read_on_the_right(bar), [row.ci_low, row.ci_high])
+
+
 def test_designs_reach_the_criterion_on_the_grid_that_they_share(store):
     question = {"name": "q", "baseline": "novel", "value": "to_criterion"}
     made = planted(store, 0, question, design_repetitions="1-5", accuracy=[0] * 6 + [1] * 4)

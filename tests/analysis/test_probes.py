@@ -53,6 +53,10 @@ def plain_test(runs, signs, value, points):
     return each, np.sqrt(each.sem() ** 2 + max(shared, 0) / len(each) ** 2)
 
 
+def test_participants_are_listed_as_drawn(lab, lists):
+    assert lab.runs().set_index("name").strategy[lists.name] == "drawn"
+
+
 def test_each_built_in_design_answers_its_own_question(lists):
     answers, widened = analysis.answers(lists).set_index("name"), 0
     asked = {

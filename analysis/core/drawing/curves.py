@@ -18,8 +18,9 @@ from nmph_db.analysis.core.list_errors import PART
 from nmph_db.analysis.core.phase_rules import PHASES
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Array
-from nmph_db.analysis.core.text import capital, counted, signed
+from nmph_db.analysis.core.text import capital, signed
 from nmph_db.analysis.core.values import called
+from nmph_db.display import counted
 
 _OPEN: Style = {"markerfacecolor": "white", "markeredgewidth": 0.9}
 
@@ -54,18 +55,21 @@ def draw_groups(
     return line
 
 
-def draw_pairs(canvas: Canvas, ax: Axes, x: Any, y: Any, pairs: pd.DataFrame, style: Style) -> None:
-    """One point per pair."""
+def draw_pairs(
+    canvas: Canvas, ax: Axes, x: Any, y: Any, pairs: pd.DataFrame, style: Style, origin: float = 0
+) -> None:
+    """One point per pair, at the height `y` above `origin`."""
     size = 3.6 if len(pairs) < 150 else 2.6
     look: Style = {"marker": "o", "markersize": size, "alpha": 0.5, "markeredgewidth": 0}
     look |= {**style, "linestyle": "none"}
-    ax.plot(np.asarray(x), np.asarray(y), **look)
+    ax.plot(np.asarray(x), origin + np.asarray(y), **look)
     named = pairs[["run", "pair_id", "x", "y"]].to_numpy()
     has_words = not pairs.columns.str.startswith(PART).any()
     for across, up, (run, pair_id, cue, target) in zip(x, y, named, strict=True):
         if not np.isnan(up):
             text = f"{f'{cue} {target}' if has_words else f'number {pair_id}'}: {signed(up)}"
-            canvas.marks.append(Mark(ax, across, up, text, {"run": run, "pair_id": pair_id}))
+            link = {"run": run, "pair_id": pair_id}
+            canvas.marks.append(Mark(ax, across, origin + up, text, link))
 
 
 def draw_band(ax: Axes, x: Array, mean: Array, error: Array, colour: str) -> None:

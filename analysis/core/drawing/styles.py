@@ -81,8 +81,8 @@ def label(ax: Axes, x: str, y: str) -> None:
     ax.set_ylabel("\n".join(textwrap.fill(line, 36) for line in lines), **PLAIN_TEXT)
 
 
-def zero_line(ax: Axes) -> None:
-    ax.axhline(0, color=GREY, linewidth=0.7, zorder=0)
+def zero_line(ax: Axes, origin: float = 0) -> None:
+    ax.axhline(origin, color=GREY, linewidth=0.7, zorder=0)
 
 
 def say(ax: Axes, text: str) -> None:

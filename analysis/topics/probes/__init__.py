@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from nmph_db.analysis.core.alike import sets_of
 from nmph_db.analysis.core.analysis import BOTH, Analysis, Entry
 from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.core.text import counted, number
+from nmph_db.analysis.core.text import number
 from nmph_db.analysis.topics.probes.figures import draw
 from nmph_db.analysis.topics.probes.tables import panels_of, probes, require_probes
 from nmph_db.config import Design
+from nmph_db.display import counted
 
 
 def _families(run: Snapshot) -> dict[Design, list[str]]:

@@ -15,8 +15,9 @@ from nmph_db.analysis.core.drawing.curves import draw_course, heat_map
 from nmph_db.analysis.core.drawing.styles import GREY, PLAIN_TEXT, Axes, Style
 from nmph_db.analysis.core.result import Result
 from nmph_db.analysis.core.snapshot import Snapshot, word_of
-from nmph_db.analysis.core.text import capital, counted
+from nmph_db.analysis.core.text import capital
 from nmph_db.analysis.core.values import called
+from nmph_db.display import counted
 
 _CHANCE: Style = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
 _MOST_CURVES, _MOST_MAPS, _MOST_LABELS = 5, 4, 24

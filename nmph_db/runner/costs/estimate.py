@@ -13,6 +13,7 @@ import torch
 
 from nmph_db import display
 from nmph_db.config.grid import format_grid
+from nmph_db.display import counted
 from nmph_db.errors import ComputeError, InputError
 from nmph_db.lm.identity import Identity, identify, loading, read_config
 from nmph_db.lm.loading import choose_device, device_label, load
@@ -178,7 +179,8 @@ def _assumptions(counts: Counts, search: timing.SearchSample | None) -> list[str
     if search:
         notes.append(
             f"The search is a range: {_between(timing.SEARCH_DOUBT)} times what {search.attempts} "
-            f"real attempts imply, which took {search.steps} steps and found {search.found} pairs."
+            f"real attempts imply, which took {counted(search.steps, 'step')} and found "
+            f"{counted(search.found, 'pair')}."
         )
     elif config._searches and assumed.screens(config):
         cues = _between(assumed.CUES_PER_PAIR)

@@ -128,8 +128,8 @@ def _with_configs(
 
 
 def _listed(run: Any, config: dict[str, Any], tags: tuple[str, ...]) -> tuple[Any, ...]:
-    is_supplied = config["pairs"] or config.get("participants")
-    shown = config | {"strategy": "supplied"} if is_supplied else config
+    unsearched = "supplied" if config["pairs"] else "drawn" if config.get("participants") else None
+    shown = config | {"strategy": unsearched or config["strategy"]}
     return (
         *(run.name, run.model, run.status, *(shown[option] for option in SHOWN_OPTIONS)),
         *(tags, run.owner, run.created_at, config["revision"], run.commit_hash, config["dtype"]),

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.display import cause_of, command_line
+from nmph_db.display import cause_of, command_line, counted
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
 from nmph_db.store.queries import browsing, catalog
@@ -44,8 +44,8 @@ class Advice:
         wait = "waits" if len(self.runs) == 1 else "wait"
         match self.kind:
             case "failed":
-                tasks = "task" if facts["tasks"] == 1 else "tasks"
-                return f"{runs}: {facts['tasks']:,} {facts['stage']} {tasks} failed."
+                tasks = counted(facts["tasks"], f"{facts['stage']} task")
+                return f"{runs}: {tasks} failed."
             case "refused":
                 return (
                     f"{runs}: {_named(facts['workers'])} could not take it, last at "
