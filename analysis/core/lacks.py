@@ -7,6 +7,7 @@ from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.core.text import listing
 from nmph_db.config import built_in_design
 from nmph_db.config.grid import LONG_GRID, format_grid
+from nmph_db.config.question_relations import needs_the_pair
 from nmph_db.config.question_scope import require_no_probing_design
 from nmph_db.errors import InputError, did_you_mean
 
@@ -76,6 +77,11 @@ def no_values(snapshot: Snapshot, value: str, layers: Iterable[int]) -> LackErro
     if stored and not set(layers) <= set(stored):
         return lack(snapshot, f"{value} here", f": it is stored only at layer {listing(stored)}")
     return no_rows(snapshot, f"{value} for these trials")
+
+
+def require_pair(snapshots: Sequence[Snapshot], conditions: Sequence[str]) -> None:
+    if not all(snapshot.reads_pair(conditions) for snapshot in snapshots):
+        raise needs_the_pair(conditions[0])
 
 
 def no_groups(snapshot: Snapshot, conditions: Sequence[str] = (PAIRED,)) -> LackError:

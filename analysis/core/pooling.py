@@ -79,7 +79,8 @@ def require_same_designs(
 
 def _design_text(design: Design) -> str:
     lesion = f", with the lesion {design.lesion} ({design.ablation})" if design.lesion else ""
-    return f"{design.study_text}, tested on {design.test_text}{lesion}"
+    relations = "".join(f", {name} = {list(cells)}" for name, cells in design.relations.items())
+    return f"{design.study_text}, tested on {design.test_text}{relations}{lesion}"
 
 
 def require_comparable(

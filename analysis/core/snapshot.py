@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 
 from nmph_db.analysis.core.notices import Remedy
 from nmph_db.analysis.core.probed import Probed
-from nmph_db.config import Design
 from nmph_db.config.question_relations import check_value_suits, relations_of, sham_sets
 from nmph_db.config.question_scope import LENGTHS, baselines
-from nmph_db.config.symbols import is_column
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
 from nmph_db.store.queries.filters import SOURCES
@@ -134,7 +132,7 @@ class Snapshot:
 
     def reads_pair(self, conditions: Iterable[str]) -> bool:
         """False for relations among other words, where the pair's own play no part."""
-        return any(n not in self.relations or _has_pair(self.known[n].design) for n in conditions)
+        return any(n not in self.relations or self.known[n].design._has_pair for n in conditions)
 
     @cached_property
     def only_probes(self) -> bool:
@@ -142,7 +140,7 @@ class Snapshot:
         config = self.config
         if not (config.participants and self.probed) or config.control or config.measures:
             return False
-        if config.interference_sample or any(not d._probed or _has_pair(d) for d in config.designs):
+        if config.interference_sample or any(not d._probed or d._has_pair for d in config.designs):
             return False
         asked = [each.question for each in self.run._stored_questions()]
         return not self.reads_pair(n for q in asked for n in (q.condition, q.baseline) if n)
@@ -296,10 +294,6 @@ class Snapshot:
         values = np.full((len(self.pairs), len(self.grid)), np.nan)
         values[pair[known], point[known]] = rows[column].to_numpy()[known]
         return values
-
-
-def _has_pair(design: Design) -> bool:
-    return any(symbol in ("x", "y") or is_column(symbol) for symbol in design.symbols)
 
 
 def word_of(tokens: pd.Series[str]) -> pd.Series[str]:

@@ -123,16 +123,27 @@ def _timeline(snapshot: Snapshot, choices: Choices, condition: str) -> Timeline:
         doubts["earlier_grid"] = (
             f"No pair has the extended grid yet, so {format_grid(grid)} is used."
         )
-    if counted < pairs:
-        doubts["pairs_waiting"] = (
-            f"Only {counted} of {pairs} {snapshot.unit}s have the whole grid"
-            f"{' so far' if snapshot.partial else ''}; the others are left out."
-        )
     subject = "" if condition == PAIRED else f" This is in {condition}."
     notices = [Notice(kind, text + subject, snapshot.name) for kind, text in doubts.items()]
+    if counted < pairs:
+        text = (
+            f"Only {counted} of {pairs} {snapshot.unit}s have the whole grid{of_condition}"
+            f"{' so far' if snapshot.partial else ''}; the others are left out."
+        )
+        if not snapshot.partial and any(_is_shuffled_lag(snapshot, name) for name in names):
+            text += " A shuffled list need not put two probed items at each lag."
+        notices.append(Notice("pairs_waiting", text, snapshot.name))
     only_first = grid == [1] and (asked or (len(snapshot.grid) == 1 and not choices.whole_grid))
     tests_first = bool(choices.exactly or (only_first and not choices.is_change))
     return Timeline(snapshot, condition, grid, whole, labels, notices, tests_first)
+
+
+def _is_shuffled_lag(snapshot: Snapshot, name: str) -> bool:
+    design, relation = snapshot.known[name].design, name.rpartition(":")[2]
+    if name not in snapshot.relations or relation in design.relations:
+        return False
+    listed = design._listed_block if relation.startswith("lag") else None
+    return listed is not None and design.study[listed].order == "shuffled"
 
 
 def _pin(snapshot: Snapshot, choices: Choices, condition: str) -> Pin | None:

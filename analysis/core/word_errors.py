@@ -22,6 +22,8 @@ WORDS = ["x_word", "y_word"]
 NO_VARIANCE = 1e-6
 # Errors tend to be too small where the words are fewer than this.
 FEW_WORDS = 10
+# A slope rests on rare values if fewer words than this carry it, and under this share of them all.
+_FEW_CARRIERS, _SMALL_SHARE = 20, 0.25
 
 
 def numbered(rows: pd.DataFrame) -> Ints:
@@ -88,17 +90,21 @@ def clustered_fit(value: Array, design: Array, words: Ints, alpha: float) -> pd.
     """One row per column of the design. Its test is missing with too few words or no residual.
 
     The error is never below that of clustering by cue and by target. `p_by_word` leaves out each
-    word even where none recurs, and else equals `p`.
+    word even where none recurs, and else equals `p`. So does the test of a slope that rests on rare
+    values, whose `carriers` also give its degrees of freedom.
     """
     estimate = least_squares(value, design)
     residual = value - design @ estimate
-    se = by_word = np.full(len(estimate), np.nan)
+    se = by_word = carriers = np.full(len(estimate), np.nan)
     if fewest(words) > len(estimate) and np.ptp(residual) > NO_VARIANCE:
         two_way = _two_way(design, residual, words)
         two_way[two_way <= 0] = np.nan
         by_word = np.sqrt(np.maximum(two_way, np.subtract(*_left_out(design, residual, words))))
-        se = by_word if recur(words) else np.sqrt(two_way)
-    return t_tests(estimate, se, by_word, np.where(np.isnan(se), np.nan, fewest(words) - 1), alpha)
+        carriers = _few_carriers(design, words)
+        by_word[carriers < 2] = np.nan
+        se = np.where(recur(words) | ~np.isnan(carriers), by_word, np.sqrt(two_way))
+    df = np.where(np.isnan(se), np.nan, np.fmin(carriers, fewest(words)) - 1)
+    return t_tests(estimate, se, by_word, df, alpha).assign(carriers=carriers)
 
 
 def t_tests(estimate: Array, se: Array, by_word: Array, df: Any, alpha: float) -> pd.DataFrame:
@@ -118,6 +124,21 @@ def few_words(table: pd.DataFrame) -> Iterator[Notice]:
             "its error can be too small."
         )
         yield Notice("few_words", text, str(run), facts={"words": int(words)})
+
+
+def _few_carriers(design: Array, words: Ints) -> Array:
+    """For each slope, how many cues or targets it rests on in effect; missing unless that is few.
+
+    It is Kish's effective size, for each word's share in the slope's variance. If 3 of 100 pairs
+    have a value of their own, it is about 3.
+    """
+    variance, carriers = np.linalg.pinv(design).T ** 2, np.full(design.shape[1], np.nan)
+    for side in words.T:
+        shares = _sums(pd.factorize(side)[0], variance)
+        count = shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0)
+        is_few = count < min(_FEW_CARRIERS, _SMALL_SHARE * len(shares))
+        carriers = np.fmin(carriers, np.where(is_few, count, np.nan))
+    return np.where(np.ptp(design, axis=0) > 0, carriers, np.nan)
 
 
 def _uses(words: Ints) -> Ints:

@@ -105,6 +105,7 @@ def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
     pairs = pairs[pairs["term"] == fit["term"]] if "term" in fit else pairs
     # A sign that comes from different starts is told for this phase alone, with the answer.
     notices = [n for n in result.notices if n.kind not in (LACK, "untested", "different_starts")]
+    notices = [n for n in notices if n.kind != "rare_values" or n.facts["term"] == fit["term"]]
     notices += _unused_template(run)
     if result.has_identical:
         count = int((run.identical & run.own).sum())
@@ -130,7 +131,7 @@ def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
 
 def _why_untested(found: Estimate) -> str:
     for notice in found.notices:
-        if notice.kind == "fixed_design":
+        if notice.kind in ("fixed_design", "rare_values"):
             return notice.text
     values = found.pairs["value"][~found.pairs["identical"]].dropna()
     least = {"u_shape": MIN_PAIRS, "regress": 4}.get(found.question.test, 2)

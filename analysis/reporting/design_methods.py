@@ -112,14 +112,15 @@ def _shortened(tokens: Sequence[str]) -> Sequence[str]:
 def _notation(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
     symbols = {symbol for design in designs for symbol in design.symbols}
     drawn = sorted(symbol for symbol in symbols if len(symbol) == 1 and symbol not in "xy?")
+    token = "one of the model's own word tokens, which can be a part of a word,"
     meanings = {
         "▁ marks a token's leading space": True,
         "a numbered x and y were another pair of the run": any(d.pairs_needed > 1 for d in designs),
-        f"{listing(drawn or [''])} stood for a word drawn once for the pair": bool(drawn),
+        f"{listing(drawn or [''])} stood for {token} drawn once for the pair": bool(drawn),
         f"w1, w2 and so on were different words, drawn once for the {run.unit}": any(
             map(word_number, symbols)
         ),
-        "? was a word drawn at each place, with replacement": "?" in symbols,
+        f"? was {token} drawn at each place, with replacement": "?" in symbols,
         "a name in braces was the pair's word in that column": any(s[0] == "{" for s in symbols),
     }
     yield f"Here, {'; '.join(meaning for meaning, is_used in meanings.items() if is_used)}."
@@ -185,5 +186,10 @@ def _lesions(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
             f"In {where}{prompts}, we silenced {counted(len(heads), 'head')}{choice}, replacing "
             f"each one's output by {_ABLATIONS[design.ablation]}{named}."
         )
+        if (different := len({frozenset(run.heads(each.name)) for each in shams})) < len(shams):
+            yield (
+                f"These draws gave only {counted(different, 'different set')} of heads, and each "
+                "set counted once."
+            )
     if lesioned and not run.only_probes:
         yield "Pairs and groups came from the intact model."

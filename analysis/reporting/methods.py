@@ -53,13 +53,14 @@ def _model(run: Snapshot) -> Iterator[str]:
         if not run.only_probes:
             yield "A target was predicted if each of its tokens was, after the true ones before it."
     prefix = config.as_text()["prefix"]
+    every = "prompt" if run.head_scores.empty else "prompt but those that scored heads"
     if config.chat:
         yield (
-            f"Every prompt opened with the model's chat template, with {prefix or 'no text'} as "
+            f"Every {every} opened with the model's chat template, with {prefix or 'no text'} as "
             "the user's turn. All else followed as the start of the assistant's turn."
         )
     elif prefix:
-        yield f"In every prompt, the prefix {prefix} followed the start token."
+        yield f"In every {every}, the prefix {prefix} followed the start token."
 
 
 def _pairs(run: Snapshot) -> Iterator[str]:
@@ -193,6 +194,11 @@ def _test(answer: Answer) -> str:
         text += (
             f" in {question.condition}, and regressed it on {terms}, with robust standard errors."
         )
+        if any(notice.kind == "rare_values" for notice in found.notices):
+            text += (
+                " Few words carried the slope, so we left out each in turn for its error, and took "
+                f"its {found.df:.1f} degrees of freedom from their effective number."
+            )
     else:
         text += (
             f" in {question.condition}, and tested for a U over initial similarity with the "

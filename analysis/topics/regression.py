@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nmph_db.analysis.core import lacks
 from nmph_db.analysis.core.alike import sets_of
 from nmph_db.analysis.core.analysis import BOTH, TABLE, Analysis, Entry
 from nmph_db.analysis.core.checks import check_flags, names_in
@@ -74,6 +75,7 @@ def regress(
     names = names_in("predictors", predictors)
     known = {n: pd.concat({r.name: predictor(r, n) for r in runs}) for n in names if n != INITIAL}
     result = observe(runs, choices)
+    lacks.require_pair(runs, choices.conditions)
     rows = result.rows
     usable = rows["value"].notna() & (choices.identical | ~rows["identical"])
     places = pd.MultiIndex.from_frame(rows[["run", "pair_id"]])
@@ -97,7 +99,9 @@ def regress(
     table = in_order(pd.concat(parts, ignore_index=True), choices.keys)
     for kind in ("", "_by_word"):
         table[f"q{kind}"] = choices.criteria.corrected(table[f"p{kind}"], table["run"])
-    result.tell(*_left_out(rows[usable], columns[usable]), *few_words(table), *_untested(table))
+    is_rare = table["carriers"].notna()
+    result.tell(*_left_out(rows[usable], columns[usable]), *_rare_values(table[is_rare]))
+    result.tell(*few_words(table[~is_rare]), *_untested(table[~is_rare]))
     result.tell(*these_shams_only(result.runs, choices.baseline))
     result.rows = pd.concat(points, ignore_index=True)
     return result.of(table[[*choices.keys, *_COLUMNS]], adjust=adjust, separately=separately)
@@ -151,6 +155,18 @@ def _entangled(rows: pd.DataFrame, terms: pd.DataFrame, run: str) -> Iterator[No
                 "slope at equal initial similarity rests on very small differences."
             )
             yield Notice("entangled", text, run, facts={"term": name})
+
+
+def _rare_values(table: pd.DataFrame) -> Iterator[Notice]:
+    for _, row in table.drop_duplicates(["run", "term"]).iterrows():
+        words = f"about {row['carriers']:.0f} cues or targets with rare values"
+        text = (
+            f"The slope on {row['term']} rests mostly on one cue or target, and so has no test."
+            if np.isnan(row["p"])
+            else f"The slope on {row['term']} rests on {words}, and its interval allows for that."
+        )
+        facts = {"term": row["term"], "words": row["carriers"]}
+        yield Notice("rare_values", text, row["run"], facts=facts)
 
 
 def _untested(table: pd.DataFrame) -> Iterator[Notice]:

@@ -62,6 +62,7 @@ def u_shape(runs: Sequence[Snapshot], choices: Choices, *, against: str = "layer
 
 def tested_shapes(result: Result, against: str = "layer") -> Result:
     rows, choices = result.rows, result.choices
+    lacks.require_pair(result.runs, choices.conditions)
     if against == "search":
         rows["initial"] = rows["search_initial"]
     cell = number_cells(labelled(result), choices.keys)

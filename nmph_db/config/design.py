@@ -29,6 +29,7 @@ from nmph_db.config.studies import APART as APART
 from nmph_db.config.studies import PROBED_STUDIES, description_of
 from nmph_db.config.symbols import (
     FILLER,
+    is_column,
     is_literal,
     pair_number,
     parse_item,
@@ -295,6 +296,10 @@ class Design(BaseModel):
             return self.probe or ()
         studied = dict.fromkeys(s for block in self.study for item in block.symbols for s in item)
         return tuple(sorted(filter(_is_an_item, studied), key=word_number))
+
+    @property
+    def _has_pair(self) -> bool:
+        return any(symbol in ("x", "y") or is_column(symbol) for symbol in self.symbols)
 
     @property
     def _listed_block(self) -> int | None:

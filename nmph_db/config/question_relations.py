@@ -47,6 +47,13 @@ def sham_sets(config: ResolvedConfig) -> dict[str, tuple[str, ...]]:
     }
 
 
+def needs_the_pair(condition: str) -> InputError:
+    return InputError(
+        f"The prompts of {condition} hold neither x nor y, so their similarity, lengths and "
+        "columns cannot explain it. Its own words are in run.probes()."
+    )
+
+
 def needs_a_relation(design: Design) -> InputError:
     """For the bare name of a design that probes, or a relation that it lacks."""
     names = design._relation_names

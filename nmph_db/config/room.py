@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from nmph_db.config.symbols import pair_number, word_number
@@ -16,20 +18,23 @@ if TYPE_CHECKING:
 class Room:
     """A model's `positions`, of which the `opening` (BOS and the prefix) takes the first.
 
-    `longest` has the most tokens of any item that a symbol can stand for, where that is over one.
+    `longest` has the lengths over one of the items that a symbol can stand for, the longest first.
     Its keys are "x" (for x, x2, ...), "y", "w" (for w1, w2, ...), and quoted and {column} symbols.
     """
 
     positions: int | None
     opening: int = 1
-    longest: Mapping[str, int] = field(default_factory=dict, hash=False)
+    longest: Mapping[str, Sequence[int]] = field(default_factory=dict, hash=False)
 
     def with_items(
         self, items: Mapping[int, Sequence[int]], meanings: Mapping[str, Iterable[int]]
     ) -> Room:
         """`items` has the tokens of each item of several, and `meanings` the ids behind symbols."""
-        lengths = {key: [len(items[i]) for i in ids if i in items] for key, ids in meanings.items()}
-        longest = {key: max(found) for key, found in lengths.items() if found}
+        longest = {
+            key: sorted((len(items[i]) for i in long), reverse=True)
+            for key, ids in meanings.items()
+            if (long := items.keys() & ids)
+        }
         return replace(self, longest={**self.longest, **longest})
 
     def length(self, design: Design, repetition: int) -> int:
@@ -46,21 +51,32 @@ class Room:
         return tuple(r for r in repetitions if first + growth * (r - 1) <= self.positions)
 
     def tokens(self, symbol: str) -> int:
-        is_numbered = pair_number(symbol) or word_number(symbol)
-        return self.longest.get(symbol[0] if is_numbered else symbol, 1)
+        return self.longest.get(_key(symbol), [1])[0]
+
+    def _at_worst(self, symbols: Iterable[str]) -> list[int]:
+        """The length at each place, if the most used symbols are the longest items. They differ."""
+        uses = Counter(symbols).most_common()
+        left = {_key(s): chain(self.longest.get(_key(s), ()), repeat(1)) for s, _ in uses}
+        return [length for symbol, count in uses for length in [next(left[_key(symbol)])] * count]
 
     def _pass(self, block: Block) -> int:
         if not self.longest:
             return block.pass_length
-        if block.order == "walk":
-            return block.pass_length * max(map(self.tokens, block._neighbours))
-        return sum(self.tokens(symbol) for item in block.symbols for symbol in item)
+        if block.order == "walk":  # at worst it goes to and fro between the two longest
+            *_, second, first = sorted(self._at_worst(block._neighbours.keys()))
+            twos, odd = divmod(block.pass_length, 2)
+            return twos * (first + second) + odd * first
+        return sum(self._at_worst(chain.from_iterable(block.symbols)))
 
     def _test(self, design: Design) -> int:
         """A target that is not in the test follows it, all but its last token, to be judged."""
-        lengths = [sum(map(self.tokens, test)) for test in design.tests]
         if design._probed:
-            return sum(sorted(lengths)[-2:]) - 1
+            return sum(sorted(self._at_worst(design._probed))[-2:]) - 1
+        lengths = [sum(self._at_worst(test)) for test in design.tests]
         if len(lengths) == 2:
             return max(lengths[0] + self.tokens(design.tests[1][-1]) - 1, lengths[1])
         return lengths[0]
+
+
+def _key(symbol: str) -> str:
+    return symbol[0] if pair_number(symbol) or word_number(symbol) else symbol

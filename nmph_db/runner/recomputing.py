@@ -115,7 +115,10 @@ def _request(run: RunView, condition: str, pair_id: Numbers, repetition: Numbers
     if repetition is not None:
         grid = tuple(sorted({parse_grid([point])[-1] for point in listed(repetition)}))
         if beyond := set(grid) - set(run._room.fitting(design, grid)):
-            raise InputError(f"{min(beyond):,} repetitions are beyond {run.model.name}'s context.")
+            at_worst = ", with the longest items" if run._room.longest else ""
+            raise InputError(
+                f"{min(beyond):,} repetitions are beyond {run.model.name}'s context{at_worst}."
+            )
     asked = None if pair_id is None else listed(pair_id)
     pair_ids = run.pairs(pair_id=asked)["pair_id"].tolist()
     if absent := set(asked or ()) - set(pair_ids):

@@ -43,6 +43,14 @@ def test_false_positives_stay_near_alpha_where_words_recur(layout, test):
     assert found <= stats.binom.isf(0.01, 60, 0.05)
 
 
+@pytest.mark.parametrize("layout", ["no word recurs", "200 pairs on 20 targets"])
+def test_a_value_that_few_words_have_fools_no_regression(layout):
+    words = word_simulations.LAYOUTS[layout]
+    for count in (1, 2, 3):
+        assert word_simulations.rare_rate(words, count, 60) * 60 <= stats.binom.isf(0.01, 60, 0.05)
+    assert word_simulations.rare_rate(words, 5, 20, effect=3) >= 0.8
+
+
 @pytest.mark.parametrize("test", ["change", "contrasts", "regress", "compare", "u_shape"])
 def test_effects_are_found_where_words_recur(test):
     words = word_simulations.LAYOUTS["like SimLex"]

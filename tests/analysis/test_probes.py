@@ -202,6 +202,9 @@ def test_the_figure_takes_its_arguments(lists, options):
         (lambda run: analysis.means(run, value="share"), "design that probes"),
         (lambda run: analysis.power(run, 0.1, condition="ring:distance1"), "question"),
         (lambda run: run.ask(name="q", condition="serial:lag+12", test="change"), "lag-11"),
+        (lambda run: run.ask(name="q", condition="serial:lag+1", test="u_shape"), "neither x"),
+        (lambda run: analysis.regress(run, "x_tokens", condition="serial:lag+1"), "neither x"),
+        (lambda run: analysis.u_shape(run, condition="serial:lag+1"), "neither x"),
     ],
 )
 def test_refusals_name_their_cause(lists, call, cause):
@@ -243,6 +246,11 @@ def test_ones_own_designs_with_shuffled_lists_and_fixed_words(lab, model, tmp_pa
     curve = run.plot.probes("some", show="curve", at=2).table.set_index("lag")
     each = run.probes("some", 2).groupby(["lag", "pair_id"]).share.mean().groupby("lag")
     assert np.allclose(curve[["n", "mean"]].sort_index(), each.agg(["size", "mean"]))
+    run.ask(name="lags", condition="some:lag+1", baseline="some:lag+2")
+    answer, lags = analysis.answers(run, "lags"), run.probes("some", 2).groupby("pair_id").lag
+    both = lags.agg(lambda own: {1, 2} <= set(own)).sum()
+    assert answer.n[0] == both < 8
+    assert any(f"{both} of 8" in said and "some:lag+2" in said for said in answer.attrs["warnings"])
     # The words are the same for all, and each participant has its own walk.
     row = analysis.contrasts(run, condition="$w$:distance1", baseline="$w$:distance2").iloc[0]
     near, far = (
@@ -251,3 +259,22 @@ def test_ones_own_designs_with_shuffled_lists_and_fixed_words(lab, model, tmp_pa
     )
     assert row.p == pytest.approx(stats.ttest_rel(near, far).pvalue)
     assert "<img" in section(page_of(run, tmp_path), "Probes")
+
+
+def test_runs_that_differ_in_a_relation_are_told_its_cells(lab, model):
+    runs = []
+    for cell in ("w1 w2", "w1 w3"):
+        design = {"name": "own", "study": "w1 w2 w3", "probe": "all", "relations": {"to": [cell]}}
+        runs.append(lab.run(model, cell, participants=2, designs=[design], **QUIET))
+    with pytest.raises(InputError, match=r"'w1 w2'\].*'w1 w3'\]"):
+        analysis.compare(runs, condition="own:to")
+
+
+def test_the_methods_count_alike_shams_once_and_give_head_scores_no_prefix(lab, model, tmp_path):
+    options = {"designs": "serial", "lesion": "1.0", "shams": 6, "prefix": "Go."}
+    run = lab.run(model, "alike", participants=2, **options, **QUIET)
+    silenced = run.lesions().set_index("condition").filter(like="serial_sham", axis=0)
+    different = len(silenced[["block", "head"]].drop_duplicates())
+    methods = section(page_of(run, tmp_path), "Methods")
+    assert different < 6 and f"only {different} different" in methods
+    assert "but those that scored heads" in methods

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy import stats
 
 from nmph_db import analysis
@@ -154,6 +155,22 @@ def test_too_few_pairs_are_listed_but_untested(store):
     table = analysis.regress(run, ["rating", "constant"], separately=True)
     assert table.q.isna().all() and set(table.n) == {3}
     assert analysis.plot_regress(run, ["rating", "constant"], separately=True).axes
+
+
+def test_a_slope_on_rare_values_has_their_degrees_of_freedom(store):
+    def marks(pair):
+        return {"one": int(pair.pair_id == 7), "four": int(pair.pair_id % 30 == 0)}
+
+    run = Synthetic(store, "rare", extras=marks, interference_sample=0).fill()
+    table = analysis.regress(run, ["one", "four"], adjust=False, separately=True, phases=STARTS)
+    one, four = table.query("phase == 'encoding'").itertuples()
+    assert np.isnan(one.p) and "rare_values" in kinds(table)
+    pairs = pair_means(run, POINTS["encoding"])
+    fit = smf.ols("outcome ~ four", pairs).fit(cov_type="HC3")
+    shares = (pairs.four - pairs.four.mean()) ** 2
+    df = shares.sum() ** 2 / (shares**2).sum() - 1
+    assert 3 < df < 4
+    assert four.p == pytest.approx(2 * stats.t.sf(abs(fit.tvalues["four"]), df))
 
 
 def test_the_error_leaves_out_each_word_on_either_side():

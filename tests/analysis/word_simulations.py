@@ -81,6 +81,12 @@ class Draw:
         rating = initial + self.trait()
         return self.first_term(effect * rating - 0.5 * initial + self.trait(), rating, initial)
 
+    def rare(self, effect, count):
+        """A column marks the pairs of only `count` targets."""
+        targets = self.words[:, 1]
+        marked = np.isin(targets, self.random.choice(np.unique(targets), count, replace=False))
+        return self.first_term(effect * marked + self.trait(), marked, self.trait())
+
     def u_shape(self, effect):
         """With no effect the curve is an L, which most easily passes for a U."""
         initial = self.trait()
@@ -97,6 +103,11 @@ EFFECT = 0.25
 def rate(test, words, draws, effect=0.0, allow=True):
     random = np.random.default_rng(0)
     return np.mean([getattr(Draw(random, words, allow), test)(effect) for _ in range(draws)])
+
+
+def rare_rate(words, count, draws, effect=0.0):
+    random = np.random.default_rng(0)
+    return np.mean([Draw(random, words).rare(effect, count) for _ in range(draws)])
 
 
 def sham_rate(shams, draws, effect=0.0):
@@ -117,6 +128,11 @@ if __name__ == "__main__":
         for test in TESTS:
             false, power = rate(test, words, count), rate(test, words, count // 5, EFFECT)
             print(f"{name:<32}{test:<18}false {false:6.1%}   power {power:4.0%}", flush=True)
+        rates = ", ".join(f"{n}: {rare_rate(words, n, count):.1%}" for n in (1, 2, 3, 5, 10))
+        print(f"{name:<32}regress on a value that only a few targets have   {rates}", flush=True)
+    for pairs in (12, 40):
+        false = rate("regress", np.arange(2 * pairs).reshape(-1, 2), count)
+        print(f"regress on {pairs} pairs, no word recurs: false {false:.1%}")
     for shams in (1, 8):
         false, power = sham_rate(shams, count), sham_rate(shams, count, 3)
         print(f"{shams} shams: false {false:.1%}; power for 3 times their spread {power:.0%}")

@@ -85,7 +85,8 @@ def test_items_show_as_text_in_frames_filters_and_views(db, run):
     for view in ("pair", "trial", "similarity"):
         rows = db.sql(f"select distinct x, y from {view}_details where run = 'probed' order by x")
         assert rows.equals(pairs[["x", "y"]].sort_values("x", ignore_index=True))
-    assert run._room.longest == {"x": 4, "y": 5, "{hint}": 3, "' zo'": 3}
+    longest = {"x": 4, "y": 5, "{hint}": 3, "' zo'": 3}
+    assert {symbol: run._room.tokens(symbol) for symbol in longest} == longest
 
 
 def test_probes_agree_with_the_view_the_prompts_and_their_filters(db, run, source):

@@ -13,6 +13,7 @@ import pandas as pd
 from nmph_db.config import Condition, Design, Groups, RunConfig
 from nmph_db.config.grid import format_grid
 from nmph_db.config.registry import SearchTraits
+from nmph_db.config.room import Room
 from nmph_db.display import cause_of
 from nmph_db.records import LesionedHead, failures_in_a_row
 
@@ -160,12 +161,17 @@ def half_precision(config: RunConfig, found: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def left_out(condition: Condition, max_positions: int | None) -> Iterator[str]:
+def left_out(condition: Condition, room: Room) -> Iterator[str]:
     if condition.left_out:
-        yield (
-            f"The {condition.design.name} design does not fit the model's {max_positions:,} "
-            f"positions at repetitions {format_grid(condition.left_out)}."
-        )
+        name, longest = condition.design.name, max(map(room.tokens, condition.design.symbols))
+        where = f"{room.positions:,} positions at repetitions {format_grid(condition.left_out)}"
+        if longest == 1:
+            yield f"The {name} design does not fit the model's {where}."
+        else:
+            yield (
+                f"With the longest items that it can have (up to {longest} tokens), the {name} "
+                f"design would not fit the model's {where}. So no pair has those."
+            )
 
 
 def pairs_without(design: Design, able: int, pairs: int) -> Iterator[str]:

@@ -506,7 +506,7 @@ class RunView:
         ]
         with self._reading() as connection:
             for condition in conditions.values():
-                found += coverage.left_out(condition, self.model.max_positions)
+                found += coverage.left_out(condition, self._room)
                 if finished:
                     able = symbols.count_able(connection, self._id, condition.design)
                     found += coverage.pairs_without(condition.design, able, len(pairs))
