@@ -22,8 +22,8 @@ WORDS = ["x_word", "y_word"]
 NO_VARIANCE = 1e-6
 # Errors tend to be too small where the words are fewer than this.
 FEW_WORDS = 10
-# A slope rests on rare values if fewer words than this carry it, and under this share of them all.
-_FEW_CARRIERS, _SMALL_SHARE = 20, 0.25
+# A slope rests on rare values if so few words carry it, and they are under this share of them all.
+_SMALL_SHARE = 0.25
 
 
 def numbered(rows: pd.DataFrame) -> Ints:
@@ -136,7 +136,7 @@ def _few_carriers(design: Array, words: Ints) -> Array:
     for side in words.T:
         shares = _sums(pd.factorize(side)[0], variance)
         count = shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0)
-        is_few = count < min(_FEW_CARRIERS, _SMALL_SHARE * len(shares))
+        is_few = count < min(FEW_WORDS, _SMALL_SHARE * len(shares))
         carriers = np.fmin(carriers, np.where(is_few, count, np.nan))
     return np.where(np.ptp(design, axis=0) > 0, carriers, np.nan)
 

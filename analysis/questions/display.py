@@ -139,8 +139,8 @@ def _draw_means(canvas: Canvas, ax: Axes, answer: Answer) -> None:
         draw_pairs(canvas, ax, place + spread, values, pairs, {"color": COLOURS[place]}, zero)
         ax.plot(place + 0.24, zero + values.mean(), **_MEAN)
     if origin:
-        right = ax.secondary_yaxis("right", functions=(lambda y: y - origin, lambda y: y + origin))
-        right.set_ylabel("Difference")
+        to_and_fro = (lambda y: np.subtract(y, origin), lambda y: np.add(y, origin))
+        ax.secondary_yaxis("right", functions=to_and_fro).set_ylabel("Difference")
     bar, ends = len(strips) - 0.76, origin + np.array(found.interval(answer.alpha))
     ax.vlines(bar, *ends, color="black", linewidth=1.2)
     ax.hlines(ends, bar - 0.06, bar + 0.06, color="black", linewidth=1.2)

@@ -164,7 +164,7 @@ def test_a_slope_on_rare_values_has_their_degrees_of_freedom(store):
     run = Synthetic(store, "rare", extras=marks, interference_sample=0).fill()
     table = analysis.regress(run, ["one", "four"], adjust=False, separately=True, phases=STARTS)
     one, four = table.query("phase == 'encoding'").itertuples()
-    assert np.isnan(one.p) and "rare_values" in kinds(table)
+    assert np.isnan(one.p) and "rare_values" in kinds("regress", run, predictors="one")
     pairs = pair_means(run, POINTS["encoding"])
     fit = smf.ols("outcome ~ four", pairs).fit(cov_type="HC3")
     shares = (pairs.four - pairs.four.mean()) ** 2

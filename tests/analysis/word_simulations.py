@@ -128,7 +128,7 @@ if __name__ == "__main__":
         for test in TESTS:
             false, power = rate(test, words, count), rate(test, words, count // 5, EFFECT)
             print(f"{name:<32}{test:<18}false {false:6.1%}   power {power:4.0%}", flush=True)
-        rates = ", ".join(f"{n}: {rare_rate(words, n, count):.1%}" for n in (1, 2, 3, 5, 10))
+        rates = ", ".join(f"{n}: {rare_rate(words, n, count):.1%}" for n in (1, 2, 3, 5, 10, 15))
         print(f"{name:<32}regress on a value that only a few targets have   {rates}", flush=True)
     for pairs in (12, 40):
         false = rate("regress", np.arange(2 * pairs).reshape(-1, 2), count)
