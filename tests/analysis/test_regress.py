@@ -166,11 +166,13 @@ def test_a_slope_on_rare_values_has_their_degrees_of_freedom(store):
     one, four = table.query("phase == 'encoding'").itertuples()
     assert np.isnan(one.p) and "rare_values" in kinds("regress", run, predictors="one")
     pairs = pair_means(run, POINTS["encoding"])
-    fit = smf.ols("outcome ~ four", pairs).fit(cov_type="HC3")
+    fit = smf.ols("outcome ~ four", pairs).fit()
+    # Each pair is left out with its cue and with its target, and its share is taken off once.
+    t = fit.params["four"] / np.sqrt(2 * fit.HC3_se["four"] ** 2 - fit.HC0_se["four"] ** 2)
     shares = (pairs.four - pairs.four.mean()) ** 2
     df = shares.sum() ** 2 / (shares**2).sum() - 1
     assert 3 < df < 4
-    assert four.p == pytest.approx(2 * stats.t.sf(abs(fit.tvalues["four"]), df))
+    assert four.p == pytest.approx(2 * stats.t.sf(abs(t), df))
 
 
 def test_the_error_leaves_out_each_word_on_either_side():
