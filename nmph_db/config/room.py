@@ -53,6 +53,9 @@ class Room:
     def tokens(self, symbol: str) -> int:
         return self.longest.get(_key(symbol), [1])[0]
 
+    def longest_item(self, design: Design) -> int:
+        return max(map(self.tokens, design.symbols))
+
     def _at_worst(self, symbols: Iterable[str]) -> list[int]:
         """The length at each place, if the most used symbols are the longest items. They differ."""
         uses = Counter(symbols).most_common()

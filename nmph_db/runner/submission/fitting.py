@@ -67,7 +67,7 @@ def _check_pairs_fit(most: int, info: ModelInfo, room: Room) -> None:
 
 def _what_takes_room(design: Design, room: Room) -> str:
     causes = [f" BOS and the prefix take {room.opening:,}."] if room.opening > 1 else []
-    if (longest := max(map(room.tokens, design.symbols))) > 1:
+    if (longest := room.longest_item(design)) > 1:
         causes.append(f" The longest item has {longest} tokens.")
     return "".join(causes)
 

@@ -163,7 +163,7 @@ def half_precision(config: RunConfig, found: Mapping[str, Any]) -> list[str]:
 
 def left_out(condition: Condition, room: Room) -> Iterator[str]:
     if condition.left_out:
-        name, longest = condition.design.name, max(map(room.tokens, condition.design.symbols))
+        name, longest = condition.design.name, room.longest_item(condition.design)
         where = f"{room.positions:,} positions at repetitions {format_grid(condition.left_out)}"
         if longest == 1:
             yield f"The {name} design does not fit the model's {where}."

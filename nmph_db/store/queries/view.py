@@ -490,7 +490,7 @@ class RunView:
         True
         """
         config, groups, pairs = self.config, self.groups(), self.pairs()
-        conditions, finished = self.conditions, self.status == "complete"
+        conditions, room, finished = self.conditions, self._room, self.status == "complete"
         heads = planning.lesioned_heads(self._store, self._id)
         notices = self._row.origin.get("notices", [])
         found = [
@@ -506,7 +506,7 @@ class RunView:
         ]
         with self._reading() as connection:
             for condition in conditions.values():
-                found += coverage.left_out(condition, self._room)
+                found += coverage.left_out(condition, room)
                 if finished:
                     able = symbols.count_able(connection, self._id, condition.design)
                     found += coverage.pairs_without(condition.design, able, len(pairs))
