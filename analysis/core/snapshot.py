@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nmph_db.analysis.core.notices import Remedy
 from nmph_db.analysis.core.probed import Probed
-from nmph_db.config.question_relations import check_value_suits, relations_of, sham_sets
+from nmph_db.config.question_relations import check_value_suits, reads_pair, relations_of, sham_sets
 from nmph_db.config.question_scope import LENGTHS, baselines
 from nmph_db.errors import InputError
 from nmph_db.records import SPACE_MARK
@@ -131,8 +131,7 @@ class Snapshot:
         return pd.Series([" ".join(map(str, items.get(n, [n]))) for n in ids], ids.index, str)
 
     def reads_pair(self, conditions: Iterable[str]) -> bool:
-        """False for relations among other words, where the pair's own play no part."""
-        return any(n not in self.relations or self.known[n].design._has_pair for n in conditions)
+        return reads_pair(conditions, self.relations)
 
     @cached_property
     def only_probes(self) -> bool:

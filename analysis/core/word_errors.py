@@ -126,6 +126,21 @@ def few_words(table: pd.DataFrame) -> Iterator[Notice]:
         yield Notice("few_words", text, str(run), facts={"words": int(words)})
 
 
+def doubts_of_slopes(table: pd.DataFrame) -> Iterator[Notice]:
+    """For the rows of `clustered_fit`, each with its `run`, `term` and `n`."""
+    is_rare = table["carriers"].notna()
+    for _, row in table[is_rare].drop_duplicates(["run", "term"]).iterrows():
+        words = f"about {row['carriers']:.0f} cues or targets with rare values"
+        text = (
+            f"The slope on {row['term']} rests mostly on one cue or target, and so has no test."
+            if np.isnan(row["p"])
+            else f"The slope on {row['term']} rests on {words}, and its interval allows for that."
+        )
+        facts = {"term": row["term"], "words": row["carriers"]}
+        yield Notice("rare_values", text, row["run"], facts=facts)
+    yield from few_words(table[~is_rare])
+
+
 def _few_carriers(design: Array, words: Ints) -> Array:
     """For each slope, how many cues or targets it rests on in effect; missing unless that is few.
 

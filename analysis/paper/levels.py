@@ -19,8 +19,8 @@ from nmph_db.analysis.core.observations import labelled, observe
 from nmph_db.analysis.core.phase_rules import main_phase
 from nmph_db.analysis.core.result import LEVELS, Result, in_order
 from nmph_db.analysis.core.snapshot import POOLED, Snapshot
-from nmph_db.analysis.core.text import signed
-from nmph_db.analysis.core.word_errors import clustered_fit, numbered
+from nmph_db.analysis.core.text import q_text, signed
+from nmph_db.analysis.core.word_errors import clustered_fit, doubts_of_slopes, numbered
 from nmph_db.analysis.topics.change import BY_GROUP, group_means, has_change
 from nmph_db.analysis.topics.u_shape import U_SHAPE, places_of_u
 from nmph_db.config.grid import format_grid
@@ -28,6 +28,7 @@ from nmph_db.config.grid import format_grid
 SECTION = "Interference"
 TERMS = ("intercept", "similarity", "interference", "similarity:interference")
 _STATISTICS = ["estimate", "se", "ci_low", "ci_high", "t", "p"]
+_OF_THE_TEST = ["df", "carriers"]
 
 
 def _has_levels(run: Snapshot) -> None:
@@ -84,19 +85,21 @@ def interference_regression(runs: Sequence[Snapshot], choices: Choices) -> Resul
             )
         )
     table = in_order(pd.concat(parts), choices.keys)
-    p = table["p"].mask(table["term"] == "intercept")
-    return result.of(table.assign(q=choices.criteria.corrected(p, table["run"])))
+    is_slope = table["term"] != "intercept"
+    result.tell(*doubts_of_slopes(table[is_slope]))
+    q = choices.criteria.corrected(table["p"].where(is_slope), table["run"])
+    return result.of(table.assign(q=q).drop(columns=_OF_THE_TEST))
 
 
 def _fit(rows: pd.DataFrame, alpha: float) -> pd.DataFrame:
     runs = pd.get_dummies(rows["run"], dtype=float).to_numpy()
     if rows["x_word"].nunique() <= len(TERMS) + runs.shape[1]:
-        return pd.DataFrame(np.nan, range(len(TERMS)), _STATISTICS)
+        return pd.DataFrame(np.nan, range(len(TERMS)), [*_STATISTICS, *_OF_THE_TEST])
     similarity, interference = (rows[n] - rows[n].mean() for n in ("initial", "interference"))
     terms = [np.ones(len(rows)), similarity, interference, similarity * interference]
     design = np.column_stack([*terms, runs[:, 1:] - runs[:, :1]])
     fit = clustered_fit(rows["value"].to_numpy(), design, numbered(rows), alpha)
-    return fit[_STATISTICS].where(fit["se"].notna(), axis=0)
+    return fit[_STATISTICS].where(fit["se"].notna(), axis=0).join(fit[_OF_THE_TEST])
 
 
 def _say(run: Snapshot) -> Iterator[str]:
@@ -107,13 +110,17 @@ def _say(run: Snapshot) -> Iterator[str]:
     if not np.isnan(main):
         yield (
             f"At the mean initial similarity, the slope of change on interference in {phase} is "
-            f"{signed(slope)}, which is {'reliable' if main < 0.05 else 'inconclusive'} (q = "
-            f"{main:.2g}). Their interaction is {'reliable' if joint < 0.05 else 'inconclusive'} "
-            f"(q = {joint:.2g})."
+            f"{signed(slope)}, which is {_verdict(main)}. Their interaction is {_verdict(joint)}."
         )
     shapes = U_SHAPE.kept(run, by="level").table
     for level, found in shapes[shapes["is_u"]].groupby("level", sort=False):
         yield f"At {level} interference, change is a U {places_of_u(found, 'zero')}."
+
+
+def _verdict(q: float, alpha: float = 0.05) -> str:
+    if np.isnan(q):
+        return "untested"
+    return f"{'reliable' if q < alpha else 'inconclusive'} ({q_text(q, alpha)})"
 
 
 def _entries(runs: Sequence[Snapshot]) -> Iterator[Entry]:

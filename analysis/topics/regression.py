@@ -27,7 +27,12 @@ from nmph_db.analysis.core.result import Result, in_order
 from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.core.text import capital, listing, signed
 from nmph_db.analysis.core.values import called
-from nmph_db.analysis.core.word_errors import clustered_fit, few_words, least_squares, numbered
+from nmph_db.analysis.core.word_errors import (
+    clustered_fit,
+    doubts_of_slopes,
+    least_squares,
+    numbered,
+)
 from nmph_db.analysis.topics.change import has_change
 from nmph_db.config.grid import format_grid
 from nmph_db.display import counted
@@ -99,9 +104,8 @@ def regress(
     table = in_order(pd.concat(parts, ignore_index=True), choices.keys)
     for kind in ("", "_by_word"):
         table[f"q{kind}"] = choices.criteria.corrected(table[f"p{kind}"], table["run"])
-    is_rare = table["carriers"].notna()
-    result.tell(*_left_out(rows[usable], columns[usable]), *_rare_values(table[is_rare]))
-    result.tell(*few_words(table[~is_rare]), *_untested(table[~is_rare]))
+    result.tell(*_left_out(rows[usable], columns[usable]), *doubts_of_slopes(table))
+    result.tell(*_untested(table[table["carriers"].isna()]))
     result.tell(*these_shams_only(result.runs, choices.baseline))
     result.rows = pd.concat(points, ignore_index=True)
     return result.of(table[[*choices.keys, *_COLUMNS]], adjust=adjust, separately=separately)
@@ -155,18 +159,6 @@ def _entangled(rows: pd.DataFrame, terms: pd.DataFrame, run: str) -> Iterator[No
                 "slope at equal initial similarity rests on very small differences."
             )
             yield Notice("entangled", text, run, facts={"term": name})
-
-
-def _rare_values(table: pd.DataFrame) -> Iterator[Notice]:
-    for _, row in table.drop_duplicates(["run", "term"]).iterrows():
-        words = f"about {row['carriers']:.0f} cues or targets with rare values"
-        text = (
-            f"The slope on {row['term']} rests mostly on one cue or target, and so has no test."
-            if np.isnan(row["p"])
-            else f"The slope on {row['term']} rests on {words}, and its interval allows for that."
-        )
-        facts = {"term": row["term"], "words": row["carriers"]}
-        yield Notice("rare_values", text, row["run"], facts=facts)
 
 
 def _untested(table: pd.DataFrame) -> Iterator[Notice]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from nmph_db.config.design import Design
@@ -45,6 +46,11 @@ def sham_sets(config: ResolvedConfig) -> dict[str, tuple[str, ...]]:
         for draws in alike.values()
         if 1 in draws
     }
+
+
+def reads_pair(conditions: Iterable[str], relations: Mapping[str, Relation]) -> bool:
+    """False for relations among other words, where the pair's own play no part."""
+    return any(name not in relations or relations[name].design._has_pair for name in conditions)
 
 
 def needs_the_pair(condition: str) -> InputError:

@@ -13,6 +13,7 @@ from nmph_db.config.question_relations import (
     check_value_suits,
     needs_a_relation,
     needs_the_pair,
+    reads_pair,
     relations_of,
     sham_sets,
 )
@@ -132,8 +133,7 @@ def _check_relations(question: Question, config: ResolvedConfig, model: ModelInf
     relations, names = relations_of(config), [question.condition, question.baseline]
     for name in filter(None, names):
         check_value_suits(question.value, name, name in relations)
-    has_pair = (n not in relations or relations[n].design._has_pair for n in filter(None, names))
-    if question.test in ("regress", "u_shape") and not any(has_pair):
+    if question.test in ("regress", "u_shape") and not reads_pair(filter(None, names), relations):
         raise needs_the_pair(question.condition)
     layers, probed = layers_read(question, model.layers) or (), config._probed_layers
     if relations.keys() & names and not set(layers) <= set(probed):

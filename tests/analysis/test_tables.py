@@ -3,9 +3,12 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis, records
+from nmph_db.analysis.core.snapshot import read_one
+from nmph_db.analysis.reporting.contents import findings_of
 from nmph_db.errors import InputError
 from tests.analysis import direct
 from tests.analysis.norms import fitted
+from tests.analysis.pages import kinds
 from tests.analysis.synthetic import Synthetic
 
 
@@ -47,6 +50,20 @@ def test_regression_equals_statsmodels(run):
     table = analysis.interference_regression(run).query("phase == 'consolidation'")
     assert np.allclose(table[["estimate", "se", "p"]].T, [fit.params, fit.bse, fit.pvalues])
     assert (table.n.iloc[0], table.cues.iloc[0]) == (161, 123)
+
+
+def test_an_interaction_that_rests_on_one_pair_is_untested_and_says_why(store):
+    made = Synthetic(store, "outlier")
+    values = made.random.normal(0.3, 0.001, (102, 9))
+    # Of the pairs with high interference, only the first is outside the middle group.
+    values[[0, *range(8, 102, 17)]] = 0.9
+    ids = [pair.pair_id for pair in made.pairs]
+    made.write(*made.pairs, made.trials(made.pairs), records.InterferenceBatch(ids, 1, values))
+    table = analysis.interference_regression(made.run)
+    assert set(table[table.p.isna()].term) == {"similarity:interference"}
+    notice = kinds("interference_regression", made.run)["rare_values"]
+    assert notice.facts["term"] == "similarity:interference" and notice.facts["words"] < 2
+    assert not any("nan" in sentence for sentence in findings_of(read_one(made.run)))
 
 
 def test_robustness_repeats_change_under_each_choice(run):
