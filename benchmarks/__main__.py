@@ -19,6 +19,7 @@ PARTS = (
     "probes",
     "search",
     "whole_run",
+    "onednn",
     "storage",
     "upgrade",
     "planning",
