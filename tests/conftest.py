@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 
 import pytest
@@ -14,6 +15,11 @@ os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "MPLBACKEND": "Agg"}
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 for variable in [name for name in os.environ if name.startswith(("PG", "NMPH_DB_URL"))]:
     del os.environ[variable]  # tests must never reach the developer's own store
+
+
+def pytest_collection_finish():
+    # Each change of model collects garbage, which would walk through all that the tests import.
+    gc.freeze()
 
 
 def require(available, what):
