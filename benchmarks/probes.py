@@ -32,7 +32,7 @@ def against_plain_passes(bench):
     design = built_in_design("serial")
     drawn = draws.sample(words, len(design.symbols), 0, "benchmark").tolist()
     binding = Binding(0, dict(zip(sorted(design.symbols), drawn, strict=True)), model.info.bos_id)
-    responses = [binding.tokens[symbol] for symbol in design._probed[1:]]
+    responses = [binding.tokens[symbol] for symbol in design.probed[1:]]
 
     @torch.inference_mode()
     def first_cue(repetition):
@@ -46,7 +46,7 @@ def against_plain_passes(bench):
         rounds=2,
     )
     np.testing.assert_allclose(batch.logprob[0, :, 0, 1:], expected, atol=1e-3)
-    cues = len(design._probed)
+    cues = len(design.probed)
     return speedup("`serial`, default grid, one participant", ours, cues * theirs, 30)
 
 

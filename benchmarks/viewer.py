@@ -47,8 +47,8 @@ from benchmarks.viewer import made, multiply
 kinds = {"searched": {}, "rated": {"extras": lambda pair: {"rating": pair.pair_id * 7 % 11}}}
 with nmph_db.connect(sys.argv[1]) as db:
     for kind, options in kinds.items():
-        first = made(db._store, f"{kind} 0", {"per_group": 18, **options})
-        multiply(db._store, first, [f"{kind} {n}" for n in range(1, int(sys.argv[2]) + 1)])
+        first = made(db.store, f"{kind} 0", {"per_group": 18, **options})
+        multiply(db.store, first, [f"{kind} {n}" for n in range(1, int(sys.argv[2]) + 1)])
 """
 TIME_REPORT = """
 import sys, time, nmph_db
@@ -87,7 +87,7 @@ def multiply(store, run_id, names):
 
 
 def fill(db):
-    store = db._store
+    store = db.store
     if not store.is_sqlite:
         # The copied rows met their foreign keys once, and checking each again takes minutes.
         db.sql("ALTER ROLE CURRENT_USER SET session_replication_role = replica", write=True)

@@ -16,9 +16,11 @@ from nmph_db.store.queries.view import RunView
 
 def blank_binding(run: RunView) -> Binding:
     """All that the bindings of a run's pairs have in common."""
-    config, (bos_id, *prefix) = run.config, run._opening
+    config, (bos_id, *prefix) = run.config, run.opening
     readout = config.multi_token or "last"
-    return Binding(0, {}, bos_id, config.seed, prefix=prefix, items=run._items(), readout=readout)
+    return Binding(
+        0, {}, bos_id, config.seed, prefix=prefix, items=run.item_tokens(), readout=readout
+    )
 
 
 def read_bindings(
@@ -29,8 +31,8 @@ def read_bindings(
 
 
 def _stored(run: RunView, pair_ids: Sequence[int]) -> dict[int, symbols.Symbols]:
-    with run._reading() as connection:
-        stored = symbols.of_pairs(connection, run._id, pair_ids)
+    with run.reading() as connection:
+        stored = symbols.of_pairs(connection, run.id, pair_ids)
     return {pair_id: stored[pair_id] for pair_id in pair_ids if pair_id in stored}
 
 
@@ -54,8 +56,8 @@ def compared_tokens(run: RunView) -> pd.DataFrame:
     """
     stored, rows = _stored(run, run.pairs()["pair_id"].tolist()), []
     for name, (design, _, _) in run.conditions.items():
-        compared = design._compared
-        for binding in () if design._probed else _complete(run, [design], stored):
+        compared = design.compared
+        for binding in () if design.probed else _complete(run, [design], stored):
             rows.append((name, binding.pair_id, *compared, *compared_items(design, binding)))
     columns = ["condition", "pair_id", "first_symbol", "second_symbol", "first", "second"]
     table = pd.DataFrame(rows, columns=columns)

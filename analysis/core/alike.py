@@ -79,10 +79,10 @@ def _how_made(snapshot: Snapshot, snapshots: Sequence[Snapshot]) -> dict[str, st
     for option in ("pairs", "vocabulary"):  # each tokenizer gives one list another fingerprint
         same = (other for other in snapshots if same_list(option, snapshot.run, other.run))
         made[option] = next(same, snapshot).config.as_text()[option]
-    if not config._searches:
+    if not config.searches:
         made |= dict.fromkeys(OF_SEARCH, "")
     if not config.pairs or config.participants:
-        made["pairs"] = "searched pairs" if config._searches else "participants"
+        made["pairs"] = "searched pairs" if config.searches else "participants"
     made["revision"] = _revision(snapshot, snapshots)
     made["layer"] = search_band(snapshot)
     made["method version"] = str(snapshot.run.method_version)

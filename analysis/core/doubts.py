@@ -74,7 +74,7 @@ def these_shams_only(runs: Sequence[Snapshot], baseline: str | None) -> Iterator
                 f"This test is over {run.unit}s, so it speaks of {which} alone. Other heads drawn "
                 "at random could give another answer."
             )
-            can_grow = run.config.shams == 1 and design in run.config._lesion_designs()
+            can_grow = run.config.shams == 1 and design in run.config.lesion_designs()
             more = lacks.extension(run, "To test against more shams", shams=ENOUGH_SHAMS)
             yield Notice("these_shams", text, run.name, more if can_grow else None)
 
@@ -93,7 +93,7 @@ def _fixed_designs(run: Snapshot, choices: Choices) -> Iterator[Notice]:
 
 def sink_of(run: Snapshot, designs: Iterable[Design]) -> Iterator[Notice]:
     """It bears on similarity at r = 1, and so on change, if the sink's token is compared."""
-    if any(map(_compares_first_place, designs)) and (sink := run.run._sink):
+    if any(map(_compares_first_place, designs)) and (sink := run.run.sink):
         for text in attention_sink(run.config, sink):
             yield Notice("sink", text, run.name, facts=sink)
 
@@ -102,7 +102,7 @@ def _compares_first_place(design: Design) -> bool:
     if any(block.passes(1) for block in design.study):
         return False
     if len(design.tests) == 1:
-        return 0 in design._compared_places
+        return 0 in design.compared_places
     return min(map(len, design.tests)) == 1
 
 

@@ -114,7 +114,7 @@ def no_condition(snapshot: Snapshot, name: str) -> InputError:
             f"The run {snapshot.name!r} has no condition {name!r}: it has "
             f"{', '.join(snapshot.designs)}.{did_you_mean(name, snapshot.known)}"
         )
-    rows = "probes" if design._probed else "trials"
+    rows = "probes" if design.probed else "trials"
     return not_asked_for(snapshot, f"{design.name} {rows}", designs=design.name)
 
 

@@ -142,7 +142,7 @@ def rows_of_run(timeline: Timeline, sets: list[LayerSet], choices: Choices) -> p
     run, conditions = timeline.snapshot, conditions_read(timeline.snapshot, choices)
     require_later_point(timeline, choices)
     if conditions[0] in run.relations and not choices.has_layer:  # any stored layer will do
-        stored = run.config._probed_layers
+        stored = run.config.probed_layers
         sets = [s if set(s.layers) <= set(stored) else s._replace(layers=stored[-1:]) for s in sets]
     layers = [layer for chosen in sets for layer in chosen.layers]
     for condition in conditions:

@@ -21,7 +21,7 @@ class Probed:
     def __init__(
         self, run: RunView, design: Design, pairs: Sequence[int], grid: Sequence[int], layer: int
     ) -> None:
-        self.design, self.symbols = design, pd.Index(design._probed)
+        self.design, self.symbols = design, pd.Index(design.probed)
         self._run, self._any_layer = run, layer
         self._pairs, self._grid = pd.Index(pairs), pd.Index(grid)
         self._by_layer: dict[int, pd.DataFrame] = {}
@@ -74,10 +74,10 @@ class Probed:
     @cached_property
     def _relations(self) -> dict[str, NDArray[Any]]:
         """Cue × response masks. A lag has none, since a shuffled list moves it."""
-        symbols = self.design._probed
+        symbols = self.design.probed
         return {
             name: np.array([[(cue, response) in cells for response in symbols] for cue in symbols])
-            for name, cells in self.design._cells.items()
+            for name, cells in self.design.cells.items()
         }
 
     @cached_property

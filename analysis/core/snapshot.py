@@ -52,14 +52,14 @@ class Snapshot:
         self.partial = self.status != "complete" or run.status != "complete"
         self.own: Mask = (self.pairs["source"] != "balanced").to_numpy()
         self.identical: Mask = (self.pairs["x_id"] == self.pairs["y_id"]).to_numpy()
-        self.room = run._room
+        self.room = run.room
         self.designs = self.config.conditions(self.room)
-        self.conditions = {n: each for n, each in self.designs.items() if not each.design._probed}
-        extent = self.pairs["pair_id"].tolist(), self.config.grid, self.config._probed_layers[0]
+        self.conditions = {n: each for n, each in self.designs.items() if not each.design.probed}
+        extent = self.pairs["pair_id"].tolist(), self.config.grid, self.config.probed_layers[0]
         self.probed = {
             name: Probed(run, each.design, *extent)
             for name, each in self.designs.items()
-            if each.design._probed
+            if each.design.probed
         }
         self.relations = relations_of(self.config)
         self.known = self.conditions | {
@@ -122,12 +122,12 @@ class Snapshot:
     @cached_property
     def lengths(self) -> pd.DataFrame:
         """`x_tokens` and `y_tokens` by `pair_id`, whatever the user's own columns are called."""
-        pairs, items = self.pairs.set_index("pair_id"), self.run._items()
+        pairs, items = self.pairs.set_index("pair_id"), self.run.item_tokens()
         counts = pairs[["x_id", "y_id"]].map(lambda item: len(items.get(item, [item])))
         return counts.set_axis(list(LENGTHS), axis=1).astype("int64")
 
     def _spelt(self, ids: pd.Series[int]) -> pd.Series[str]:
-        items = self.run._items()
+        items = self.run.item_tokens()
         return pd.Series([" ".join(map(str, items.get(n, [n]))) for n in ids], ids.index, str)
 
     def reads_pair(self, conditions: Iterable[str]) -> bool:
@@ -139,9 +139,9 @@ class Snapshot:
         config = self.config
         if not (config.participants and self.probed) or config.control or config.measures:
             return False
-        if config.interference_sample or any(not d._probed or d._has_pair for d in config.designs):
+        if config.interference_sample or any(not d.probed or d.has_pair for d in config.designs):
             return False
-        asked = [each.question for each in self.run._stored_questions()]
+        asked = [each.question for each in self.run.stored_questions()]
         return not self.reads_pair(n for q in asked for n in (q.condition, q.baseline) if n)
 
     def lists(self, conditions: Iterable[str]) -> pd.DataFrame:

@@ -142,7 +142,7 @@ def _is_shuffled_lag(snapshot: Snapshot, name: str) -> bool:
     design, relation = snapshot.known[name].design, name.rpartition(":")[2]
     if name not in snapshot.relations or relation in design.relations:
         return False
-    listed = design._listed_block if relation.startswith("lag") else None
+    listed = design.listed_block if relation.startswith("lag") else None
     return listed is not None and design.study[listed].order == "shuffled"
 
 

@@ -68,7 +68,7 @@ def usual_layer(snapshot: Snapshot, value: str, conditions: Iterable[object] = (
     """None, which is the run's own layer, unless the value is not stored there."""
     stored = [] if value in VALUES else snapshot.layers_of(value)
     if any(name in snapshot.relations for name in conditions):
-        stored = sorted(snapshot.config._probed_layers)
+        stored = sorted(snapshot.config.probed_layers)
     return stored[-1] if stored and snapshot.layer not in stored else None
 
 

@@ -45,7 +45,7 @@ def pairs_needed(
     )
     if not (size := abs(effect or question.smallest or 0)):
         raise InputError("power needs an effect to find: give effect, or the question a smallest.")
-    stored = {each.question.name for each in run.run._stored_questions()}
+    stored = {each.question.name for each in run.run.stored_questions()}
     family = len(known) if isinstance(asked, str) else len(stored | {question.name})
     level = alpha / family / sum(1 / rank for rank in range(1, family + 1))
     pilot = estimate(run, question, alpha)

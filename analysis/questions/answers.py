@@ -92,7 +92,7 @@ class Answer:
 
 def questions_of(run: Snapshot) -> dict[Question, str]:
     """Each with how it was declared."""
-    stored = {each.question: each.declared for each in run.run._stored_questions()}
+    stored = {each.question: each.declared for each in run.run.stored_questions()}
     return stored or dict.fromkeys(default_questions(run), DEFAULT)
 
 

@@ -44,7 +44,7 @@ def default_questions(run: Snapshot) -> Iterator[Question]:
     contrasts = [c for c in contrasts_of(run) if {c.condition, c.baseline} <= built_in]
     # Controls of `paired` are there for the sake of the U, and so come after it.
     for of_paired in (False, True):
-        if of_paired and run.config._searches and not own:
+        if of_paired and run.config.searches and not own:
             yield Question(name="u_shape", test="u_shape")
         for condition, baseline, ask in contrasts:
             if (condition == PAIRED) == of_paired:
@@ -74,7 +74,7 @@ def _of_lesion(run: Snapshot, name: str, ask: str, cut: str, sham: str, value: s
 
 
 def unasked(run: Snapshot) -> Unasked | None:
-    if run.run._stored_questions():
+    if run.run.stored_questions():
         return None
     own, columns, points = _own_designs(run), _numeric_columns(run), _points(run)
     if own:

@@ -150,7 +150,7 @@ def _unused_template(run: Snapshot) -> list[Notice]:
         "The model has a chat template, which this run does not use. If it was tuned to follow "
         "instructions, it may learn much better in a new run with the option chat."
     )
-    unused = run.run._row.origin.get("has_chat_template") and not run.config.chat
+    unused = run.run.row.origin.get("has_chat_template") and not run.config.chat
     return [Notice("unused_template", text, run.name)] if unused else []
 
 
@@ -177,7 +177,7 @@ def _u_shape(run: Snapshot, choices: Choices, question: Question) -> Result:
 def _regress(run: Snapshot, choices: Choices, question: Question) -> Result:
     """A column that is the same for every pair needs no adjusting for."""
     name = str(question.predictor)
-    others = [each for each in question._covariates if predictor(run, each).nunique() > 1]
+    others = [each for each in question.covariates if predictor(run, each).nunique() > 1]
     result = regress([run], choices, [name, *others], bool(question.adjust))
     terms = result.table["term"]
     return result.of(result.table[(terms == name) | terms.str.startswith(f"{name}: ")])

@@ -26,7 +26,7 @@ def predictor_of(question: Question) -> str:
 
 def adjusted_for(question: Question) -> list[str]:
     has_start = bool(question.adjust) and question.predictor != INITIAL
-    return [*["initial similarity"] * has_start, *question._covariates]
+    return [*["initial similarity"] * has_start, *question.covariates]
 
 
 def worded(question: Question) -> str:

@@ -25,10 +25,10 @@ _MOST_CELLS = 12
 def design_paragraphs(run: Snapshot) -> Iterator[list[str]]:
     measured = {name: found for name in run.designs if (found := _measured(run, name)).any()}
     designs = [run.designs[name].design for name in measured]
-    designs = [design for design in designs if design._probed or not run.only_probes]
+    designs = [design for design in designs if design.probed or not run.only_probes]
     if not designs:
         return
-    opening = "that opening" if len(run.run._opening) > 1 else "its start token"
+    opening = "that opening" if len(run.run.opening) > 1 else "its start token"
     sentences = [f"At repetition r, the model read {opening}, a study, and then a test."]
     # A lesion's designs repeat an intact one, and have a paragraph of their own.
     spelt = [each for each in designs if not _intact(each, designs)]
@@ -36,7 +36,7 @@ def design_paragraphs(run: Snapshot) -> Iterator[list[str]]:
         found = measured[design.name]
         purpose = f" ({design.description})" if design.description else ""
         tests = listing(f"“{test}”" for test in design.test or [""])
-        tested = f"probed with {design.test_text}" if design._probed else f"tested on {tests}"
+        tested = f"probed with {design.test_text}" if design.probed else f"tested on {tests}"
         sentences.append(
             f"In {design.name}{purpose}, it studied {', then '.join(map(_block, design.study))}, "
             f"and was {tested}, for "
@@ -48,7 +48,7 @@ def design_paragraphs(run: Snapshot) -> Iterator[list[str]]:
         sentences.append(_sample(run, design, int(run.pairs["pair_id"].iloc[pair]), point))
         sentences += _relations(design)
     sentences += _notation(run, spelt)
-    if any(measured[design.name][:, 1:].any() for design in spelt if not design._probed):
+    if any(measured[design.name][:, 1:].any() for design in spelt if not design.probed):
         sentences.append(
             "Change was the similarity at a repetition minus that at the design's first."
         )
@@ -93,12 +93,12 @@ def _sample(run: Snapshot, design: Design, pair_id: int, repetition: int) -> str
         if design.length(repetition) < 1000
         else []
     )
-    ids = run.run._opening[1:]
+    ids = run.run.opening[1:]
     texts, shown = run.run.token_text(ids), []
     if not real:
         repetition = min(repetition, 2)
     prompts = real or [prompt.split()[1:] for prompt in design.example(repetition)]
-    for tokens in prompts[: 1 if design._probed else None]:
+    for tokens in prompts[: 1 if design.probed else None]:
         kept = [*_shortened([texts[token] for token in ids]), *_shortened(tokens)]
         shown.append("“" + " ".join(kept).replace("\n", "\\n") + "”")
     return f"For example, at r = {repetition}: {listing(shown)}."
@@ -131,22 +131,22 @@ def _notation(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
             "top prediction."
         )
     for design in (each for each in designs if each.compare):
-        first, second = design._compared
+        first, second = design.compared
         yield (
             f"The test of {design.name} compared {first} with {second}, each at its last place, "
             f"and was correct when {second} was the model's top prediction there."
         )
-    if any(design._probed for design in designs):
+    if any(design.probed for design in designs):
         yield (
             "Each probed item followed the study on its own, as a cue. For each other probed item, "
             "as a response, we recorded its log-probability after the cue, its share of the "
             "probability of all those responses, and the similarity of the two items' states as "
-            f"cues (at layer {listing(run.config._probed_layers)}). A relation's value was the "
+            f"cues (at layer {listing(run.config.probed_layers)}). A relation's value was the "
             "mean over its cues and responses."
         )
-    if any(design._listed_block is not None for design in designs):
+    if any(design.listed_block is not None for design in designs):
         yield "A lag was the response's place minus the cue's, in the last pass of the list."
-    if any(design._distances for design in designs):
+    if any(design.distances for design in designs):
         yield "A distance was the fewest edges between the cue and the response."
     if any(len(design.test) == 2 for design in designs):
         yield (

@@ -19,7 +19,7 @@ def provenance(snapshot: Snapshot) -> dict[str, Any]:
     facts |= {f"model {key}": model[key] for key in ("name", "commit_hash", "tokenizer_hash")}
     facts["BOS token"] = f"{model['bos_id']} (from {model['bos_source']})"
     facts |= {f"revision {r['revision']}": f"{_text(r['at'])} by {r['by']}" for r in revisions}
-    unused = (*OF_SEARCH, "per_group", "patience", "distinct") * (not snapshot.config._searches)
+    unused = (*OF_SEARCH, "per_group", "patience", "distinct") * (not snapshot.config.searches)
     return {
         "config": {k: text for k, text in snapshot.config.as_text().items() if k not in unused},
         "facts": {name.replace("_", " "): _text(value) for name, value in facts.items()},

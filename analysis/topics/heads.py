@@ -76,7 +76,7 @@ def _draw(canvas: Canvas, result: Result, *, score: str | None = None) -> None:
 
 def _distinct(run: Snapshot) -> list[str]:
     """The option `lesion` silences the same heads in a design that probes as in `paired`."""
-    again = run.config._lesion_designs()[1 + run.config.shams :]
+    again = run.config.lesion_designs()[1 + run.config.shams :]
     return [name for name, each in run.designs.items() if each.design not in again]
 
 

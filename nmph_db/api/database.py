@@ -53,7 +53,7 @@ class Database:
     """
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
 
     @property
     def url(self) -> str:
@@ -61,7 +61,7 @@ class Database:
 
         >>> same = nmph_db.connect(db.url, read_only=True)
         """
-        return str(self._store.location)
+        return str(self.store.location)
 
     def run(
         self,
@@ -111,8 +111,8 @@ class Database:
         return Submission.read(options, find_run=self.__getitem__)
 
     def _submit(self, requests: list[Submission], load_on: Placement | None = None) -> list[Run]:
-        run_ids = submission.submit(self._store, requests, load_on=load_on)
-        return [Run(self._store, run_id) for run_id in run_ids]
+        run_ids = submission.submit(self.store, requests, load_on=load_on)
+        return [Run(self.store, run_id) for run_id in run_ids]
 
     def work(
         self,
@@ -132,8 +132,8 @@ class Database:
         names, models = catalog.texts(run or ()), catalog.texts(model or ())
         assignment = Assignment(device, None, names, models, until_idle, lease, weights)
         if until_idle:  # a worker that stays may wait for a run that is yet to be submitted
-            check_filters(self._store, assignment)
-        Worker(self._store, assignment, Progress(progress)).work()
+            check_filters(self.store, assignment)
+        Worker(self.store, assignment, Progress(progress)).work()
 
     def runs(
         self,
@@ -154,7 +154,7 @@ class Database:
         True
         """
         where = RunFilter(model, tag, owner, status, since, until, options)
-        return pd.DataFrame(catalog.list_runs(self._store, where), columns=catalog.RUN_COLUMNS)
+        return pd.DataFrame(catalog.list_runs(self.store, where), columns=catalog.RUN_COLUMNS)
 
     def select(self, runs: Runs = None) -> list[Run]:
         """Runs from names, from a frame that `runs()` gave, or all of them, ready for `analysis`.
@@ -162,7 +162,7 @@ class Database:
         >>> phases = analysis.phases(db.select(db.runs(status="complete")))
         """
         if runs is None:
-            runs = catalog.run_names(self._store)
+            runs = catalog.run_names(self.store)
         elif isinstance(runs, pd.DataFrame):
             runs = runs["name"].tolist()
         chosen = [runs] if isinstance(runs, str | Run) else runs
@@ -240,7 +240,7 @@ class Database:
         >>> len(db.sql("select x, y from pair_details where run = :n", n=run.name)) > 0
         True
         """
-        return run_sql(self._store, query, parameters, write=write)
+        return run_sql(self.store, query, parameters, write=write)
 
     def status(self) -> dict[str, list[dict[str, Any]]]:
         """Each run's stage, progress and ETA under `runs`, and heartbeats under `workers`.
@@ -248,7 +248,7 @@ class Database:
         >>> sorted(db.status())
         ['runs', 'workers']
         """
-        return catalog.activity(self._store)
+        return catalog.activity(self.store)
 
     def check(self) -> check.CheckResult:
         """Look for missing or orphaned rows and stale leases.
@@ -256,7 +256,7 @@ class Database:
         >>> db.check().problems
         []
         """
-        return check.check_store(self._store)
+        return check.check_store(self.store)
 
     def grant(self, role: str, rights: str) -> None:
         """Set an existing PostgreSQL role's rights to `reader`, `member` or `none`.
@@ -264,20 +264,20 @@ class Database:
         >>> if db.url.startswith("postgresql"):
         ...     db.grant("visitor", "reader")
         """
-        roles.grant(self._store, role, rights)
+        roles.grant(self.store, role, rights)
 
     def close(self) -> None:
         """Close idle connections. Using the store again opens new ones.
 
         >>> db.close()
         """
-        self._store.close()
+        self.store.close()
 
     def __getitem__(self, name: str) -> Run:
-        return Run(self._store, catalog.find_run(self._store, name))
+        return Run(self.store, catalog.find_run(self.store, name))
 
     def __contains__(self, name: str) -> bool:
-        return catalog.run_id_of(self._store, name) is not None
+        return catalog.run_id_of(self.store, name) is not None
 
     def __iter__(self) -> Iterator[Run]:
         return iter(self.select())
@@ -289,15 +289,15 @@ class Database:
         self.close()
 
     def _ipython_key_completions_(self) -> list[str]:
-        return catalog.run_names(self._store)
+        return catalog.run_names(self.store)
 
     def __repr__(self) -> str:
-        return f"<Database {self.url}{', read-only' if self._store.read_only else ''}>"
+        return f"<Database {self.url}{', read-only' if self.store.read_only else ''}>"
 
     def _overview(self) -> tuple[str, list[list[str]]]:
-        listed = catalog.list_runs(self._store, RunFilter())
+        listed = catalog.list_runs(self.store, RunFilter())
         more = f"; the last {RECENT_RUNS}" if len(listed) > RECENT_RUNS else ""
-        recent = catalog.described(self._store, listed[-RECENT_RUNS:])
+        recent = catalog.described(self.store, listed[-RECENT_RUNS:])
         return f"{self.url}: {len(listed)} run(s){more}", catalog.overview(recent)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

@@ -61,12 +61,12 @@ class Run(RunView):
         """
         if self.status == "complete":
             return self
-        runs.reopen_run(self._store, self._id)
+        runs.reopen_run(self.store, self.id)
         if queue:
             return self
         try:
             Worker(
-                self._store, Assignment(device, self._id, weights=weights), Progress(progress)
+                self.store, Assignment(device, self.id, weights=weights), Progress(progress)
             ).work()
         except KeyboardInterrupt:
             if running_ipython():
@@ -77,7 +77,7 @@ class Run(RunView):
         if failed := self.failures():
             name = ["--", self.name] if self.name.startswith("-") else [self.name]
             show, resume = (
-                command_line(["nmph", verb, *name], str(self._store.location))
+                command_line(["nmph", verb, *name], str(self.store.location))
                 for verb in ("show", "resume")
             )
             raise ComputeError(
@@ -107,7 +107,7 @@ class Run(RunView):
         True
         """
         submission.extend(
-            self._store, self._id, options, load_on=None if queue else Placement(device, weights)
+            self.store, self.id, options, load_on=None if queue else Placement(device, weights)
         )
         return self.resume(queue=queue, device=device, weights=weights, progress=progress)
 
@@ -122,8 +122,8 @@ class Run(RunView):
         asked = read_questions([*questions, keys] if keys else questions)
         if not asked:
             raise InputError('Give a question, as in run.ask(name="moves", test="change").')
-        with self._store.write() as connection:
-            add_questions(connection, self._id, asked)
+        with self.store.write() as connection:
+            add_questions(connection, self.id, asked)
         return self
 
     def skipped(self) -> pd.DataFrame:
@@ -145,8 +145,8 @@ class Run(RunView):
         >>> run.failures()
         []
         """
-        with self._reading() as connection:
-            return [error for _, error in status.failures(connection, self._id)]
+        with self.reading() as connection:
+            return [error for _, error in status.failures(connection, self.id)]
 
     def cancel(self) -> None:
         """Stop the run's workers. Its rows stay, and `resume` undoes this.
@@ -156,15 +156,15 @@ class Run(RunView):
         >>> queued.status
         'cancelled'
         """
-        runs.cancel_run(self._store, self._id)
+        runs.cancel_run(self.store, self.id)
 
     def delete(self) -> None:
         """Remove the run and all of its rows, for good.
 
         >>> db.submit(run.config.model, name="a slip").delete()
         """
-        with self._store.write() as connection:
-            runs.delete_run(connection, self._id)
+        with self.store.write() as connection:
+            runs.delete_run(connection, self.id)
 
     def tag(self, *tags: str) -> None:
         """Add tags.
@@ -173,24 +173,24 @@ class Run(RunView):
         >>> run.name in db.runs(tag="pilot").name.values
         True
         """
-        with self._store.write() as connection:
-            runs.add_tags(connection, self._id, tags)
+        with self.store.write() as connection:
+            runs.add_tags(connection, self.id, tags)
 
     def untag(self, *tags: str) -> None:
         """Remove tags.
 
         >>> run.untag("pilot")
         """
-        with self._store.write() as connection:
-            runs.remove_tags(connection, self._id, tags)
+        with self.store.write() as connection:
+            runs.remove_tags(connection, self.id, tags)
 
     def note(self, text: str) -> None:
         """Add a dated note; `notes()` lists them.
 
         >>> run.note("The top group is mostly identical pairs.")
         """
-        with self._store.write() as connection:
-            runs.add_note(connection, self._id, text)
+        with self.store.write() as connection:
+            runs.add_note(connection, self.id, text)
 
     def diff(self, other: RunView) -> pd.DataFrame:
         """The options in which two runs differ, with a column for each run.
@@ -308,7 +308,7 @@ class Run(RunView):
         True
         """
         return verification.verify(
-            self._store, self._id, samples, interference, seed, Placement(device, weights)
+            self.store, self.id, samples, interference, seed, Placement(device, weights)
         )
 
     def export(
@@ -339,10 +339,10 @@ class Run(RunView):
         """
 
         def copy(store: Store) -> str:
-            return copying.copy_run(self._store, self._id, store, name, replace)
+            return copying.copy_run(self.store, self.id, store, name, replace)
 
         if not isinstance(target, str | os.PathLike):
-            return copy(target._store)
+            return copy(target.store)
         with closing(open_store(target)) as store:
             return copy(store)
 
@@ -367,7 +367,7 @@ class Run(RunView):
             "model": f"{model.name} ({config.dtype}, {model.commit_hash[:19]})",
             "pairs": ", ".join(f"{count:,} {source}" for source, count in sources.items())
             or "none",
-            "search": f"{config.strategy}, {config.per_group} per group" * config._searches,
+            "search": f"{config.strategy}, {config.per_group} per group" * config.searches,
             "items": _READOUTS.get(config.multi_token, ""),
             "prefix": config.as_text()["prefix"],
             "chat": "in the model's template" * config.chat,
@@ -377,7 +377,7 @@ class Run(RunView):
             "lesion": f"{config.lesion}, by {config.ablation} ablation" if config.lesion else "",
             "also measured": ", ".join(stage for stage, wanted in stages.items() if wanted),
             "tags": ", ".join(config.tags),
-            "created": f"{self._row.created_at:%Y-%m-%d %H:%M} UTC by {self.owner}",
+            "created": f"{self.row.created_at:%Y-%m-%d %H:%M} UTC by {self.owner}",
         }
         return {label: text for label, text in facts.items() if text}
 

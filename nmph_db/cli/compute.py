@@ -109,7 +109,7 @@ def ask(
     name: Name, questions: Annotated[Path, typer.Option(help=QUESTIONS_HELP)], db: Db = None
 ) -> None:
     """Add questions to a run. No model is needed, and repeating the command changes nothing."""
-    for each in open_database(db)[name].ask(questions)._stored_questions():
+    for each in open_database(db)[name].ask(questions).stored_questions():
         print(f"{each.question.name}: declared {each.declared} its trials")
 
 

@@ -35,7 +35,7 @@ def lesion_designs(
     if lesion is None:
         return []
     taken = {design.name: design for design in own}
-    probing = {f"{name}_": d for name, d in taken.items() if d._probed and not d.lesion}
+    probing = {f"{name}_": d for name, d in taken.items() if d.probed and not d.lesion}
     designs = []
     for start, intact in ({"": PAIRED} | probing).items():
         designs.append(_lesioned(intact, f"{start}lesioned", lesion, ablation))
@@ -104,7 +104,7 @@ def _named(name: str, own: Mapping[str, Design]) -> Design:
     known = {**PROBING, **own, **BUILT_IN}
     if name in known:
         return known[name]
-    tested = {other: design for other, design in known.items() if not design._probed}
+    tested = {other: design for other, design in known.items() if not design.probed}
     if studied := tested.get(name.removesuffix(APART)):
         return studied.replace(name=name, test=APART_TESTS)
     hint = did_you_mean(name, [*known, *(other + APART for other in tested)])

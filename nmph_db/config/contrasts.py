@@ -59,7 +59,7 @@ def _prompts(design: Design) -> object:
 
 def supported(designs: Iterable[Design]) -> list[Contrast]:
     """A design that enters no other contrast is set against `paired`."""
-    by_name = {design.name: design for design in designs if not design._probed}
+    by_name = {design.name: design for design in designs if not design.probed}
     found = [
         Contrast(condition + suffix, baseline + suffix, question)
         for suffix in ("", APART)

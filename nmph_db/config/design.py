@@ -105,10 +105,10 @@ class Block(BaseModel):
 
     @property
     def pass_length(self) -> int:
-        return len(self._neighbours) if self.order == "walk" else sum(map(len, self.symbols))
+        return len(self.neighbours) if self.order == "walk" else sum(map(len, self.symbols))
 
     @property
-    def _neighbours(self) -> dict[str, tuple[str, ...]]:
+    def neighbours(self) -> dict[str, tuple[str, ...]]:
         return neighbours_of(self.symbols) if self.order == "walk" else {}
 
     def __str__(self) -> str:
@@ -215,8 +215,8 @@ class Design(BaseModel):
         elif self.test or self.compare is not None:
             raise ValueError("probe takes the place of test and compare, so leave those out")
         else:
-            check_probed(self._probed)
-        check_relations(self.relations, self._probed)
+            check_probed(self.probed)
+        check_relations(self.relations, self.probed)
         if self.name.endswith(APART) and self.test != APART_TESTS:
             raise ValueError(f"a name that ends in {APART} is kept for the tests 'f x' and 'f y'")
         if self.ablation != "mean" and not self.lesion:
@@ -258,7 +258,7 @@ class Design(BaseModel):
         >>> nmph_db.Design(name="mine_apart", study="x y").tests
         [('f', 'x'), ('f', 'y')]
         """
-        return [parse_item(test) for test in self.test or self._probed]
+        return [parse_item(test) for test in self.test or self.probed]
 
     @property
     def symbols(self) -> frozenset[str]:
@@ -271,16 +271,16 @@ class Design(BaseModel):
         return frozenset[str]().union(*items)
 
     @property
-    def _compared(self) -> tuple[str, str]:
+    def compared(self) -> tuple[str, str]:
         """The two symbols whose states are compared. The second is also the one predicted."""
         first, *second = self.tests
         if second:
             return first[-1], second[0][-1]
-        one, other = self._compared_places
+        one, other = self.compared_places
         return first[one], first[other]
 
     @property
-    def _compared_places(self) -> tuple[int, int]:
+    def compared_places(self) -> tuple[int, int]:
         """The indexes of those symbols in a design's single test."""
         test = self.tests[0]
         if self.compare is None:
@@ -290,7 +290,7 @@ class Design(BaseModel):
         return last_place[one], last_place[other]
 
     @property
-    def _probed(self) -> tuple[str, ...]:
+    def probed(self) -> tuple[str, ...]:
         """With "all", in order of first mention, but w1, w2, ... by their numbers."""
         if self.probe != "all":
             return self.probe or ()
@@ -298,13 +298,13 @@ class Design(BaseModel):
         return tuple(sorted(filter(_is_an_item, studied), key=word_number))
 
     @property
-    def _has_pair(self) -> bool:
+    def has_pair(self) -> bool:
         return any(symbol in ("x", "y") or is_column(symbol) for symbol in self.symbols)
 
     @property
-    def _listed_block(self) -> int | None:
+    def listed_block(self) -> int | None:
         """The index of the last block that is a list of single items, of which two are probed."""
-        probed = set(self._probed)
+        probed = set(self.probed)
         for index, block in reversed(list(enumerate(self.study)) if probed else []):
             is_list = all(len(item) == 1 for item in block.symbols)
             listed = [item for item in block.items if item in probed or _is_an_item(item)]
@@ -313,33 +313,33 @@ class Design(BaseModel):
         return None
 
     @property
-    def _distances(self) -> dict[tuple[str, str], int]:
+    def distances(self) -> dict[tuple[str, str], int]:
         """Between each two probed nodes, in the graph of the last walk."""
         walks = [block for block in self.study if block.order == "walk"]
-        graph = walks[-1]._neighbours if walks else {}
-        steps = {node: distances_from(node, graph) for node in self._probed if node in graph}
+        graph = walks[-1].neighbours if walks else {}
+        steps = {node: distances_from(node, graph) for node in self.probed if node in graph}
         return {(cue, response): steps[cue][response] for cue, response in permutations(steps, 2)}
 
     @property
-    def _cells(self) -> dict[str, frozenset[tuple[str, str]]]:
+    def cells(self) -> dict[str, frozenset[tuple[str, str]]]:
         """The cues and responses of each relation that is the same for every pair."""
         cells = {
             name: {(cue, response) for cue, response in map(parse_item, listed)}
             for name, listed in self.relations.items()
         }
-        for cell, distance in sorted(self._distances.items(), key=lambda each: each[1]):
+        for cell, distance in sorted(self.distances.items(), key=lambda each: each[1]):
             cells.setdefault(f"distance{distance}", set()).add(cell)
         return {name: frozenset(members) for name, members in cells.items()}
 
     @property
-    def _relation_names(self) -> tuple[str, ...]:
+    def relation_names(self) -> tuple[str, ...]:
         lags: Iterable[int] = ()
-        if (index := self._listed_block) is not None:
-            block, probed = self.study[index], self._probed
+        if (index := self.listed_block) is not None:
+            block, probed = self.study[index], self.probed
             places = [place for place, item in enumerate(block.items) if item in probed]
             in_fixed_order = sorted({abs(one - other) for one, other in permutations(places, 2)})
             lags = in_fixed_order if block.order == "fixed" else range(1, len(block.items))
-        return (*self._cells, *(f"lag{sign}{lag}" for lag in lags for sign in "+-"))
+        return (*self.cells, *(f"lag{sign}{lag}" for lag in lags for sign in "+-"))
 
     @property
     def pairs_needed(self) -> int:
@@ -382,8 +382,8 @@ class Design(BaseModel):
         >>> nmph_db.Design(name="mine_apart", study="x y").test_text
         'f x | f y'
         """
-        if self._probed:
-            return f"each of {', '.join(self._probed)}"
+        if self.probed:
+            return f"each of {', '.join(self.probed)}"
         return " | ".join(self.test) + (f" (comparing {self.compare})" if self.compare else "")
 
     @property
@@ -411,7 +411,7 @@ class Design(BaseModel):
             studied += _example_passes(block, block.passes(repetition), chance)
         return (" ".join([*studied, *test]) for test in self.tests)
 
-    def _short_example(self, repetition: int) -> list[str]:
+    def short_example(self, repetition: int) -> list[str]:
         """At most two prompts, without the middle of a long one."""
         end = _EXAMPLE_LENGTH
         prompts = islice(self._examples(repetition), 2)
@@ -419,11 +419,11 @@ class Design(BaseModel):
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("design", self.name), ("study", self.study_text), ("test", self.test_text)]
-        if names := self._relation_names:
+        if names := self.relation_names:
             facts.append(("relations", ", ".join(names)))
         if self.lesion:
             facts.append(("lesion", f"{self.lesion}, by {self.ablation} ablation"))
-        return facts + [(f"r = {r}", prompt) for r in (1, 3) for prompt in self._short_example(r)]
+        return facts + [(f"r = {r}", prompt) for r in (1, 3) for prompt in self.short_example(r)]
 
     def __str__(self) -> str:
         lesion = f"; lesion {self.lesion} ({self.ablation})" if self.lesion else ""
@@ -447,7 +447,7 @@ def _is_an_item(symbol: str) -> bool:
 
 
 def _example_passes(block: Block, passes: int, chance: random.Random) -> Iterator[str]:
-    if graph := block._neighbours:
+    if graph := block.neighbours:
         node = chance.choice(list(graph))
         for _ in range(passes * len(graph)):
             yield node

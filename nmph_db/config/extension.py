@@ -51,7 +51,7 @@ def require_growth(old: RunConfig, new: RunConfig) -> None:
             reason = "start a new run for that"
         elif option == "participants" and not old.participants:
             reason = "this run's pairs were not drawn at random"
-        elif option == "probe_layers" and any(design._probed for design in old.designs):
+        elif option == "probe_layers" and any(design.probed for design in old.designs):
             reason = "the run has probes at its layers already"
         elif option in _GROWING_COUNTS and (getattr(new, option) or 0) < getattr(old, option):
             reason = "it can only grow"
@@ -59,11 +59,11 @@ def require_growth(old: RunConfig, new: RunConfig) -> None:
             reason = "add a design with a name and a lesion of its own"
         elif option in _STAGES and getattr(old, option):
             reason = "its results are stored already"
-        elif option in ("per_group", "patience") and not old._searches:
+        elif option in ("per_group", "patience") and not old.searches:
             reason = f"this run's pairs were {'supplied' if old.pairs else 'drawn'}, not searched"
         else:
             continue
         raise InputError(f"extend cannot change {option} from {before} to {after}: {reason}.")
-    for before, after in zip(old._sham_conditions(), new._sham_conditions(), strict=False):
+    for before, after in zip(old.sham_conditions(), new.sham_conditions(), strict=False):
         if before != after:
             raise InputError(f"{before!r} is one of the run's shams. Give the design another name.")

@@ -328,7 +328,7 @@ class RunConfig(BaseModel):
     def _options_agree(self) -> Self:
         if self.pairs and self.participants:
             raise ValueError("participants draws the pairs, so it cannot go with pairs")
-        if self.probe_layers and not any(design._probed for design in self.designs):
+        if self.probe_layers and not any(design.probed for design in self.designs):
             raise ValueError("probe_layers needs a design with probe, such as serial")
         if self.interference_sample == 1:
             raise ValueError("interference_sample must be 0, or 2 or more")
@@ -400,15 +400,15 @@ class RunConfig(BaseModel):
         return self.layer
 
     @property
-    def _searches(self) -> bool:
+    def searches(self) -> bool:
         return not (self.pairs or self.participants)
 
-    def _lesion_designs(self) -> list[Design]:
+    def lesion_designs(self) -> list[Design]:
         return lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
 
-    def _sham_conditions(self) -> tuple[str, ...]:
+    def sham_conditions(self) -> tuple[str, ...]:
         """The names of the shams beside the option `lesion`, in the order of their draws."""
-        return tuple(design.name for design in self._lesion_designs()[1 : 1 + self.shams])
+        return tuple(design.name for design in self.lesion_designs()[1 : 1 + self.shams])
 
     def differences(self, other: RunConfig) -> dict[str, tuple[str, str]]:
         """The options that differ, tags aside, each with its text here and in `other`.

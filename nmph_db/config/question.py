@@ -103,7 +103,7 @@ class Question(BaseModel):
         return tuple(dict.fromkeys(names)) or True
 
     @property
-    def _covariates(self) -> tuple[str, ...]:
+    def covariates(self) -> tuple[str, ...]:
         """The columns that it adjusts for, besides initial similarity."""
         listed = () if isinstance(self.adjust, bool) else self.adjust
         return tuple(name for name in listed if name != INITIAL_SIMILARITY)
@@ -162,7 +162,7 @@ class Question(BaseModel):
             raise ValueError("regress needs a predictor: a column, or initial_similarity")
         if self.adjust is not True and self.test != "regress":
             raise ValueError(f'adjust needs test = "regress", but the test is {self.test}')
-        if self.predictor in self._covariates:
+        if self.predictor in self.covariates:
             raise ValueError(f"{self.predictor!r} is both its predictor and in adjust")
         if self.condition == self.baseline:
             raise ValueError(f"{self.condition!r} is both its condition and its baseline")

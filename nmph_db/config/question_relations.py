@@ -22,12 +22,12 @@ class Relation(NamedTuple):
 
 def relations_of(config: ResolvedConfig) -> dict[str, Relation]:
     """By the name of their condition. A design with that very name keeps it."""
-    designs = {design.name: design for design in (*config.designs, *config._lesion_designs())}
+    designs = {design.name: design for design in (*config.designs, *config.lesion_designs())}
     return {
         condition: Relation(design, name)
         for design in designs.values()
-        if design._probed
-        for name in design._relation_names
+        if design.probed
+        for name in design.relation_names
         if (condition := f"{design.name}:{name}") not in designs
     }
 
@@ -35,7 +35,7 @@ def relations_of(config: ResolvedConfig) -> dict[str, Relation]:
 def sham_sets(config: ResolvedConfig) -> dict[str, tuple[str, ...]]:
     """For each first sham, the designs that differ from it only in the draw, in order of draws."""
     alike: dict[Design, dict[int, str]] = {}
-    for design in (*config._lesion_designs(), *config.designs):
+    for design in (*config.lesion_designs(), *config.designs):
         if design.lesion and (lesion := Lesion.parse(design.lesion)).sham:
             real = {"name": "", "lesion": design.lesion.partition(":")[2]}
             alike.setdefault(design.model_copy(update=real), {}).setdefault(
@@ -50,7 +50,7 @@ def sham_sets(config: ResolvedConfig) -> dict[str, tuple[str, ...]]:
 
 def reads_pair(conditions: Iterable[str], relations: Mapping[str, Relation]) -> bool:
     """False for relations among other words, where the pair's own play no part."""
-    return any(name not in relations or relations[name].design._has_pair for name in conditions)
+    return any(name not in relations or relations[name].design.has_pair for name in conditions)
 
 
 def needs_the_pair(condition: str) -> InputError:
@@ -62,7 +62,7 @@ def needs_the_pair(condition: str) -> InputError:
 
 def needs_a_relation(design: Design) -> InputError:
     """For the bare name of a design that probes, or a relation that it lacks."""
-    names = design._relation_names
+    names = design.relation_names
     if not names:
         return InputError(
             f"The design {design.name!r} probes, and names no relations to test. Its cells are in "

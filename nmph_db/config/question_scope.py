@@ -39,7 +39,7 @@ def baselines(name: str | None, config: ResolvedConfig) -> tuple[str, ...]:
     if name is None:
         return ()
     if name == SHAMS and config.lesion and SHAMS not in {d.name for d in config.designs}:
-        name = config._sham_conditions()[0]
+        name = config.sham_conditions()[0]
     relation = relations_of(config).get(name) if ":" in name else None
     design, ending = (relation.design.name, f":{relation.name}") if relation else (name, "")
     return tuple(sham + ending for sham in sham_sets(config).get(design, [design]))
@@ -89,7 +89,7 @@ def check_question(
         _check_relations(question, config, model)
         if question.predictor:
             _check_predictor(question.predictor, columns, extras)
-        for name in question._covariates:
+        for name in question.covariates:
             _check_predictor(name, columns, list)  # it may have any number of categories
     except InputError as error:
         raise InputError(f"Question {question.name!r}: {error}") from None
@@ -97,7 +97,7 @@ def check_question(
 
 def _check_conditions(question: Question, config: ResolvedConfig, room: Room) -> None:
     designs, against = config.conditions(room), baselines(question.baseline, config)
-    conditions = {name: each for name, each in designs.items() if not each.design._probed}
+    conditions = {name: each for name, each in designs.items() if not each.design.probed}
     conditions |= {name: designs[each.design.name] for name, each in relations_of(config).items()}
     for name in (question.condition, *against):
         if name not in conditions:
@@ -123,9 +123,9 @@ def _check_conditions(question: Question, config: ResolvedConfig, room: Room) ->
 
 def require_no_probing_design(name: str, config: ResolvedConfig) -> None:
     """For a name that is no condition, though it may be or start with a design that probes."""
-    for design in (*config.designs, *config._lesion_designs()):
-        if design._probed and design.name in (name, name.rpartition(":")[0]):
-            hint = did_you_mean(name, [f"{design.name}:{each}" for each in design._relation_names])
+    for design in (*config.designs, *config.lesion_designs()):
+        if design.probed and design.name in (name, name.rpartition(":")[0]):
+            hint = did_you_mean(name, [f"{design.name}:{each}" for each in design.relation_names])
             raise InputError(f"{needs_a_relation(design)}{hint * (name != design.name)}")
 
 
@@ -135,7 +135,7 @@ def _check_relations(question: Question, config: ResolvedConfig, model: ModelInf
         check_value_suits(question.value, name, name in relations)
     if question.test in ("regress", "u_shape") and not reads_pair(filter(None, names), relations):
         raise needs_the_pair(question.condition)
-    layers, probed = layers_read(question, model.layers) or (), config._probed_layers
+    layers, probed = layers_read(question, model.layers) or (), config.probed_layers
     if relations.keys() & names and not set(layers) <= set(probed):
         raise InputError(
             f"Probes are stored only at layer {', '.join(map(str, probed))}. Leave layer out, or "

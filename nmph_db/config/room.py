@@ -66,15 +66,15 @@ class Room:
         if not self.longest:
             return block.pass_length
         if block.order == "walk":  # at worst it goes to and fro between the two longest
-            *_, second, first = sorted(self._at_worst(block._neighbours.keys()))
+            *_, second, first = sorted(self._at_worst(block.neighbours.keys()))
             twos, odd = divmod(block.pass_length, 2)
             return twos * (first + second) + odd * first
         return sum(self._at_worst(chain.from_iterable(block.symbols)))
 
     def _test(self, design: Design) -> int:
         """A target that is not in the test follows it, all but its last token, to be judged."""
-        if design._probed:
-            return sum(sorted(self._at_worst(design._probed))[-2:]) - 1
+        if design.probed:
+            return sum(sorted(self._at_worst(design.probed))[-2:]) - 1
         lengths = [sum(self._at_worst(test)) for test in design.tests]
         if len(lengths) == 2:
             return max(lengths[0] + self.tokens(design.tests[1][-1]) - 1, lengths[1])

@@ -38,7 +38,7 @@ def can_share(first: Design, second: Design) -> bool:
         and not (own_symbols and FILLER in first.symbols)
         and (first.lesion, first.ablation) == (second.lesion, second.ablation)
         and len(lengths) == 1
-        and not any(design._probed or _continues_study(design) for design in (first, second))
+        and not any(design.probed or _continues_study(design) for design in (first, second))
     )
 
 
@@ -109,7 +109,7 @@ class Pass:
         (test,) = items_of_tests(design, binding)
         items = [*items_of_study(design, binding, max(self.grid)), *test]
         tree, starts = self._trunk(binding, items)
-        whole, (first, second) = tree.fork(starts[-1]), design._compared_places
+        whole, (first, second) = tree.fork(starts[-1]), design.compared_places
         trials = []
         for count in _studied(design, self.grid):
             x, y = (Span(whole, starts[count + i], starts[count + i + 1]) for i in (first, second))
@@ -133,7 +133,7 @@ def _tested(
     for fork, ending in ends:
         if len(tests) == 1:
             spans = read(fork, ending, tests[0])
-            x, y = (spans[index] for index in design._compared_places)
+            x, y = (spans[index] for index in design.compared_places)
             yield Trial(x, y, y, target)
         else:
             x, y = read(fork, ending, tests[0], target[:-1])[-1], read(fork, ending, tests[1])[-1]
@@ -176,7 +176,7 @@ def passes(
         if model.forward.is_stable((design.length(repetition) + 1) * longest - 1)
     ]
     size = len(grid) if model.shares_prefixes or _continues_study(design) else UNSHARED_REPETITIONS
-    if cues := len(design._probed):
+    if cues := len(design.probed):
         each = cues * (longest + cues * (longest - 1)) + _fixed_ending(design) * longest
         size = max(1, PROBE_TOKENS // each) if model.shares_prefixes else 1
     together = [shared[start : start + size] for start in range(0, len(shared), size)]
@@ -199,7 +199,7 @@ def _pass_tokens(designs: Sequence[Design], grid: Sequence[int]) -> int:
         _fixed_ending(design) if len(grid) > 1 else 0,
         [t for d in designs for t in d.tests],
     )
-    branches = sum(map(len, tests)) + tail * (1 if design._probed else len(tests))
+    branches = sum(map(len, tests)) + tail * (1 if design.probed else len(tests))
     return 1 + _studied(design, [max(grid)])[0] - tail + len(grid) * branches
 
 

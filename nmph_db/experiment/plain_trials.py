@@ -61,9 +61,9 @@ def plain_target(design: Design, binding: Binding) -> list[int]:
 
 def plain_lag(design: Design, binding: Binding, repetition: int, cue: str, response: str) -> int:
     """0 unless both are in the design's list."""
-    if design._listed_block is None:
+    if design.listed_block is None:
         return 0
-    block = design.study[design._listed_block]
+    block = design.study[design.listed_block]
     order = list(range(len(block.items)))
     if block.order == "shuffled":
         order = binding.orders(len(order), block.times or repetition - 1 or 1)[-1].tolist()

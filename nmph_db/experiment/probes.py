@@ -25,7 +25,7 @@ def run_probes(
     repetitions: Sequence[int],
     layers: Sequence[int],
 ) -> list[ProbeBatch]:
-    batches, count = [], len(design._probed)
+    batches, count = [], len(design.probed)
     for one_pass in passes(model, [design], repetitions, bindings):
         probed = sorted((_Probed(one_pass, b) for b in bindings), key=lambda each: len(each.tree))
         read = partial(_read, model, metric, layers, probed)
@@ -38,7 +38,7 @@ def run_probes(
                 design.name,
                 [each.binding.pair_id for each in probed],
                 list(one_pass.grid),
-                list(design._probed),
+                list(design.probed),
                 list(layers),
                 np.array([[lags(design, p.binding, r) for r in one_pass.grid] for p in probed]),
                 logprob,
@@ -53,7 +53,7 @@ class _Probed:
     """One pair's tree. It wants each cue's state and logits, and then those within responses."""
 
     def __init__(self, one_pass: Pass, binding: Binding) -> None:
-        items = [binding.spell([binding.tokens[s]]) for s in one_pass.designs[0]._probed]
+        items = [binding.spell([binding.tokens[s]]) for s in one_pass.designs[0].probed]
         tree, ends = one_pass.study(binding)
         self.binding, self.tree, self.shape = binding, tree, (len(ends), len(items), len(items))
         cues = []

@@ -41,7 +41,7 @@ class Binding:
 
     def walk(self, block: Block, index: int, steps: int) -> list[str]:
         """The first nodes of a seeded walk in the graph of a design's block."""
-        graph, walked = block._neighbours, []
+        graph, walked = block.neighbours, []
         choices: Sequence[str] = list(graph)
         for key in draws.raw(steps, self.seed, "walk", self.pair_id, index).tolist():
             walked.append(choices[key % len(choices)])
@@ -104,7 +104,7 @@ def items_of_tests(design: Design, binding: Binding) -> list[list[int]]:
 def compared_items(design: Design, binding: Binding) -> list[int]:
     """The two items whose states a trial compares. The second is also the one predicted."""
     first, *second = items_of_tests(design, binding)
-    return [first[-1], second[0][-1]] if second else [first[i] for i in design._compared_places]
+    return [first[-1], second[0][-1]] if second else [first[i] for i in design.compared_places]
 
 
 def prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
@@ -116,7 +116,7 @@ def prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]
 
 def lags(design: Design, binding: Binding, repetition: int) -> Ints:
     """Cue × response: how much later the response stood in a list's last pass, or else 0."""
-    probed, index = design._probed, design._listed_block
+    probed, index = design.probed, design.listed_block
     if index is None:
         return np.zeros((len(probed), len(probed)), np.int64)
     block = design.study[index]

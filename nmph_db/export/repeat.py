@@ -51,7 +51,7 @@ def write_config(
             written[name] = len(rows)
         blocks = {
             "designs": [design.model_dump(mode="json") for design in run.config.designs],
-            "questions": [_question(run, each.question) for each in run._stored_questions()],
+            "questions": [_question(run, each.question) for each in run.stored_questions()],
         }
         lines += ["[[runs]]"] * is_study
         for caveat in _caveats(run):
@@ -103,7 +103,7 @@ def _lists(run: RunView) -> Iterator[tuple[str, str, Rows]]:
 
 def _stimuli(run: RunView) -> Rows:
     """The supplied pairs. With ids, since two tokens can have one text, and no text is respelt."""
-    pairs = planning.supplied_rows(run._store, run._id)
+    pairs = planning.supplied_rows(run.store, run.id)
     texts = run.token_text({each for pair in pairs for each in (pair.x_id, pair.y_id)})
     columns = run.extra_columns
     rows: Rows = [["x", "y", "x_id", "y_id", *columns]]
@@ -132,7 +132,7 @@ def _caveats(run: RunView) -> Iterator[str]:
         yield "May not be exact: with shared_words, a {column} depends on the other models."
     if config.chat:
         yield "May not be exact: a chat template can hold the date. Compare the prompts."
-    if any(each.declared == "after" for each in run._stored_questions()):
+    if any(each.declared == "after" for each in run.stored_questions()):
         yield (
             "Some questions were asked after their results. A repeat declares all of them before, "
             "so its q values can differ."

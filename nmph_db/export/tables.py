@@ -64,8 +64,8 @@ def chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
         yield "measures", measures.merge(trials[_TRIAL_KEY], on=_TRIAL_KEY)
     if (tidy := _tidy(run)) is not None:
         yield TIDY, tidy.merge(pd.concat(exported), on=_TRIAL_KEY)
-    cells = (math.perm(len(c.design._probed), 2) * len(c.grid) for c in run.conditions.values())
-    if probes_a_pair := sum(cells) * len(config._probed_layers):
+    cells = (math.perm(len(c.design.probed), 2) * len(c.grid) for c in run.conditions.values())
+    if probes_a_pair := sum(cells) * len(config.probed_layers):
         for ids in _batches(pair_ids, probes_a_pair):
             yield "probes", run.probes(pair_id=ids)
     for ids in _batches(pair_ids, len(config.interference_repetitions) * layers):
@@ -89,7 +89,7 @@ def chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _items(run: RunView) -> pd.DataFrame:
-    items = run._items()
+    items = run.item_tokens()
     texts = run.token_text(items)
     rows = [(key, texts[key], _spaced(items[key])) for key in sorted(items)]
     return pd.DataFrame(rows, columns=["item_id", "text", "token_ids"])
@@ -99,8 +99,8 @@ def _prompts(run: RunView, pair_ids: Sequence[int]) -> pd.DataFrame:
     """Those of each design's first pair, at its first repetition that has a whole study."""
     rows = []
     for name, (design, grid, _) in run.conditions.items():
-        with run._reading() as connection:
-            able = set(connection.scalars(symbols.able_pairs(run._id, design)))
+        with run.reading() as connection:
+            able = set(connection.scalars(symbols.able_pairs(run.id, design)))
         pair_id = min(able.intersection(pair_ids), default=None)
         if pair_id is None or not grid:
             continue

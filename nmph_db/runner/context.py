@@ -52,8 +52,8 @@ class RunContext:
         history = self.run.config_history
         self.config = history[revision]
         self.previous_config = history[revision - 1] if revision else None
-        self.conditions = self.config.conditions(self.run._room)
-        self.opening = self.run._opening
+        self.conditions = self.config.conditions(self.run.room)
+        self.opening = self.run.opening
         require_registered(self.run.name, self.config)
 
     @cached_property

@@ -63,7 +63,7 @@ def vectors(
 ) -> pd.DataFrame:
     if standardized not in (True, False):
         raise InputError(f"standardized must be True or False, not {standardized!r}.")
-    tested = [name for name, each in run.conditions.items() if not each.design._probed]
+    tested = [name for name, each in run.conditions.items() if not each.design.probed]
     names = tested if condition is None else dict.fromkeys(listed(condition))
     requests = [_request(run, name, pair_id, repetition) for name in names]
     if probing := [name for name in names if name not in tested]:
@@ -78,7 +78,7 @@ def vectors(
         raise InputError("No vector was asked for: a list of pairs, layers or the like is empty.")
     _require_room(sum(counts), run.model.hidden_size)
     values = np.empty((sum(counts), run.model.hidden_size), np.float32)
-    with using_model(run.model, run.config.dtype, placement, run._opening) as model:
+    with using_model(run.model, run.config.dtype, placement, run.opening) as model:
         reduce = _standardizer(run, model) if standardized else _as_they_are
         for request, part in zip(requests, np.split(values, np.cumsum(counts)[:-1]), strict=True):
             shape = len(request.bindings), len(request.grid), len(layers), 2, -1
@@ -100,7 +100,7 @@ def vectors(
 
 
 def _token_labels(design: Design) -> list[str]:
-    first, second = design._compared
+    first, second = design.compared
     return [first, f"{second} again" if second == first else second]
 
 
@@ -114,8 +114,8 @@ def _request(run: RunView, condition: str, pair_id: Numbers, repetition: Numbers
     design, grid, _ = conditions[condition]
     if repetition is not None:
         grid = tuple(sorted({parse_grid([point])[-1] for point in listed(repetition)}))
-        if beyond := set(grid) - set(run._room.fitting(design, grid)):
-            at_worst = ", with the longest items" if run._room.longest else ""
+        if beyond := set(grid) - set(run.room.fitting(design, grid)):
+            at_worst = ", with the longest items" if run.room.longest else ""
             raise InputError(
                 f"{min(beyond):,} repetitions are beyond {run.model.name}'s context{at_worst}."
             )
@@ -153,7 +153,7 @@ def _standardizer(run: RunView, model: LanguageModel) -> Reduce:
     """A run with no stored scales gets those that the standardised metric would have."""
     from nmph_db.experiment.calibration import layer_scales
 
-    scales = planning.layer_scales(run._store, run._id)
+    scales = planning.layer_scales(run.store, run.id)
     scales = scales or layer_scales(model, run.token_ids("words"), run.config.seed)
     return Standardized(scales, model.device).transform
 
@@ -188,6 +188,6 @@ def _fill(
         longest = max(tokens_each([one_pass.trials(binding)[0]]) for binding in bindings)
         model.in_batches(len(bindings), longest, store)
 
-    heads = planning.lesioned_heads(run._store, run._id)
-    outputs = lesions.replacements(design, heads, planning.head_scores(run._store, run._id))
+    heads = planning.lesioned_heads(run.store, run.id)
+    outputs = lesions.replacements(design, heads, planning.head_scores(run.store, run.id))
     with_lesion(model, outputs, lambda: list(map(read, passes(model, [design], grid, bindings))))

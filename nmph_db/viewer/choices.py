@@ -72,7 +72,7 @@ def probe_controls(run: Snapshot) -> list[Control]:
     """What the chosen design lacks gives way to the default."""
     design = design_control(run)
     own = run.designs[design.chosen]
-    layers = {str(layer): str(layer) for layer in run.config._probed_layers}
+    layers = {str(layer): str(layer) for layer in run.config.probed_layers}
     offered = {
         "show": ("Show", {panel: panel for panel in panels_of(own.design)}),
         "probed": ("Measure", {value: called(value) for value in PROBE_VALUES}),

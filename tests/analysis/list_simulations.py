@@ -15,7 +15,7 @@ from nmph_db.analysis.core.probed import Probed
 from nmph_db.config import built_in_design
 
 SERIAL, PARTICIPANTS = built_in_design("serial"), 40
-SYMBOLS = np.array(SERIAL._probed)
+SYMBOLS = np.array(SERIAL.probed)
 CUES, RESPONSES = np.r_[0:11, 1:12], np.r_[1:12, 0:11]
 
 

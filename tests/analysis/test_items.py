@@ -97,6 +97,6 @@ def test_a_sink_and_an_unused_template_reach_the_answers_that_they_bear_on(make)
         return [{n.kind for n in each.caveats} - {"ceiling"} for (each,) in found]
 
     assert told() == [set(), set()]
-    run._row.origin["has_chat_template"] = True
-    with mock.patch.object(RunView, "_sink", {"layer": 2, "ratio": 50.0}):
+    run.row.origin["has_chat_template"] = True
+    with mock.patch.object(RunView, "sink", {"layer": 2, "ratio": 50.0}):
         assert told() == [{"sink", "unused_template"}, {"unused_template"}]

@@ -45,8 +45,8 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
         REBUILD,
         tmp_path / "copy.db",
         out,
-        str(run._id),
-        str(other._id),
+        str(run.id),
+        str(other.id),
     ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

@@ -279,7 +279,7 @@ def test_a_walk_takes_each_edge_of_a_node_equally_often():
 def test_verify_finds_a_wrong_probe(db, model):
     run = db.run(model, participants=1, designs="serial", repetitions="1,2", progress=False)
     assert run.verify(samples=1)
-    with db._store.write() as connection:
+    with db.store.write() as connection:
         connection.exec_driver_sql("update probes set logprob = logprob - 1, share = 1, lag = -lag")
         connection.exec_driver_sql("update probe_similarities set similarity = 1")
     table = run.verify(samples=1).table
@@ -300,6 +300,6 @@ def test_an_attention_sink_is_measured_and_a_prefix_removes_it(db, tmp_path):
             torch.tensor([[0, 300, 410, 300]]), output_hidden_states=True
         ).hidden_states
     ratios = [float(layer[0, 1].norm() / layer[0, 3].norm()) for layer in states]
-    sink = db.run(folder, "bare", **options)._sink
+    sink = db.run(folder, "bare", **options).sink
     assert sink == {"layer": np.argmax(ratios), "ratio": pytest.approx(max(ratios), rel=1e-4)}
-    assert db.run(folder, "after a word", prefix="cat", **options)._sink is None
+    assert db.run(folder, "after a word", prefix="cat", **options).sink is None

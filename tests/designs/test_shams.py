@@ -30,11 +30,11 @@ def chosen(lesion, scores, seed):
 
 def test_more_shams_at_once_or_later_are_the_same(db, model):
     run, later = db.run(model, "three", shams=3, **LESION), db.run(model, "one", **LESION)
-    assert later.config._sham_conditions() == ("sham",)
+    assert later.config.sham_conditions() == ("sham",)
     assert later.trials("sham").equals(run.trials("sham").astype(later.trials("sham").dtypes))
     assert nmph("extend", "one", "--shams=3", f"--db={db.url}").code == 0
     assert_same_results(later, run)
-    assert run.config._sham_conditions() == ("sham", "sham2", "sham3")
+    assert run.config.sham_conditions() == ("sham", "sham2", "sham3")
     assert len(set(heads_of(run).values())) == 4
     contrasts = supported(design for design, _, _ in run.conditions.values())
     assert {each[:2] for each in contrasts} == {
@@ -58,7 +58,7 @@ def test_a_design_of_the_user_keeps_its_name(db, model):
     run = db.run(model, designs=MINE, **LESION)
     before = run.trials("sham2").target_logprob
     run.extend(shams=3, designs="sham3_apart")
-    assert run.config._sham_conditions() == ("sham", "sham2_", "sham3")
+    assert run.config.sham_conditions() == ("sham", "sham2_", "sham3")
     assert run.trials("sham2").target_logprob.equals(before)
     heads = heads_of(run)
     assert "sham2" not in heads and heads["sham3_apart"] == heads["sham3"] != heads["sham2_"]
@@ -72,7 +72,7 @@ def test_shams_that_repeat_are_reported(db, model, caplog):
 
 
 def test_shams_need_a_lesion():
-    assert RunConfig.create(model="any")._sham_conditions() == ()
+    assert RunConfig.create(model="any").sham_conditions() == ()
     for options in ({"shams": 2}, {"shams": 0, "lesion": "0.0"}, {"shams": 101, "lesion": "0.0"}):
         with pytest.raises(InputError, match="shams"):
             RunConfig.create(model="any", **options)

@@ -34,7 +34,7 @@ def other(tmp_path_factory):
 
 def texts(run):
     text = run.token_text()
-    return [(text[x], text[y]) for _, x, y in planning.supplied_pairs(run._store, run._id)]
+    return [(text[x], text[y]) for _, x, y in planning.supplied_pairs(run.store, run.id)]
 
 
 def spaced(pairs):
@@ -127,7 +127,7 @@ def test_text_that_a_tokenizer_does_not_know_is_refused(db, tmp_path):
 
 def test_the_limit_itself_is_allowed_and_skipping_names_the_option(db, model):
     run = db.submit(model, "kept", pairs=[("cat", "q" * 31)], **WORDS)
-    assert list(map(len, run._items().values())) == [32] and run.skipped().empty
+    assert list(map(len, run.item_tokens().values())) == [32] and run.skipped().empty
     run = db.submit(model, "cut", pairs=[("cat", "dog"), *LIST], as_words=True, **SMALL)
     assert len(run.skipped()) == 5 and any("--multi-token" in each for each in run.warnings())
 

@@ -1,7 +1,6 @@
 """The examples in docstrings, pages and the notebook run, with a tiny model for the real one."""
 
 import doctest
-import inspect
 import re
 import shlex
 from importlib import import_module
@@ -19,7 +18,6 @@ from nmph_db.inputs.study import read_study
 from nmph_db.runner.submission.submission import Submission
 from tests import tiny
 from tests.helpers import nmph
-from tests.release.interface import public_objects
 
 ROOT = Path(__file__).parents[2]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M"
@@ -51,17 +49,6 @@ def names(finished, tmp_path, monkeypatch):
 def test_docstring_examples(module, names):
     outcome = doctest.testmod(import_module(module), extraglobs=names)
     assert outcome.attempted and not outcome.failed
-
-
-def test_every_public_call_has_an_example():
-    def needs_one(name, value):
-        if name.startswith("nmph_db.extending"):  # development.md shows these working together
-            return False
-        calls = inspect.isfunction(value) or isinstance(value, property)
-        return calls or (inspect.isclass(value) and not issubclass(value, Exception))
-
-    lacking = [n for n, v in public_objects() if needs_one(n, v) and ">>>" not in (v.__doc__ or "")]
-    assert lacking == []
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def traceback_of(error, earlier=None):
 
 def fail(db, run_id, message=CUDA_ERROR):
     """A worker fails the run's first task for good, and leaves."""
-    queue = Queue(db._store, "cpu", 60)
+    queue = Queue(db.store, "cpu", 60)
     while claim := queue.claim(run_id, 0):
         queue.fail(claim, traceback_of(RuntimeError(message)))
     queue.hand_back(sign_off=True)

@@ -156,7 +156,7 @@ def test_the_password_works_and_appears_nowhere(lab, theirs, model, start, tmp_p
     for spelling in (url, bare, in_query, url.replace("postgresql:", "postgres:")):
         db = nmph_db.connect(spelling)
         assert "lab" in db
-        said += [repr(db), str(db), db.url, db._repr_html_(), repr(vars(db._store))]
+        said += [repr(db), str(db), db.url, db._repr_html_(), repr(vars(db.store))]
     for code, *command in (
         (0, "run", model, "--name=mine", *flags(QUICK), "--db", url),
         (0, "show", "mine", "--db", url),

@@ -74,20 +74,20 @@ def test_a_worker_that_crashes_on_a_model_says_why_first(db, url, model, monkeyp
 
 def test_a_refusal_is_no_result_and_ends_with_a_claim(db, url, monkeypatch):
     monkeypatch.setattr(refusals, "MOST_KEPT", 2)
-    made, able = Synthetic(db._store, "r"), Queue(db._store, "cpu", 60)
+    made, able = Synthetic(db.store, "r"), Queue(db.store, "cpu", 60)
     able.commit(able.claim(made.id, 0), Commit(then=[[NewTask("calibrate", {})]]))
     for number in range(3):
-        queue = Queue(db._store, f"cuda:{number}", 60)
+        queue = Queue(db.store, f"cuda:{number}", 60)
         queue.refuse(queue.fronts()[0], f"cause {number} \0\ud83d")
     assert [each["facts"]["cause"] for each in advice(url)] == ["cause 1 ?", "cause 2 ?"]
-    assert planning.stage_result(db._store, made.id, "calibrate") == {}
+    assert planning.stage_result(db.store, made.id, "calibrate") == {}
     able.claim(made.id, 1)
     able.hand_back()
     assert kinds(url) == [("not_taken", ["r"])]
 
 
 def test_a_worker_is_advised_only_where_it_would_help(db, url):
-    made = {name: Synthetic(db._store, name) for name in ("failed", "cancelled", "given up")}
+    made = {name: Synthetic(db.store, name) for name in ("failed", "cancelled", "given up")}
     for name in ("failed", "given up"):
         fail(db, made[name].id)
     db["cancelled"].cancel()
@@ -99,10 +99,10 @@ def test_a_worker_is_advised_only_where_it_would_help(db, url):
         None,
     ]
 
-    first, _ = Synthetic(db._store, "first"), Synthetic(db._store, "second")
+    first, _ = Synthetic(db.store, "first"), Synthetic(db.store, "second")
     assert kinds(url) == [*failures, ("no_worker", ["first", "second"])]
     assert advice(url)[-1]["remedy"] == shlex.join(["nmph", "worker", "--db", db.url])
-    worker = Queue(db._store, "cpu", 60)
+    worker = Queue(db.store, "cpu", 60)
     assert kinds(url) == [*failures, ("not_taken", ["first", "second"])]
     assert advice(url)[-1]["remedy"] is None
     worker.announce(first.id)
@@ -112,7 +112,7 @@ def test_a_worker_is_advised_only_where_it_would_help(db, url):
 
 
 def test_an_error_of_several_lines_is_shown_from_its_first(db, url):
-    fail(db, Synthetic(db._store, "r").id)
+    fail(db, Synthetic(db.store, "r").id)
     (failed,) = advice(url)
     assert failed["facts"]["cause"] == f"RuntimeError: {CUDA_ERROR}"
     assert failed["facts"]["traceback"] == db["r"].failures()[0]
@@ -139,7 +139,7 @@ def test_a_long_cause_is_cut_at_its_end():
 
 def test_commands_leave_out_the_password_and_a_role_that_cannot_write(lab):
     with nmph_db.connect(lab.member_a) as db:
-        Synthetic(db._store, "r")
+        Synthetic(db.store, "r")
     address = lab.reader.rpartition("@")[2]
     in_query = f"{lab.reader}?user={lab.roles['reader']}"
     for url, login in [

@@ -88,7 +88,7 @@ def test_kills_at_random_lines(db, url, model, start, undisturbed, assert_whole)
 
 
 def count_commits(run):
-    with run._store.read() as connection:
+    with run.store.read() as connection:
         return connection.exec_driver_sql("select count(*) from work_log").scalar_one()
 
 

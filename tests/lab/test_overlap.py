@@ -103,7 +103,7 @@ def test_an_interrupt_calls_off_a_commit_that_is_stuck(postgres_url, model, star
 
 def test_a_worker_does_not_take_over_its_own_uncommitted_task(db, model):
     db.submit(model, **QUICK)
-    queue = Queue(db._store, "cpu", 60)
+    queue = Queue(db.store, "cpu", 60)
     (front,) = queue.fronts()
     claim = queue.claim(front.run_id, front.wave)
     db.sql("update tasks set lease_expires_at = '2000-01-01 00:00:00'", write=True)

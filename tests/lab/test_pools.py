@@ -83,7 +83,7 @@ def test_a_forked_childs_writes_outlast_its_parents_closing(finished, tmp_path):
 def test_a_pickle_holds_no_password(lab, finished):
     db = nmph_db.connect(lab.member_a)
     finished.copy_to(db)
-    assert_no_password(pickle.dumps([db, db["full"], db._store.location]).decode("latin-1"))
+    assert_no_password(pickle.dumps([db, db["full"], db.store.location]).decode("latin-1"))
 
     def tags_through(others):
         return others.submit(getattr, db["full"], "tags").result()

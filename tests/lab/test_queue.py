@@ -53,7 +53,7 @@ def test_a_task_has_three_tries(db, url, model, start, errors, status):
 
 def test_a_task_whose_holders_keep_dying_fails(db, model):
     run = db.submit(model, "too big", **QUICK)
-    queue = Queue(db._store, "cpu", 60)
+    queue = Queue(db.store, "cpu", 60)
     (front,) = queue.fronts()
     for _ in range(MAX_STRIKES):
         assert queue.claim(front.run_id, front.wave)

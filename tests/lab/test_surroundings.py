@@ -50,7 +50,7 @@ def test_no_statement_needs_a_recent_sqlite(tmp_path, model, monkeypatch):
 
 def test_the_next_export_removes_what_a_killed_one_left(start, finished, tmp_path):
     out = tmp_path / "out"
-    export = ("export", "full", "--db", str(finished._store.location), "--out", out)
+    export = ("export", "full", "--db", str(finished.store.location), "--out", out)
     (out / ".export-mine").mkdir(parents=True)
     stalled = start(*export, faults=[faults.stall_export])
     stalled.wait_to_say("stalled")
@@ -89,7 +89,7 @@ def test_a_script_outlasts_its_output(model, tmp_path, monkeypatch):
 
 @needs_dev_full
 def test_output_that_cannot_be_written(finished):
-    command = [sys.executable, "-m", "nmph_db", "status", "--db", str(finished._store.location)]
+    command = [sys.executable, "-m", "nmph_db", "status", "--db", str(finished.store.location)]
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1
@@ -98,7 +98,7 @@ def test_output_that_cannot_be_written(finished):
 
 def test_watching_ends_with_its_reader(finished, start):
     closed = faults.BrokenOutput("pipe", (1,))
-    watcher = start("status", "--watch", "--db", finished._store.location, faults=[closed])
+    watcher = start("status", "--watch", "--db", finished.store.location, faults=[closed])
     assert watcher.succeed().err == ""
 
 
@@ -240,6 +240,6 @@ def test_a_read_without_locks_notices_a_writer(finished, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sqlite_file, "is_guest", lambda path: True)
         reader = nmph_db.connect(path, read_only=True)
-    with pytest.raises(nmph_db.StoreUnavailableError, match="changed"), reader._store.read():
+    with pytest.raises(nmph_db.StoreUnavailableError, match="changed"), reader.store.read():
         finished.copy_to(path, name="twin")
     assert "twin" in reader

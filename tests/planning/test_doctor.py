@@ -165,7 +165,7 @@ def test_a_library_below_its_floor_fails(only, monkeypatch):
 
 def test_stores_are_checked_and_left_as_they_are(only, url, tmp_path):
     only()
-    assert "runs: 0" in checks._store(url)
+    assert "runs: 0" in checks.store(url)
     with closing(sqlite3.connect(tmp_path / "other.db")) as other:
         other.execute("CREATE TABLE theirs (a)")
     assert "not an nmph-db store" in failures("--db=other.db")

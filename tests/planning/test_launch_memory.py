@@ -24,7 +24,7 @@ def queued(url, tiny_models):
     with nmph_db.connect(url) as db:
         db.submit(tiny_models("llama"), "small")
         db.submit(tiny_models("gemma2"), "large")
-        with db._store.write() as connection:
+        with db.store.write() as connection:
             large = sa.update(Model).filter_by(architecture="gemma2")
             connection.execute(large.values(parameters=PARAMETERS))
         yield db
@@ -74,7 +74,7 @@ def test_the_users_own_memory_overrides_it(queued, url):
 def test_none_is_asked_for_without_a_store_or_a_queued_run(finished, tmp_path):
     for db, cause in (
         (tmp_path / "none.db", "cannot be read"),
-        (finished._store.location, "No run"),
+        (finished.store.location, "No run"),
     ):
         printed = nmph("launch", "--slurm", "--dry-run", "--db", db)
         assert (printed.code, "--mem" in printed.out, cause in printed.err) == (0, False, True)

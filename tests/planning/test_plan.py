@@ -273,7 +273,7 @@ def test_measuring_scales_its_sample_to_the_run(tmp_path, model, monkeypatch):
 
 
 def test_pairs_of_a_stored_run_and_words_that_a_study_shares(finished, model, tmp_path):
-    from_run = planned(model, pairs="run:full", db=str(finished._store.location))
+    from_run = planned(model, pairs="run:full", db=str(finished.store.location))
     assert from_run["pairs"] == len(finished.pairs())
     other = Path(shutil.copytree(model, tmp_path / "other"))
     tokenizer = other / "tokenizer.json"

@@ -53,7 +53,7 @@ def test_each_cell_of_a_batch_becomes_its_own_row(url):
         *(-chance.random(shape), chance.random(shape), chance.random((*shape, 2))),
     )
     db = nmph_db.connect(url)
-    with db._store.write() as connection:
+    with db.store.write() as connection:
         run_id = create_run(connection, NewRun("r", config, model, texts, ids, ids))
         rows = [records.Pair(pair, pair, 1, None, 0.0, "supplied") for pair in (4, 7)]
         rows += [records.PairSymbol(pair, "w2", 2, 0) for pair in (4, 7)]
@@ -73,7 +73,7 @@ def test_each_cell_of_a_batch_becomes_its_own_row(url):
         )
     found = db["r"].probes().astype(object)
     assert found.where(found.notna(), None).to_numpy().tolist() == expected
-    assert db["r"]._probed("d", pair_id=7).to_numpy().tolist() == [[7, 1], [7, 3]]
+    assert db["r"].probed_trials("d", pair_id=7).to_numpy().tolist() == [[7, 1], [7, 3]]
 
 
 def test_items_show_as_text_in_frames_filters_and_views(db, run):
@@ -86,7 +86,7 @@ def test_items_show_as_text_in_frames_filters_and_views(db, run):
         rows = db.sql(f"select distinct x, y from {view}_details where run = 'probed' order by x")
         assert rows.equals(pairs[["x", "y"]].sort_values("x", ignore_index=True))
     longest = {"x": 4, "y": 5, "{hint}": 3, "' zo'": 3}
-    assert {symbol: run._room.tokens(symbol) for symbol in longest} == longest
+    assert {symbol: run.room.tokens(symbol) for symbol in longest} == longest
 
 
 def test_probes_agree_with_the_view_the_prompts_and_their_filters(db, run, source):
@@ -98,7 +98,7 @@ def test_probes_agree_with_the_view_the_prompts_and_their_filters(db, run, sourc
     assert rows.astype(expected.dtypes).sort_values(KEY, ignore_index=True).equals(expected)
     cues = probes.query("pair_id == 0 and condition == 'every'").cue_text.unique()
     prompts = run.prompts(0, 1, "every", text=True)
-    assert ["".join(prompt[len(run._opening) :]) for prompt in prompts] == list(cues)
+    assert ["".join(prompt[len(run.opening) :]) for prompt in prompts] == list(cues)
     distances = probes.query("cue == 'w1'").groupby(["condition", "response"], observed=True)
     assert distances.distance.max().dropna().to_dict() == {("path", "w2"): 1, ("path", "w3"): 2}
     chosen = "condition == 'path' and repetition == 2 and layer == 4 and pair_id == 1"

@@ -51,14 +51,14 @@ def test_declared_goes_by_the_trials_of_the_conditions_read(url, model):
         ("again", "after"),
     ]
     assert set(run.questions().asked_by) == {run.owner}
-    assert run._stored_questions()[2].question == Question(**ORDER)
+    assert run.stored_questions()[2].question == Question(**ORDER)
     assert db.check().problems == []
 
 
 def test_repeating_stores_nothing_and_editing_is_refused(url, model):
     db = nmph_db.connect(url)
     run = db.submit(model, "r", questions=[MOVES], **SMALL)
-    before, key = run.questions(), fingerprint(db._store, ["r"])
+    before, key = run.questions(), fingerprint(db.store, ["r"])
     ways = [
         lambda question: db.submit(model, "r", questions=question, **SMALL),
         lambda question: run.extend(questions=question, queue=True),
@@ -69,10 +69,10 @@ def test_repeating_stores_nothing_and_editing_is_refused(url, model):
         with pytest.raises(InputError, match=r"'moves'(.|\n)*'delta'.*'correct'"):
             way([MOVES | {"name": "new"}, MOVES | {"value": "correct"}])
     assert db.submit(model, "r", **SMALL).questions().equals(before)
-    assert (fingerprint(db._store, ["r"]), len(run.config_history)) == (key, 1)
+    assert (fingerprint(db.store, ["r"]), len(run.config_history)) == (key, 1)
     db.submit(model, "r", questions=MOVES | {"name": "new"}, **SMALL)
     assert declared(run) == [("moves", "before"), ("new", "before")]
-    assert fingerprint(db._store, ["r"]) != key
+    assert fingerprint(db.store, ["r"]) != key
 
 
 def test_a_wrong_question_is_refused_before_any_work(model, tmp_path, monkeypatch):

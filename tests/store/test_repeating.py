@@ -99,7 +99,7 @@ def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
     again = repeated([run], db, tmp_path)[1][run.name]
     assert_repeats(again, run)
     assert again.prompts(0, 2, "serial") == run.prompts(0, 2, "serial")
-    assert again._stored_questions()[0][:2] == run._stored_questions()[0][:2]
+    assert again.stored_questions()[0][:2] == run.stored_questions()[0][:2]
 
 
 @pytest.mark.usefixtures("hub")

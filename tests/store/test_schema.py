@@ -132,7 +132,7 @@ def test_a_foreign_file_is_refused_untouched(tmp_path, content):
 
 
 def test_a_plain_copy_of_an_open_file_is_whole(finished, tmp_path):
-    shutil.copy(str(finished._store.location), tmp_path / "copy.db")
+    shutil.copy(str(finished.store.location), tmp_path / "copy.db")
     assert_same_results(nmph_db.connect(tmp_path / "copy.db")["full"], finished, tolerance=0)
 
 

@@ -23,12 +23,12 @@ OPTIONS = {
 
 def fill(db):
     """The runs `NAME`, with a planted U, and `falling`, which has the same pairs."""
-    planted = Synthetic(db._store, NAME, **OPTIONS)
+    planted = Synthetic(db.store, NAME, **OPTIONS)
     planted.fill()
-    Synthetic(db._store, "falling", curve=falling, **OPTIONS | {"patience": 7}).fill()
+    Synthetic(db.store, "falling", curve=falling, **OPTIONS | {"patience": 7}).fill()
     db[NAME].tag(TAG)
     db[NAME].note(NOTE)
-    with db._store.write() as connection:
+    with db.store.write() as connection:
         connection.execute(sa.update(TokenText).filter_by(token_id=0).values(text=TOKEN))
         first_pair = sa.update(Pair).filter_by(run_id=planted.id, pair_id=0)
         connection.execute(first_pair.values(search_id=0))

@@ -22,14 +22,14 @@ SMALL = {"interference_sample": 0, "groups": "0.1:0.9:0.2", "repetitions": "1-3"
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     with nmph_db.connect(tmp_path_factory.mktemp("answers") / "lab.db") as db:
-        Synthetic(db._store, "waiting", **SMALL)
-        first = Synthetic(db._store, "first", control=True, **SMALL)
+        Synthetic(db.store, "waiting", **SMALL)
+        first = Synthetic(db.store, "first", control=True, **SMALL)
         db["first"].ask(name="moves", test="change", expect="lower")
         first.fill()
         db["first"].ask(name="control", baseline="novel", layer=3)
-        Synthetic(db._store, "deep", curve=falling, model={"layers": 12}, **SMALL).fill()
-        Synthetic(db._store, "other metric", metric="standardized", **SMALL).fill()
-        odd_run(db._store, "no group")
+        Synthetic(db.store, "deep", curve=falling, model={"layers": 12}, **SMALL).fill()
+        Synthetic(db.store, "other metric", metric="standardized", **SMALL).fill()
+        odd_run(db.store, "no group")
         yield db
 
 

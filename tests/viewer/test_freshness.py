@@ -38,8 +38,8 @@ def computed(monkeypatch):
 
 def test_every_change_to_a_run_shows_at_once(client_of, url, computed):
     with nmph_db.connect(url) as db:
-        made, client = Synthetic(db._store, "r", model={"vocab_size": 3000}), client_of(url)
-        run, queue = db["r"], Queue(db._store, "cpu", 60)
+        made, client = Synthetic(db.store, "r", model={"vocab_size": 3000}), client_of(url)
+        run, queue = db["r"], Queue(db.store, "cpu", 60)
 
         def page(path="/run"):
             first, before = get(client, path, name="r"), len(computed)
@@ -67,13 +67,13 @@ def test_every_change_to_a_run_shows_at_once(client_of, url, computed):
         assert "cancelled" in page()
         run.delete()
         get(client, "/run", 404, name="r")
-        Synthetic(db._store, "r", layer=5, model={"vocab_size": 3000})
+        Synthetic(db.store, "r", layer=5, model={"vocab_size": 3000})
         assert "5, as run" in page("/run/pairs")
 
 
 def test_a_view_of_a_run_that_changed_under_it_is_not_kept(client_of, tmp_path, computed):
     with nmph_db.connect(tmp_path / "lab.db") as db:
-        Synthetic(db._store, "r")
+        Synthetic(db.store, "r")
         client = client_of(db.url)
         computed.meanwhile = lambda: db["r"].tag("brief")
         get(client, "/run", name="r")
@@ -103,7 +103,7 @@ def test_figures_asked_for_together_are_those_asked_for_alone(client_of, filled)
 
 def test_no_transaction_outlasts_a_request(client_of, url, request):
     with nmph_db.connect(url) as db:
-        Synthetic(db._store, "r")
+        Synthetic(db.store, "r")
         client = client_of(url)
         for path in ("/", "/lab", "/run", "/run/details"):
             get(client, path, name="r")
@@ -121,7 +121,7 @@ def test_a_file_that_is_removed_and_then_replaced(client_of, filled, tmp_path):
     folder = tmp_path / "store"
     folder.mkdir()
     with nmph_db.connect(folder / "lab.db") as db:
-        Synthetic(db._store, "former")
+        Synthetic(db.store, "former")
     client = client_of(db.url)
     assert "former" in get(client, "/")
     shutil.rmtree(folder)

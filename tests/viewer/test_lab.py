@@ -30,12 +30,12 @@ def commands(page):
 
 def troubled(db):
     """A failed run, one that a worker refused, and one that only waits."""
-    fail(db, Synthetic(db._store, "broken").id, f"{CUDA_ERROR}\n{MARKUP}")
-    Synthetic(db._store, NAME)
-    queue = Queue(db._store, "cpu", 60)
+    fail(db, Synthetic(db.store, "broken").id, f"{CUDA_ERROR}\n{MARKUP}")
+    Synthetic(db.store, NAME)
+    queue = Queue(db.store, "cpu", 60)
     queue.refuse(queue.fronts()[1], f"There is no model folder at {MARKUP}.")
     queue.hand_back(sign_off=True)
-    return Synthetic(db._store, "waiting")
+    return Synthetic(db.store, "waiting")
 
 
 def test_the_page_and_the_command_give_the_same_advice(client_of, url):
@@ -85,7 +85,7 @@ def test_a_database_that_hangs_still_gives_a_page(
     path,
 ):
     with nmph_db.connect(postgres_url) as db:
-        Synthetic(db._store, "r")
+        Synthetic(db.store, "r")
     client = client_of(postgres_url)
     get(client, "/lab")
     request.getfixturevalue("impatient")
@@ -109,7 +109,7 @@ def test_slow_work_is_not_taken_for_a_hang(url, monkeypatch):
 @pytest.mark.parametrize("path", ["/", "/lab", "/run"])
 def test_a_database_error_shows_no_sql(client_of, url, path):
     with nmph_db.connect(url) as db:
-        Synthetic(db._store, "r")
+        Synthetic(db.store, "r")
         client = client_of(url)
         db.sql("alter table workers rename column expires_at to gone", write=True)
     page = words(get(client, path, 503, name="r"))
@@ -119,9 +119,9 @@ def test_a_database_error_shows_no_sql(client_of, url, path):
 
 def test_an_update_leaves_the_reader_where_they_were(ui, page, tmp_path):
     with nmph_db.connect(tmp_path / "lab.db") as db:
-        earlier = Synthetic(db._store, "earlier")
-        fail(db, Synthetic(db._store, "broken").id)
-        last = [Synthetic(db._store, f"run {number}") for number in range(3)][-1]
+        earlier = Synthetic(db.store, "earlier")
+        fail(db, Synthetic(db.store, "broken").id)
+        last = [Synthetic(db.store, f"run {number}") for number in range(3)][-1]
         page.set_viewport_size(PHONE | {"width": 280, "height": 400})
         page.goto(f"{ui(db.url)}lab")
         page.get_by_text("Traceback", exact=True).click()
@@ -138,7 +138,7 @@ def test_an_update_leaves_the_reader_where_they_were(ui, page, tmp_path):
         before = place()
         assert before[1] == 20 and page.evaluate("scrollY") > 0
         # The focused row goes to the top, and another failure comes above the one being read.
-        Queue(db._store, "cpu", 60).announce(last.id)
+        Queue(db.store, "cpu", 60).announce(last.id)
         fail(db, earlier.id, "another cause")
         expect(page.locator(".failure")).to_have_count(2)
         expect(page.locator("#queue tbody tr").first).to_contain_text("run 2")

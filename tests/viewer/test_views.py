@@ -142,7 +142,7 @@ def rated(tmp_path_factory):
 
     with nmph_db.connect(tmp_path_factory.mktemp("rated") / "lab.db") as db:
         options = {"extras": extras, "identical_from": 0.9, "interference_sample": 0}
-        Synthetic(db._store, "rated", per_group=4, **options).fill()
+        Synthetic(db.store, "rated", per_group=4, **options).fill()
         yield db
 
 
@@ -183,7 +183,7 @@ def test_supplied_pairs_name_no_search(client_of, rated):
 
 def test_a_remedy_for_the_analysis_is_a_link(client_of, tmp_path):
     with nmph_db.connect(tmp_path / "odd.db") as db:
-        odd_run(db._store, "no group")
+        odd_run(db.store, "no group")
     client = client_of(db.url)
     page = get(client, "/run/explore", name="no group")
     assert "figure" not in downloads(page)
@@ -220,7 +220,7 @@ def test_a_real_run_with_measures_and_a_lesion(client_of, model, tmp_path):
 )
 def test_an_odd_run_gets_every_page(client_of, tmp_path, kind):
     with nmph_db.connect(tmp_path / "odd.db") as db:
-        odd_run(db._store, kind)
+        odd_run(db.store, kind)
     client = client_of(db.url)
     paths = ("/run", "/parts/first-answer", "/run/explore", "/run/pairs", "/run/details")
     pages = "".join(get(client, path, name=kind) for path in paths)
@@ -235,7 +235,7 @@ def test_the_list_filters_sorts_and_pages(client_of, url, monkeypatch):
     with nmph_db.connect(url) as db:
         for name, layer in (("b", 3), ("100%", 1), ("a_1", 2)):
             model = {"vocab_size": 9} | ({"name": "gpt2"} if name == "b" else {})
-            Synthetic(db._store, name, layer=layer, model=model)
+            Synthetic(db.store, name, layer=layer, model=model)
         db["b"].tag("Pilot")
         db["a_1"].cancel()
     client = client_of(url)

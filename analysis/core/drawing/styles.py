@@ -47,7 +47,7 @@ def run_styles(runs: Iterable[Snapshot]) -> dict[str, Style]:
     """A run's look follows from its place in its store, whichever runs are beside it."""
     styles: dict[str, Style] = {}
     for run in runs:
-        style = series_style(run.run._id - 1)
+        style = series_style(run.run.id - 1)
         twins = sum(other["color"] == style["color"] for other in styles.values())
         styles[run.name] = style | {"linestyle": LINE_STYLES[twins % len(LINE_STYLES)]}
     return styles

@@ -39,7 +39,7 @@ def _entries(runs: Sequence[Snapshot]) -> Iterator[Entry]:
             shown[f"_{panel}"] = title, {"condition": name, "show": panel}
         if others and names[1:]:
             shown["_lesioned"] = f"{name}, with and without lesions", {"condition": list(names)}
-        for suffix, own in sets_of(among, lambda run: run.config._probed_layers):
+        for suffix, own in sets_of(among, lambda run: run.config.probed_layers):
             for ending, (title, options) in shown.items():
                 yield Entry(file + ending + suffix, title, options, BOTH, own)
 
@@ -54,7 +54,7 @@ def _say(run: Snapshot) -> Iterator[str]:
                 f"In {design.name} at r = {top['repetition']:,}, the relation with the largest "
                 f"share is {top['relation']}: {number(top['mean'])} over "
                 f"{counted(top['n'], run.unit)}, "
-                f"where chance is {number(1 / (len(design._probed) - 1))}."
+                f"where chance is {number(1 / (len(design.probed) - 1))}."
             )
 
 

@@ -112,7 +112,7 @@ def _curve(canvas: Canvas, ax: Axes, run: Snapshot, part: pd.DataFrame, result: 
         for _, side in curve.sort_values(by).groupby(curve[by] > 0):  # no line crosses lag 0
             draw_course(ax, side, by, style)
     own = run.probed[designs[0]].design
-    if (index := own._listed_block) is not None and by == "lag":
+    if (index := own.listed_block) is not None and by == "lag":
         block = own.study[index]
         if (
             block.order == "fixed"
@@ -165,7 +165,7 @@ def _map(canvas: Canvas, ax: Axes, run: Snapshot, part: pd.DataFrame, result: Re
     first = part.iloc[0]
     design, names = run.probed[first["condition"]].design, _names(run, first["condition"])
     places = dict(zip(part["item"], part[["across", "up"]].to_numpy(), strict=True))
-    for (one, other), distance in design._distances.items():
+    for (one, other), distance in design.distances.items():
         if distance == 1 and one < other:
             ax.plot(*np.transpose([places[one], places[other]]), color="#999999", linewidth=0.7)
     for index, (item, (x, y)) in enumerate(places.items()):

@@ -48,9 +48,9 @@ def panels_of(design: Design) -> list[str]:
     """Those that it can have. The first two make its usual figure."""
     has = {
         "matrix": True,
-        "curve": len(design._relation_names) > len(design.relations),
+        "curve": len(design.relation_names) > len(design.relations),
         "relations": bool(design.relations),
-        "map": len({cue for cue, _ in design._distances}) > 2,
+        "map": len({cue for cue, _ in design.distances}) > 2,
     }
     return [panel for panel in has if has[panel]]
 
@@ -151,7 +151,7 @@ def _of_relations(
 ) -> pd.DataFrame:
     """In a shuffled list of which only some items are probed, a pair may lack a lag."""
     is_own, parts = panel == "relations", []
-    for name in (n for n in design._relation_names if (n in design.relations) == is_own):
+    for name in (n for n in design.relation_names if (n in design.relations) == is_own):
         cells = course(
             run, extent.pairs, f"{design.name}:{name}", value, chosen.layers, extent.grid
         )
@@ -178,7 +178,7 @@ def _cells(
 
 def _map(design: Design, cells: pd.DataFrame) -> pd.DataFrame:
     """Classical scaling at each repetition, turned to match the last as well as it can."""
-    nodes = list(dict.fromkeys(cue for cue, _ in design._distances))
+    nodes = list(dict.fromkeys(cue for cue, _ in design.distances))
     parts: list[pd.DataFrame] = []
     for point, own in reversed(list(cells.groupby("repetition"))):
         similarity = own.pivot(index="cue", columns="response", values="mean").loc[nodes, nodes]

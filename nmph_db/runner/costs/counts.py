@@ -37,7 +37,7 @@ class Counts:
         config = ResolvedConfig.create(**dict(run.config))
         conditions = config.conditions(run.room or run.model.max_positions)
         designs = [condition.design for condition in conditions.values()]
-        if not config._searches:
+        if not config.searches:
             pairs = [PairTokens(*pair[:3]) for pair in run.supplied]
             most = max(design.pairs_needed for design in designs)
             at_hand = [pairs_at_hand(pair, pairs, most, config.seed) for pair in pairs]

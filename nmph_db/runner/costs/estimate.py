@@ -182,17 +182,17 @@ def _assumptions(counts: Counts, search: timing.SearchSample | None) -> list[str
             f"real attempts imply, which took {counted(search.steps, 'step')} and found "
             f"{counted(search.found, 'pair')}."
         )
-    elif config._searches and assumed.screens(config):
+    elif config.searches and assumed.screens(config):
         cues = _between(assumed.CUES_PER_PAIR)
         notes.append(f"The screen is a range: it assumes {cues} cues per pair.")
-    elif config._searches:
+    elif config.searches:
         steps = _between(assumed.STEPS_PER_PAIR)
         notes.append(f"The search is a range: it assumes {steps} steps per pair.")
-    if config._searches:
+    if config.searches:
         notes.append(
             "Later stages assume that the search fills every group. Fewer pairs cost less."
         )
-    if counts.items and any(design.pairs_needed > 1 or design._probed for design in counts.able):
+    if counts.items and any(design.pairs_needed > 1 or design.probed for design in counts.able):
         notes.append("Items that are yet to be drawn are counted at their mean length.")
     if counts.balanced.high:
         notes.append(

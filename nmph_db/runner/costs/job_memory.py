@@ -41,9 +41,9 @@ def job_gibibytes(store: Store, assignment: Assignment, device_type: str) -> int
 def _host_bytes(run: RunView, supplied: int, device_type: str, weights: str) -> int:
     """A login node may not have the model's files, so the worse way of storing it is assumed."""
     info, config, batch = run.model, run.config, batch_tokens(device_type)
-    room, conditions = run._room, run.conditions.values()
+    room, conditions = run.room, run.conditions.values()
     longest = max(room.length(design, max(grid, default=1)) for design, grid, _ in conditions)
-    if any(design._probed for design, _, _ in conditions):
+    if any(design.probed for design, _, _ in conditions):
         longest += PROBE_TOKENS
     passes = [
         PassShape(1, max(batch, longest), len(config.grid)),

@@ -65,7 +65,7 @@ def jobs_of(run: NewRun, counts: Counts) -> list[Job]:
         Job("calibrate", once, sink, sink),
         *jobs(plan.calibration_tasks(config, None, uses_scales)),
     ]
-    if not config._searches:
+    if not config.searches:
         found += jobs(plan.scoring_tasks(counts.pairs, counts.items))
     else:
         found += _searching(run, counts, may_standardize=not uses_scales and len(run.words) > 1)
@@ -123,7 +123,7 @@ def _perform(
         case tasks.Calibrate():
             if METRICS[config.metric].traits.uses_scales:
                 calibration.layer_scales(model, run.words, config.seed)
-            if config._searches:
+            if config.searches:
                 calibration.range_sample(scorer, run.eligible, config)
         case tasks.ScoreHeads():
             model.open_with([model.info.bos_id])
@@ -160,7 +160,7 @@ def _trials(
         grid = [r for r in grid if r == 1 or tokens_read(designs, [r]) <= LONGEST_SAMPLE]
         pairs = max(1, min(pairs, model.batch_tokens // tokens_read(designs, grid)))
     bindings = [stand_ins.binding(designs, pair_id) for pair_id in task.pair_ids[:pairs]]
-    if designs[0]._probed:
+    if designs[0].probed:
         run_probes(model, Cosine(), designs[0], bindings, grid, [model.info.layers])
         return
     # A user's measure may need real states. These built-in ones make a model read the same.

@@ -56,9 +56,9 @@ def _results(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
     yield pairs, PAIR
     for design, grid, _ in counts.conditions.values():
         trials = counts.pairs_in(design) * len(grid)
-        if cues := len(design._probed):
+        if cues := len(design.probed):
             yield trials * (cues * (cues - 1)), PROBE
-            yield trials * (cues * (cues - 1) * len(config._probed_layers)), PROBE_SIMILARITY
+            yield trials * (cues * (cues - 1) * len(config.probed_layers)), PROBE_SIMILARITY
             continue
         yield trials * layers, VALUE
         yield trials * (1 + values), WIDE_ROW
@@ -76,7 +76,7 @@ def _preparations(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
     config, info = counts.config, run.model
     yield Span.exactly(config.interference_sample + len(run.symbols)), SHORT_ROW
     yield counts.search_steps, SEARCH_STEP
-    if config._searches:
+    if config.searches:
         yield Span.exactly(RANGE_CUES * RANGE_TARGETS), VALUE
     if screens(config):
         yield counts.search_steps * len(config.similarity_groups), CUE_IN_A_GROUP

@@ -96,7 +96,7 @@ class SearchSample(NamedTuple):
 def sample_search(model: LanguageModel, run: NewRun, counts: Counts) -> SearchSample | None:
     """The run's own first attempts, if its strategy searches group by group."""
     config, kind = counts.config, STRATEGIES[counts.config.strategy]
-    if not config._searches or not issubclass(kind, ByGroup):
+    if not config.searches or not issubclass(kind, ByGroup):
         return None
     model.open_with(run.origin.get("opening", [model.info.bos_id]))
     metric, scales = METRICS[config.metric], []

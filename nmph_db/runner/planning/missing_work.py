@@ -42,7 +42,7 @@ class Lacking:
         trials, interference, cues = {}, {}, []
         for design, grid, _ in context.conditions.values():
             able = planning.able_pairs(*key, design)
-            stored = partial(run._probed if design._probed else run.trials, design.name)
+            stored = partial(run.probed_trials if design.probed else run.trials, design.name)
             trials[design] = _by_missing(able, grid, stored)
         pairs = {pair.pair_id: pair for pair in planning.pairs(*key)}
         if config.interference_sample:
@@ -76,7 +76,7 @@ def new_measures(context: RunContext, task_tokens: int) -> list[NewTask]:
     needs: dict[Design, Needs] = {}
     if not added:
         return []
-    for design, grid, _ in (c for c in context.conditions.values() if not c.design._probed):
+    for design, grid, _ in (c for c in context.conditions.values() if not c.design.probed):
         able = planning.able_pairs(context.store, context.run_id, design)
         lacking = _by_missing(able, grid, partial(context.run.trials, design.name), complete=True)
         stored = {tuple(sorted(set(grid) - set(missing))): ids for missing, ids in lacking.items()}
@@ -109,7 +109,7 @@ def _trial_tasks(
                     conditions=[design.name for design in family],
                     repetitions=list(grid),
                     pair_ids=part,
-                    measures=[] if family[0]._probed else list(measures),
+                    measures=[] if family[0].probed else list(measures),
                 ).queued(len(part))
 
 
@@ -122,7 +122,7 @@ def _parts(
 ) -> Iterator[list[int]]:
     """A design that probes is not about `x` and `y`, so their length says nothing of its own."""
     tokens = tokens_read(family, grid)
-    for length, alike in tasks.grouped(pair_ids, lambda n: 2 if family[0]._probed else lengths[n]):
+    for length, alike in tasks.grouped(pair_ids, lambda n: 2 if family[0].probed else lengths[n]):
         yield from tasks.chunks(alike, tokens * length // 2, task_tokens)
 
 

@@ -58,7 +58,7 @@ def calibration_tasks(
     config: ResolvedConfig, before: ResolvedConfig | None, uses_scales: bool
 ) -> list[NewTask]:
     work = []
-    if not before and (config._searches or uses_scales):
+    if not before and (config.searches or uses_scales):
         work.append(tasks.Calibrate().queued())
     if config.scores_heads and not (before and before.scores_heads):
         work.append(tasks.ScoreHeads().queued())
@@ -70,7 +70,7 @@ def _select(context: RunContext, task: Plan) -> Commit:
     counts = ("per_group", "patience", "participants")
     if before and all(getattr(before, name) == getattr(config, name) for name in counts):
         return _then(Plan(step="measure"))
-    if config._searches:
+    if config.searches:
         return _search(context, None)
     supplied = planning.supplied_pairs(context.store, context.run_id)
     scored = {pair.pair_id for pair in planning.pairs(context.store, context.run_id)}

@@ -102,7 +102,7 @@ def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens]) -> N
     needed = design.pairs_needed
     if needed == 1:
         return
-    if config._searches:
+    if config.searches:
         most = _pairs_sought(config)
         have = f"seeks only {most}. Raise per_group"
     else:
@@ -135,8 +135,8 @@ def check_probes(config: ResolvedConfig, room: Room, pairs: int, vocabulary: int
             )
     cells = 0
     for design, grid, _ in config.conditions(room).values():
-        cells += len(grid) * len(design._probed) * (len(design._probed) - 1)
-    cells *= (_pairs_sought(config) if config._searches else pairs) * len(config._probed_layers)
+        cells += len(grid) * len(design.probed) * (len(design.probed) - 1)
+    cells *= (_pairs_sought(config) if config.searches else pairs) * len(config.probed_layers)
     if cells > MAX_PROBE_CELLS:
         raise InputError(
             f"The probes would have {cells:,} cells (pairs × repetitions × cues × responses × "
@@ -159,6 +159,6 @@ def check_heads(config: ResolvedConfig, identity: Identity, word_count: int) -> 
             f"Head scores need {SCORING_WORDS} word tokens and {positions} positions, which "
             f"{info.name} does not have."
         )
-    for design in (*config.designs, *config._lesion_designs()):
+    for design in (*config.designs, *config.lesion_designs()):
         if design.lesion:
             Lesion.parse(design.lesion).check_fits(info.layers, heads, info.name)

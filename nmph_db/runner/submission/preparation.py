@@ -83,7 +83,7 @@ class Request:
             if getattr(config, option) and pairs is None and words is None:
                 raise InputError(f"{option} needs a list: pairs, or a file as the vocabulary.")
         quotes = any(map(is_literal, (s for design in config.designs for s in design.symbols)))
-        if config.multi_token and config._searches and not quotes:
+        if config.multi_token and config.searches and not quotes:
             raise InputError(
                 "multi_token needs pairs or participants: a search uses single tokens."
             )
@@ -127,7 +127,7 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     config, info, words = request.config, identity.info, identity.word_ids()
     sharing = [identity, *study] if config.shared_words else []
     tables = {each.info.name: token_table(each) for each in sharing}
-    several = bool(config.multi_token) and not config._searches
+    several = bool(config.multi_token) and not config.searches
     spelling = Spelling(token_table(identity), config.as_words, tables, several)
     # A list is known by its content, so the way in which it was read is no part of the config.
     changes = {"model": info.name, "columns": None, "encoding": None}
@@ -173,7 +173,7 @@ def _vocabulary(request: Request, identity: Identity, spelling: Spelling, draft:
     config = request.config
     if request.words is None:
         return identity.word_ids(wordnet=config.vocabulary == "wordnet")
-    listed = resolve_words(request.words, spelling, config._searches)
+    listed = resolve_words(request.words, spelling, config.searches)
     draft.notices += listed.notices
     draft.skipped["words"] = listed.skipped
     draft.origin["vocabulary_source"] = config.vocabulary

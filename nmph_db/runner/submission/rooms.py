@@ -1,4 +1,4 @@
-"""The room of a run that is not stored yet. `RunView._room` gives the same once it is."""
+"""The room of a run that is not stored yet. `RunView.room` gives the same once it is."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -11,11 +11,11 @@ from nmph_db.store.queue import planning
 def pairs_of(run: RunView) -> PairList:
     """All of its pairs, with their ids, texts and extra columns."""
     config, source = run.config, f"The run {run.name!r}"
-    if run.status != "complete" and (config.survey or config._searches):
+    if run.status != "complete" and (config.survey or config.searches):
         raise InputError(f"{source} is {run.status}, so it may gain pairs. Finish it first.")
-    found, blank = planning.pairs(run._store, run._id), dict.fromkeys(run.extra_columns)
+    found, blank = planning.pairs(run.store, run.id), dict.fromkeys(run.extra_columns)
     stored = {pair.pair_id: (pair.x_id, pair.y_id, blank) for pair in found}
-    for pair in planning.supplied_rows(run._store, run._id):
+    for pair in planning.supplied_rows(run.store, run.id):
         stored[pair.pair_id] = (pair.x_id, pair.y_id, pair.extras)
     if not stored:
         raise InputError(f"{source} has no pairs.")

@@ -81,7 +81,7 @@ def submit(
     for request in requests:
         if request.name in earlier:  # which may have been extended since
             run = earlier[request.name]
-            _check_questions(run, request.questions, run.config, run._room)
+            _check_questions(run, request.questions, run.config, run.room)
         else:
             request.check_questions(resolved[request.name])
     questions = {request.name: request.questions for request in requests}
@@ -112,7 +112,7 @@ def submit(
 
 def show_examples(designs: Iterable[Design]) -> None:
     for design in dict.fromkeys(designs):
-        logger.info("The design %s at r = 2: %s", design.name, design._short_example(2)[0])
+        logger.info("The design %s at r = 2: %s", design.name, design.short_example(2)[0])
 
 
 def resolve_together(
@@ -165,7 +165,7 @@ def _check_questions(
     run: RunView, asked: Sequence[Question], config: ResolvedConfig, room: Room
 ) -> None:
     """Refuse questions that do not fit the run, and an extension that changes a stored one."""
-    stored, columns = run._stored_questions(), run.extra_columns
+    stored, columns = run.stored_questions(), run.extra_columns
     for question in unasked(asked, stored):
         check_question(question, config, run.model, columns, run.measure_values, room=room)
     for question, *_ in stored:
@@ -186,7 +186,7 @@ def extend(
     old = history[-1]
     require_registered(run.name, old)
     given = dict(options)
-    room = run._room
+    room = run.room
     questions = read_questions(given.pop("questions", None))
     if "designs" in given:
         given["designs"] = with_files_read(given["designs"])
@@ -217,7 +217,7 @@ def _check_pairs(
     run: RunView, old: ResolvedConfig, new: ResolvedConfig, room: Room
 ) -> list[SuppliedPair]:
     """Check that the run's pairs and words serve its designs, and return any new participants."""
-    pairs, vocabulary = planning.supplied_pairs(run._store, run._id), run.token_ids()
+    pairs, vocabulary = planning.supplied_pairs(run.store, run.id), run.token_ids()
     added = []
     if new.participants and new.participants != old.participants:
         texts = run.token_text()
@@ -242,20 +242,22 @@ def _check_against_model(
         logger.warning("%s: %s", run.name, notice)
     spells = any(is_literal(s) or is_column(s) for design in added for s in design.symbols)
     if not spells and not new.scores_heads:
-        return [], run._room
+        return [], run.room
     from nmph_db.lm.identity import identify
 
     identity = identify(locate_pinned(run.model.name, run.model.commit_hash))
     if new.scores_heads:
         fitting.check_heads(new, identity, len(run.token_ids("words")))
-    supplied = planning.supplied_rows(run._store, run._id)
+    supplied = planning.supplied_rows(run.store, run.id)
     numbered = Numbered(supplied, [pair.pair_id for pair in supplied], "pair")
     tokens, texts = token_table(identity), run.token_text()
-    stored = [Item(item_id, texts[item_id], list(ids)) for item_id, ids in run._items().items()]
+    stored = [
+        Item(item_id, texts[item_id], list(ids)) for item_id, ids in run.item_tokens().items()
+    ]
     sharing = {run.model.name: tokens} if new.shared_words else {}
     spelling = Spelling(tokens, new.as_words, sharing, bool(new.multi_token), stored)
     symbols, notices = spelt_symbols(added, numbered, spelling, revision, known=old.designs)
     for notice in notices:
         logger.warning("%s: %s", run.name, notice)
     rows: list[Row] = [*spelling.items.added, *symbols]
-    return rows, run._room.with_items(spelling.items.tokens, meanings_in(symbols))
+    return rows, run.room.with_items(spelling.items.tokens, meanings_in(symbols))

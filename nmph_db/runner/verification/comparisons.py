@@ -90,8 +90,8 @@ class Checker:
         self.layer, self.blank = self.config.layer, blank_binding(run)
         self.ceiling = CEILINGS[self.config.dtype]
         self.noise: dict[str, float] = {}
-        self.lesioned = planning.lesioned_heads(run._store, run._id)
-        self.head_scores = planning.head_scores(run._store, run._id)
+        self.lesioned = planning.lesioned_heads(run.store, run.id)
+        self.head_scores = planning.head_scores(run.store, run.id)
 
     def findings(self) -> Iterator[Finding]:
         yield from self._consistency()
@@ -104,7 +104,7 @@ class Checker:
         for design, _, _ in self.run.conditions.values():
             for row in self._draw(self.run.trials(design.name), self.samples, design.name):
                 yield from self._trial(design, row)
-            if design._probed:
+            if design.probed:
                 yield from self._probes(design)
         yield from self._interference()
         yield from self._survey()
@@ -240,12 +240,12 @@ class Checker:
 
     def _probes(self, design: Design) -> Iterator[Finding]:
         """A sample is one cue with all of its responses, which takes a pass for each."""
-        probed, layers = design._probed, list(self.config._probed_layers)
+        probed, layers = design.probed, list(self.config.probed_layers)
         lesion = lesions.replacements(design, self.lesioned, self.head_scores)
         count = math.ceil(self.samples / len(probed))
         for pair_id, repetition in (
             (row.pair_id, row.repetition)
-            for row in self._draw(self.run._probed(design.name), count, design.name)
+            for row in self._draw(self.run.probed_trials(design.name), count, design.name)
         ):
             (binding,) = read_bindings(self.run, [design], [pair_id])
             (cue,) = draws.below(len(probed), 1, self.seed, "cue", pair_id, repetition).tolist()

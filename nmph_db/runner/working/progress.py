@@ -42,7 +42,7 @@ class Progress:
         if stage in ("search", "screen") and context.run_id not in self._range_checked:
             self._range_checked.add(context.run_id)
             run = context.run
-            for warning in run._range_warnings(run.groups()):
+            for warning in run.range_warnings(run.groups()):
                 logger.warning("%s: %s", run.name, warning)
         if stage != "plan" and (not self._current or self._current[1].stage != stage):
             self._due = -math.inf

@@ -81,7 +81,7 @@ def _search(context: RunContext, task: tasks.Search) -> Iterator[Commit]:
 
 def _sink(context: RunContext) -> dict[str, Any]:
     """Measured on the first tokens of some of the run's pairs, or of words that it will search."""
-    room, seed, count = context.run._room, context.config.seed, calibration.SINK_PAIRS
+    room, seed, count = context.run.room, context.config.seed, calibration.SINK_PAIRS
     if room.positions is not None and room.opening + 3 > room.positions:
         return {}
     if supplied := planning.supplied_pairs(context.store, context.run_id):
@@ -104,7 +104,7 @@ def _calibrate(context: RunContext) -> Commit:
     scales = []
     if run.metric_traits.uses_scales:
         scales = calibration.layer_scales(model, context.words, config.seed)
-    sample = take_sample(METRICS[config.metric](scales, model.device)) if config._searches else []
+    sample = take_sample(METRICS[config.metric](scales, model.device)) if config.searches else []
     advice = {}
     could_standardize = sample and not scales and len(context.words) > 1
     if could_standardize and coverage.beyond_reach(config, run.search_traits, pd.DataFrame(sample)):
@@ -134,8 +134,8 @@ def _trials(context: RunContext, task: tasks.Trials) -> Commit:
         raise StoreError("A pair or one of its symbols is missing. Run `nmph db check`.")
     heads = planning.lesioned_heads(context.store, context.run_id) if designs[0].lesion else []
     outputs = lesions.replacements(designs[0], heads, context.head_scores if heads else [])
-    if designs[0]._probed:
-        layers = context.config._probed_layers
+    if designs[0].probed:
+        layers = context.config.probed_layers
         probe = partial(run_probes, model, metric, designs[0], bindings, task.repetitions, layers)
         return Commit(with_lesion(model, outputs, probe))
     test = partial(run_trials, model, metric, designs, bindings, task.repetitions, task.measures)

@@ -112,7 +112,7 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     numbered = total(models.Question, of=sa.func.max(models.Question.number) + 1)
     yield "questions", total(models.Question), numbered
     yield "similarities", total(models.Similarity), total(Trial) * layers
-    probed_layers = len(config._probed_layers)
+    probed_layers = len(config.probed_layers)
     yield "probe similarities", total(models.ProbeSimilarity), total(Probe) * probed_layers
     yield "missing items", _missing_items(connection, run), 0
     found = total(SearchOutcome, SearchOutcome.outcome == "found")
@@ -134,13 +134,13 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     tasks = set(connection.execute(sa.select(Task.wave, Task.number).filter_by(run_id=run.id)))
     yield "tasks", len(tasks), max(1, len(tasks | logged))
     conditions = config.conditions(items.room(connection, run.id, config))
-    cells = {name: math.perm(len(each.design._probed), 2) for name, each in conditions.items()}
+    cells = {name: math.perm(len(each.design.probed), 2) for name, each in conditions.items()}
     committed = _committed(connection, run.id, cells)
     made = committed["trials"] + committed["controls"] + committed["designs"]
     yield "committed trials", total(Trial), made
     yield "committed probes", total(Probe), committed["probes"]
     yield "committed interferences", total(models.Interference), committed["interference"] * layers
-    if committed["calibrate"] and config._searches:
+    if committed["calibrate"] and config.searches:
         yield "range samples", min(1, total(models.RangeSample)), 1
     if run.status != "complete":
         return
@@ -154,7 +154,7 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     for name, (design, grid, _) in conditions.items():
         condition = sa.select(models.Condition.id).filter_by(name=name).scalar_subquery()
         expected = symbols.count_able(connection, run.id, design) * len(grid)
-        if design._probed:
+        if design.probed:
             stored = total(Probe, Probe.condition_id == condition)
             yield f"{name} probes", stored, expected * cells[name]
         else:

@@ -37,7 +37,7 @@ def groups(
     for index, edge in enumerate(edges):
         found = own[own["similarity_group"] == edge]
         attempts = searches[searches["similarity_group"] == edge]
-        wanted = config.per_group if config._searches else len(found)
+        wanted = config.per_group if config.searches else len(found)
         if search.shares_cues:
             outcomes, cues = searches["outcome"].tolist(), cue_count
         else:
@@ -176,7 +176,7 @@ def left_out(condition: Condition, room: Room) -> Iterator[str]:
 
 def pairs_without(design: Design, able: int, pairs: int) -> Iterator[str]:
     if able < pairs:
-        rows = f"{design.name} {'probes' if design._probed else 'trials'}"
+        rows = f"{design.name} {'probes' if design.probed else 'trials'}"
         yield (
             f"{pairs - able} of {pairs} pairs have no {rows}, because too few other pairs "
             "are free of their tokens, or they lack a word that it needs."

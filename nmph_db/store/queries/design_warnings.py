@@ -13,8 +13,8 @@ def of_run(config: RunConfig, heads: Sequence[LesionedHead]) -> list[str]:
 
 def other_comparisons(designs: Iterable[Design]) -> Iterator[str]:
     for design in designs:
-        if not design._probed and design._compared != PAIRED._compared:
-            first, second = design._compared
+        if not design.probed and design.compared != PAIRED.compared:
+            first, second = design.compared
             yield (
                 f"The design {design.name!r} compares {first} with {second}, not x with y, and "
                 f"judges the prediction of {second}. In measures such as x_drift and y_drift, "
@@ -25,7 +25,7 @@ def other_comparisons(designs: Iterable[Design]) -> Iterator[str]:
 def repeated_shams(config: RunConfig, heads: Sequence[LesionedHead]) -> Iterator[str]:
     """Draws can fall on the same heads in a model that has few."""
     names = defaultdict(list)
-    for name in config._sham_conditions():
+    for name in config.sham_conditions():
         if own := frozenset((row.block, row.head) for row in heads if row.condition == name):
             names[own].append(name)
     if alike := [" = ".join(same) for same in names.values() if len(same) > 1]:

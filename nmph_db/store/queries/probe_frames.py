@@ -49,7 +49,7 @@ def probes(
 
 def probed(connection: sa.Connection, chosen: PairFilter, design: Design) -> pd.DataFrame:
     """The stored pairs and repetitions. One cell stands for all, since they commit together."""
-    cue, response = design._probed[:2]
+    cue, response = design.probed[:2]
     query = sa.select(Probe.pair_id, Probe.repetition).filter_by(cue=cue, response=response)
     query = query.where(*chosen.on(Probe), Probe.condition_id == _id_of(design))
     return pd.DataFrame(numbers(connection, query.order_by(Probe.pair_id, Probe.repetition)))
@@ -66,7 +66,7 @@ def _of_design(
     repetition: Numbers,
     layers: list[int] | None,
 ) -> pd.DataFrame:
-    names = design._probed
+    names = design.probed
     places = {name: place for place, name in enumerate(names)}
     query = (
         sa.select(Probe.pair_id, Probe.repetition, Probe.logprob, Probe.share)
@@ -88,7 +88,7 @@ def _of_design(
     ids = [[stored[pair_id].tokens[name] for name in names] for pair_id in pair_ids.tolist()]
     known = items.texts(connection, chosen.run_id, np.unique(ids))
     texts = np.array([[known.get(each) for each in row] for row in ids], object)
-    steps = design._distances
+    steps = design.distances
     distances = np.array([[steps.get((a, b), np.nan) for b in names] for a in names])
     return table.assign(
         condition=design.name,

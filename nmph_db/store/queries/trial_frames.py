@@ -38,11 +38,11 @@ def choose_conditions(
     connection: sa.Connection, own: Mapping[str, config.Condition], wanted: Names
 ) -> Conditions:
     """A design that the run lacks has no rows. A name that is no design at all is refused."""
-    own = {name: condition for name, condition in own.items() if not condition.design._probed}
+    own = {name: condition for name, condition in own.items() if not condition.design.probed}
     categories = list(dict.fromkeys([*_ALWAYS, *own]))
     ids = {row.name: row.id for row in connection.execute(sa.select(Condition))}
     names = known_conditions(connection, wanted, categories)
-    compared = {name: " ".join(own[name].design._compared) for name in own}
+    compared = {name: " ".join(own[name].design.compared) for name in own}
     is_usual = all(compared.get(name, _USUAL) == _USUAL for name in names)
     return Conditions(
         categories,

@@ -76,15 +76,15 @@ class RunView:
     """
 
     def __init__(self, store: Store, run_id: int) -> None:
-        self._store = store
-        self._id = run_id
+        self.store = store
+        self.id = run_id
         with store.read() as connection:
             row = self._present(connection.execute(sa.select(Run).filter_by(id=run_id)).first())
         self.name: str = row.name
         self.uuid: str = row.uuid
         self.owner: str = row.owner
         self.method_version: int = row.method_version
-        self._row = row
+        self.row = row
         self._kept: dict[tuple[str, int], Any] = {}
 
     @property
@@ -94,8 +94,8 @@ class RunView:
         >>> run.status
         'complete'
         """
-        with self._store.read() as connection:
-            query = sa.select(Run.id, status_column(connection)).where(Run.id == self._id)
+        with self.store.read() as connection:
+            query = sa.select(Run.id, status_column(connection)).where(Run.id == self.id)
             return str(self._present(connection.execute(query).first())[1])
 
     @property
@@ -105,9 +105,9 @@ class RunView:
         >>> run.config.grid[0]
         1
         """
-        with self._store.read() as connection:
+        with self.store.read() as connection:
             query = sa.select(ConfigRevision.config).join(Run, CURRENT_CONFIG)
-            options = self._present(connection.scalar(query.where(Run.id == self._id)))
+            options = self._present(connection.scalar(query.where(Run.id == self.id)))
         return _parsed(to_json(options), self.tags)
 
     @property
@@ -126,7 +126,7 @@ class RunView:
         >>> run.conditions["paired"].grid == run.config.grid
         True
         """
-        return self.config.conditions(self._room)
+        return self.config.conditions(self.room)
 
     @property
     def measure_values(self) -> tuple[str, ...]:
@@ -136,8 +136,8 @@ class RunView:
         True
         """
         known = [MEASURES[name] for name in self.config.measures if name in MEASURES]
-        with self._reading() as connection:
-            stored = stored_values(connection, self._id)
+        with self.reading() as connection:
+            stored = stored_values(connection, self.id)
         return tuple(dict.fromkeys([*(value for m in known for value in m.values), *stored]))
 
     @cached_property
@@ -147,7 +147,7 @@ class RunView:
         >>> run.search_traits.description
         'a greedy coordinate gradient search (gcg)'
         """
-        return traits.search_traits(self.config, self._row.origin)
+        return traits.search_traits(self.config, self.row.origin)
 
     @cached_property
     def metric_traits(self) -> MetricTraits:
@@ -156,7 +156,7 @@ class RunView:
         >>> run.metric_traits.uses_scales
         False
         """
-        return traits.metric_traits(self.config, self._row.origin)
+        return traits.metric_traits(self.config, self.row.origin)
 
     @property
     def metric_description(self) -> str:
@@ -175,8 +175,8 @@ class RunView:
         True
         """
         columns = [getattr(models.Model, field.name) for field in fields(ModelInfo)]
-        with self._store.read() as connection:
-            query = sa.select(*columns).where(models.Model.id == self._row.model_id)
+        with self.store.read() as connection:
+            query = sa.select(*columns).where(models.Model.id == self.row.model_id)
             return ModelInfo(*connection.execute(query).one())
 
     @property
@@ -186,8 +186,8 @@ class RunView:
         >>> "no such tag" in run.tags
         False
         """
-        with self._store.read() as connection:
-            query = sa.select(models.Tag.tag).filter_by(run_id=self._id)
+        with self.store.read() as connection:
+            query = sa.select(models.Tag.tag).filter_by(run_id=self.id)
             return tuple(sorted(connection.scalars(query)))
 
     @property
@@ -199,15 +199,15 @@ class RunView:
         >>> sorted(run.provenance["work"][0])[:3]
         ['device', 'finished_at', 'host']
         """
-        with self._store.read() as connection:
-            work = work_summary(connection, self._id)
+        with self.store.read() as connection:
+            work = work_summary(connection, self.id)
         hidden = ("search_traits", "metric_traits", lists.SKIPPED_ROWS)
         return {
             "skipped": {"pairs": 0, "words": 0},
-            **{key: value for key, value in self._row.origin.items() if key not in hidden},
+            **{key: value for key, value in self.row.origin.items() if key not in hidden},
             "uuid": self.uuid,
             "owner": self.owner,
-            "created_at": self._row.created_at,
+            "created_at": self.row.created_at,
             "method_version": self.method_version,
             "model": asdict(self.model),
             "revisions": [
@@ -225,8 +225,8 @@ class RunView:
         True
         """
         token = models.SampledToken
-        with self._store.read() as connection:
-            query = sa.select(token.token_id).filter_by(run_id=self._id).order_by(token.token_id)
+        with self.store.read() as connection:
+            query = sa.select(token.token_id).filter_by(run_id=self.id).order_by(token.token_id)
             return list(connection.scalars(query))
 
     @property
@@ -236,7 +236,7 @@ class RunView:
         >>> set(run.extra_columns) <= set(run.pairs().columns)
         True
         """
-        return list(self._row.origin.get("extra_columns", []))
+        return list(self.row.origin.get("extra_columns", []))
 
     def token_ids(self, vocabulary: str = "eligible") -> Ints:
         """The ids of the run's vocabulary, or with `"words"` those that the sample comes from.
@@ -245,8 +245,8 @@ class RunView:
         True
         """
         (name,) = chosen_names(vocabulary, ("eligible", "words"), "vocabulary")
-        with self._reading() as connection:
-            return items.vocabulary(connection, self._id, name)
+        with self.reading() as connection:
+            return items.vocabulary(connection, self.id, name)
 
     def token_text(self, token_id: Numbers = None) -> dict[int, str]:
         """The text of tokens and items by id, with a leading space shown as `▁`.
@@ -254,8 +254,8 @@ class RunView:
         >>> trials = run.trials()
         >>> predicted = trials.predicted_id.map(run.token_text(trials.predicted_id.unique()))
         """
-        with self._reading() as connection:
-            return items.texts(connection, self._id, token_id)
+        with self.reading() as connection:
+            return items.texts(connection, self.id, token_id)
 
     def pairs(
         self,
@@ -270,17 +270,17 @@ class RunView:
         >>> run.pairs(source="searched").columns[:5].tolist()
         ['pair_id', 'x_id', 'y_id', 'x', 'y']
         """
-        chosen = PairFilter(self._id, pair_id, group, token, source)
-        with self._reading() as connection:
-            return frames.pairs(connection, self._row.model_id, chosen, self.extra_columns)
+        chosen = PairFilter(self.id, pair_id, group, token, source)
+        with self.reading() as connection:
+            return frames.pairs(connection, self.row.model_id, chosen, self.extra_columns)
 
     def searches(self, *, group: Edges = None, token: Tokens = None) -> pd.DataFrame:
         """One row a search attempt, failed ones too. `token` is the cue.
 
         >>> outcomes = run.searches().outcome.value_counts()
         """
-        with self._reading() as connection:
-            return frames.searches(connection, self._row.model_id, self._attempts(group, token))
+        with self.reading() as connection:
+            return frames.searches(connection, self.row.model_id, self._attempts(group, token))
 
     def trajectory(
         self, search_id: Numbers = None, *, group: Edges = None, token: Tokens = None
@@ -290,8 +290,8 @@ class RunView:
         >>> steps = run.trajectory(search_id=0)[["step", "y", "similarity"]]
         """
         where = self._attempts(group, token) + among(SearchAttempt.search_id, search_id)
-        with self._reading() as connection:
-            return frames.trajectory(connection, self._row.model_id, where)
+        with self.reading() as connection:
+            return frames.trajectory(connection, self.row.model_id, where)
 
     def trials(
         self,
@@ -307,8 +307,8 @@ class RunView:
 
         >>> accuracy = run.trials().groupby("repetition").correct.mean()
         """
-        chosen, own = PairFilter(self._id, pair_id, group, token, source), self.conditions
-        with self._reading() as connection:
+        chosen, own = PairFilter(self.id, pair_id, group, token, source), self.conditions
+        with self.reading() as connection:
             conditions = trial_frames.choose_conditions(connection, own, condition)
             return trial_frames.trials(connection, chosen, conditions, repetition)
 
@@ -328,9 +328,9 @@ class RunView:
         >>> float(run.similarities(layer=-1, repetition=1).delta.abs().max())
         0.0
         """
-        chosen = PairFilter(self._id, pair_id, group, token, source)
+        chosen = PairFilter(self.id, pair_id, group, token, source)
         own, layers = self.conditions, self._layers(layer)
-        with self._reading() as connection:
+        with self.reading() as connection:
             conditions = trial_frames.choose_conditions(connection, own, condition)
             return trial_frames.similarities(connection, chosen, conditions, repetition, layers)
 
@@ -351,9 +351,9 @@ class RunView:
         >>> run.measures().columns.tolist()
         ['pair_id', 'repetition', 'layer', 'condition', 'measure', 'value']
         """
-        chosen = PairFilter(self._id, pair_id, group, token, source)
+        chosen = PairFilter(self.id, pair_id, group, token, source)
         own, layers, values = self.conditions, self._layers(layer), self._values(measure)
-        with self._reading() as connection:
+        with self.reading() as connection:
             conditions = trial_frames.choose_conditions(connection, own, condition)
             return trial_frames.measures(connection, chosen, conditions, repetition, layers, values)
 
@@ -375,16 +375,16 @@ class RunView:
 
         >>> by_lag = run.probes().groupby("lag").share.mean()
         """
-        chosen, layers = PairFilter(self._id, pair_id, group, token, source), self._layers(layer)
-        designs = {name: c.design for name, c in self.conditions.items() if c.design._probed}
-        stored = self.config._probed_layers
+        chosen, layers = PairFilter(self.id, pair_id, group, token, source), self._layers(layer)
+        designs = {name: c.design for name, c in self.conditions.items() if c.design.probed}
+        stored = self.config.probed_layers
         if designs and (missing := sorted(set(layers or ()) - set(stored))):
             raise MissingDataError(
                 f"{self.name} has probes at layer {format_grid(stored)}, and not at "
                 f"{format_grid(missing)}. Name the layers with probe_layers when you start a run."
             )
         repetitions = None if repetition is None else listed(repetition)  # read for each design
-        with self._reading() as connection:
+        with self.reading() as connection:
             wanted = trial_frames.known_conditions(connection, condition, list(designs))
             return probe_frames.probes(connection, chosen, designs, wanted, repetitions, layers)
 
@@ -403,7 +403,7 @@ class RunView:
                 "repetitions": format_grid(grid),
                 "ablation": design.ablation if design.lesion else None,
                 "left_out": format_grid(left_out),
-                "compared": None if design._probed else " ".join(design._compared),
+                "compared": None if design.probed else " ".join(design.compared),
             }
             for design, grid, left_out in self.conditions.values()
         )
@@ -415,8 +415,8 @@ class RunView:
         """
         row = models.HeadScore
         query = sa.select(row.block, row.head, row.induction, row.previous_token)
-        query = query.filter_by(run_id=self._id).order_by(row.block, row.head)
-        with self._reading() as connection:
+        query = query.filter_by(run_id=self.id).order_by(row.block, row.head)
+        with self.reading() as connection:
             return frames.frame(connection, query)
 
     def lesions(self) -> pd.DataFrame:
@@ -425,7 +425,7 @@ class RunView:
         >>> run.lesions().columns.tolist()
         ['condition', 'block', 'head']
         """
-        heads = planning.lesioned_heads(self._store, self._id)
+        heads = planning.lesioned_heads(self.store, self.id)
         rows = [row[:3] for name in self.conditions for row in heads if row.condition == name]
         table = pd.DataFrame(rows, columns=["condition", "block", "head"])
         return table.astype({"block": "int64", "head": "int64"})
@@ -444,9 +444,9 @@ class RunView:
 
         >>> by_layer = run.interference(repetition=1).groupby("layer").interference.median()
         """
-        chosen = PairFilter(self._id, pair_id, group, token, source)
+        chosen = PairFilter(self.id, pair_id, group, token, source)
         layers = self._layers(layer)
-        with self._reading() as connection:
+        with self.reading() as connection:
             return frames.interference(connection, chosen, repetition, layers)
 
     def survey(self, *, x_id: Numbers = None, token: Tokens = None) -> pd.DataFrame:
@@ -456,10 +456,10 @@ class RunView:
         ['x_id', 'y_id', 'similarity', 'interference']
         """
         row = models.SurveyPair
-        where = [row.run_id == self._id, *among(row.x_id, x_id)]
-        with self._reading() as connection:
+        where = [row.run_id == self.id, *among(row.x_id, x_id)]
+        with self.reading() as connection:
             return frames.survey(
-                connection, where + has_token(self._id, (row.x_id, row.y_id), token)
+                connection, where + has_token(self.id, (row.x_id, row.y_id), token)
             )
 
     def range_sample(self) -> pd.DataFrame:
@@ -468,8 +468,8 @@ class RunView:
         >>> low, high = run.range_sample().similarity.quantile([0.01, 0.99])
         """
         row = models.RangeSample
-        query = sa.select(row.x_id, row.y_id, row.similarity).filter_by(run_id=self._id)
-        with self._reading() as connection:
+        query = sa.select(row.x_id, row.y_id, row.similarity).filter_by(run_id=self.id)
+        with self.reading() as connection:
             return frames.frame(connection, query.order_by(row.x_id, row.y_id))
 
     def groups(self) -> pd.DataFrame:
@@ -490,27 +490,27 @@ class RunView:
         True
         """
         config, groups, pairs = self.config, self.groups(), self.pairs()
-        conditions, room, finished = self.conditions, self._room, self.status == "complete"
-        heads = planning.lesioned_heads(self._store, self._id)
-        notices = self._row.origin.get("notices", [])
+        conditions, room, finished = self.conditions, self.room, self.status == "complete"
+        heads = planning.lesioned_heads(self.store, self.id)
+        notices = self.row.origin.get("notices", [])
         found = [
             *dict.fromkeys([*notices, *design_warnings.of_run(config, heads)]),
-            *self._range_warnings(groups),
+            *self.range_warnings(groups),
             *coverage.shortfalls(config, groups),
             *coverage.half_precision(
-                config, planning.stage_result(self._store, self._id, "precision")
+                config, planning.stage_result(self.store, self.id, "precision")
             ),
             *coverage.outside_groups(config, pairs),
             *coverage.borrowed_heads(heads),
-            *coverage.attention_sink(config, self._sink),
+            *coverage.attention_sink(config, self.sink),
         ]
-        with self._reading() as connection:
+        with self.reading() as connection:
             for condition in conditions.values():
                 found += coverage.left_out(condition, room)
                 if finished:
-                    able = symbols.count_able(connection, self._id, condition.design)
+                    able = symbols.count_able(connection, self.id, condition.design)
                     found += coverage.pairs_without(condition.design, able, len(pairs))
-            return found + coverage.failed_work(failures(connection, self._id))
+            return found + coverage.failed_work(failures(connection, self.id))
 
     def notes(self) -> pd.DataFrame:
         """The notes on this run, oldest first.
@@ -519,8 +519,8 @@ class RunView:
         ['created_at', 'author', 'text']
         """
         note = models.Note
-        query = sa.select(note.created_at, note.author, note.text).filter_by(run_id=self._id)
-        with self._reading() as connection:
+        query = sa.select(note.created_at, note.author, note.text).filter_by(run_id=self.id)
+        with self.reading() as connection:
             return frames.frame(connection, query.order_by(note.created_at))
 
     def questions(self) -> pd.DataFrame:
@@ -532,62 +532,60 @@ class RunView:
         >>> run.questions().columns[:6].tolist()
         ['name', 'ask', 'test', 'declared', 'asked_by', 'asked_at']
         """
-        return as_frame(self._stored_questions())
+        return as_frame(self.stored_questions())
 
-    def _items(self) -> dict[int, tuple[int, ...]]:
+    def item_tokens(self) -> dict[int, tuple[int, ...]]:
         """The tokens of each item of several, by its id."""
-        return dict(self._until_extended("items", lambda c: items.tokens_of_items(c, self._id)))
+        return dict(self._until_extended("items", lambda c: items.tokens_of_items(c, self.id)))
 
     @property
-    def _opening(self) -> tuple[int, ...]:
+    def opening(self) -> tuple[int, ...]:
         """What every prompt starts with: BOS, and any prefix."""
-        return items.opening(self._row.origin, self.model.bos_id)
+        return items.opening(self.row.origin, self.model.bos_id)
 
     @property
-    def _room(self) -> Room:
+    def room(self) -> Room:
         return self._until_extended(
-            "room", lambda c: items.room(c, self._id, current_config(c, self._id))
+            "room", lambda c: items.room(c, self.id, current_config(c, self.id))
         )
 
     def _until_extended(self, name: str, read: Callable[[sa.Connection], Found]) -> Found:
         """Read something once for each config revision, since nothing else changes it."""
-        with self._store.read() as connection:
-            query = sa.select(Run.config_revision).filter_by(id=self._id)
+        with self.store.read() as connection:
+            query = sa.select(Run.config_revision).filter_by(id=self.id)
             key = name, self._present(connection.scalar(query))
             if key not in self._kept:
                 self._kept[key] = read(connection)
         return cast(Found, self._kept[key])
 
     @property
-    def _sink(self) -> dict[str, Any] | None:
+    def sink(self) -> dict[str, Any] | None:
         """The `layer` and the `ratio` of norms, if the first `x` is an attention sink."""
-        (first,) = planning.wave_results(self._store, self._id, 0) or [None]
+        (first,) = planning.wave_results(self.store, self.id, 0) or [None]
         sink = (first or {}).get("sink")
         return sink if sink and sink["ratio"] > coverage.SINK_RATIO else None
 
-    def _probed(self, condition: str, pair_id: Numbers = None) -> pd.DataFrame:
+    def probed_trials(self, condition: str, pair_id: Numbers = None) -> pd.DataFrame:
         """The `pair_id` and `repetition` of each stored set of a probing design's cells."""
         design = self.conditions[condition].design
-        with self._reading() as connection:
-            return probe_frames.probed(connection, PairFilter(self._id, pair_id), design)
+        with self.reading() as connection:
+            return probe_frames.probed(connection, PairFilter(self.id, pair_id), design)
 
-    def _stored_questions(self) -> list[StoredQuestion]:
-        with self._reading() as connection:
-            return stored_questions(connection, self._id)
+    def stored_questions(self) -> list[StoredQuestion]:
+        with self.reading() as connection:
+            return stored_questions(connection, self.id)
 
-    def _range_warnings(self, groups: pd.DataFrame) -> list[str]:
-        advice = planning.stage_result(self._store, self._id, "calibrate").get(
-            "standardized_groups"
-        )
+    def range_warnings(self, groups: pd.DataFrame) -> list[str]:
+        advice = planning.stage_result(self.store, self.id, "calibrate").get("standardized_groups")
         return coverage.unreachable(
             self.config, self.search_traits, self.range_sample(), groups, advice
         )
 
     @interruptible
-    def _reading(self) -> Generator[sa.Connection, None, None]:
+    def reading(self) -> Generator[sa.Connection, None, None]:
         """A snapshot in which the run still exists, so that no rows means no results."""
-        with self._store.read() as connection:
-            self._present(connection.scalar(sa.select(Run.id).filter_by(id=self._id)))
+        with self.store.read() as connection:
+            self._present(connection.scalar(sa.select(Run.id).filter_by(id=self.id)))
             yield connection
 
     def _present(self, found: Found | None) -> Found:
@@ -596,8 +594,8 @@ class RunView:
         return found
 
     def _revisions(self) -> list[Any]:
-        query = sa.select(ConfigRevision).filter_by(run_id=self._id)
-        with self._reading() as connection:
+        query = sa.select(ConfigRevision).filter_by(run_id=self.id)
+        with self.reading() as connection:
             return list(connection.execute(query.order_by(ConfigRevision.revision)))
 
     def _values(self, measure: Names) -> list[str]:
@@ -614,7 +612,7 @@ class RunView:
 
     def _attempts(self, group: Edges, token: Tokens) -> Clauses:
         return [
-            SearchAttempt.run_id == self._id,
+            SearchAttempt.run_id == self.id,
             *in_groups(SearchAttempt.similarity_group, group),
-            *has_token(self._id, [SearchAttempt.x_id], token),
+            *has_token(self.id, [SearchAttempt.x_id], token),
         ]

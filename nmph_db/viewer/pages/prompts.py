@@ -32,7 +32,7 @@ def prompts_of(
     options = {"pair_id": pair_id, "repetition": repetition, "condition": condition}
     tests, most = (
         asked("run", cast(Run, run.run).prompts, **options, text=True),
-        1 if design._probed else 2,
+        1 if design.probed else 2,
     )
     frame = f"pd.DataFrame({{'tokens': {tests.expression}{'[:1]' * (most == 1)}}})"
     call = Call(
@@ -56,7 +56,7 @@ def _roles(run: Snapshot, design: Design, pair_id: int, repetition: int, tests: 
         named = {binding.tokens["y"]: "target", binding.tokens["x"]: "cue"}
         study = items_of_study(design, binding, repetition)
         for test in items_of_tests(design, binding)[:tests]:
-            named = {test[0]: "cue"} if design._probed else named
+            named = {test[0]: "cue"} if design.probed else named
             roles += [""] * (1 + len(binding.prefix))
             roles += [named.get(item, "") for item in study + test for _ in binding.spell([item])]
     return roles
