@@ -7,10 +7,10 @@ import pytest
 import sqlalchemy as sa
 
 import nmph_db
-from nmph_db.store.access.schema import REVISIONS
 from tests.helpers import assert_same_results, nmph
 
 HERE = Path(__file__).parent
+RELEASED = sorted(path.name.partition(".")[0] for path in HERE.glob("*.sqlite.gz"))
 
 
 def row_counts(url):
@@ -24,7 +24,7 @@ def row_counts(url):
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
-@pytest.mark.parametrize("revision", REVISIONS)
+@pytest.mark.parametrize("revision", RELEASED)
 def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch):
     data = gzip.decompress((HERE / f"{revision}.{kind}.gz").read_bytes())
     if kind == "sqlite":

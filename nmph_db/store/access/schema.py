@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 VERSION_TABLE = "nmph_schema_version"
 # Oldest first. Listed here so that opening a store need not import Alembic.
-REVISIONS: tuple[str, ...] = ("0001", "0002", "0003")
+REVISIONS: tuple[str, ...] = ("0001", "0002", "0003", "0004")
 MIGRATIONS = Path(__file__).parents[2] / "migrations"
 _ADVISORY_LOCK = int.from_bytes(b"nmph-db")
 _ALEMBIC_IN_USE = threading.Lock()  # it keeps its context in module globals

@@ -21,6 +21,7 @@ NEW_NAMES = {
         *("head_scores", "lesions"),
     ),
     "0003": ("questions", "items", "probes", "probe_similarities", "probe_details"),
+    "0004": (),
 }
 _SQLITE_OBJECTS = "SELECT type, name FROM sqlite_master WHERE type <> 'trigger'"
 # Those of another store in the same database are nobody's concern.
