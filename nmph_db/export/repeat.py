@@ -6,7 +6,7 @@ import csv
 import json
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 from nmph_db.version import METHOD_VERSION
 
+CONFIG = "config.toml"
 Rows = list[list[object]]
 
 # Adding to these later gives the same rows as asking for them at the start.
@@ -35,18 +36,16 @@ _HEADER = """\
 """
 
 
-def write_config(
-    runs: Sequence[RunView], folder: Path, rename: Callable[[str], str]
-) -> dict[str, int]:
-    """Several runs become a study. Returns each file's number of rows, which is 0 for the TOML."""
-    own_name, written = rename("config.toml"), {}
+def write_config(runs: Sequence[RunView], folder: Path) -> dict[str, int]:
+    """Several runs become a study. Returns the number of rows in each list that it reads."""
+    own_name, written = CONFIG, {}
     lines, is_study = [_HEADER.format(name=own_name)], len(runs) > 1
     for number, run in enumerate(runs, 1):
         options = _options(run)
         if is_study and not _uses_columns(run.config):
             options["shared_words"] = False  # its lists hold only the words that were kept
         for option, stem, (header, *rows) in _lists(run):
-            options[option] = name = rename(f"{stem}-{number}.csv" if is_study else f"{stem}.csv")
+            options[option] = name = f"{stem}-{number}.csv" if is_study else f"{stem}.csv"
             _write_csv(folder / name, [header, *rows])
             written[name] = len(rows)
         blocks = {
@@ -62,7 +61,7 @@ def write_config(
                 lines += ["", f"[[{'runs.' * is_study}{key}]]", *_assignments(table)]
         lines.append("")
     (folder / own_name).write_text("\n".join(lines), encoding="utf-8")
-    return written | {own_name: 0}
+    return written
 
 
 def _options(run: RunView) -> dict[str, Any]:

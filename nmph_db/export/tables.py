@@ -14,15 +14,6 @@ from nmph_db.runner.recomputing import prompts_of
 from nmph_db.store.queries import lists, symbols
 from nmph_db.store.queries.view import RunView
 
-# Programs rely on these files, so they are written even without rows.
-ALWAYS = (
-    *("pairs", "searches", "trajectory", "trials", "similarities", "interference", "survey"),
-    *("interference_sample", "range_sample", "notes"),
-    *("designs", "measures", "head_scores", "lesions", "skipped"),
-)
-TIDY = "tidy"
-IF_FILLED = ("probes", "items", "prompts", "questions")
-TABLES = (*ALWAYS, TIDY, *IF_FILLED)
 CHUNK_ROWS = 250_000
 _MAX_CHUNK_IDS = 2_000
 _TRIAL_KEY = ["pair_id", "condition", "repetition"]
@@ -38,8 +29,8 @@ def chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
     searches = run.searches()  # before the pairs, to which they refer
     pairs = run.pairs()
     sample = run.interference_sample_ids
-    yield "searches", searches
     yield "pairs", pairs
+    yield "searches", searches
 
     unfinished = searches[searches["outcome"] == "unfinished"].set_index("search_id")["steps"]
     longest = max(searches["steps"], default=0) + 1
@@ -63,7 +54,7 @@ def chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
         measures = run.measures(condition=None, pair_id=ids)
         yield "measures", measures.merge(trials[_TRIAL_KEY], on=_TRIAL_KEY)
     if (tidy := _tidy(run)) is not None:
-        yield TIDY, tidy.merge(pd.concat(exported), on=_TRIAL_KEY)
+        yield "tidy", tidy.merge(pd.concat(exported), on=_TRIAL_KEY)
     cells = (math.perm(len(c.design.probed), 2) * len(c.grid) for c in run.conditions.values())
     if probes_a_pair := sum(cells) * len(config.probed_layers):
         for ids in _batches(pair_ids, probes_a_pair):

@@ -109,7 +109,7 @@ def test_every_row_arrives_exactly_across_chunks(sample, tmp_path, monkeypatch, 
     monkeypatch.setattr(tables, "_MAX_CHUNK_IDS", 2)
     paths = export_run(run, tmp_path / "new" / "out", format)
     assert sorted(paths) == sorted((tmp_path / "new" / "out").iterdir())
-    assert paths[0].name == "pairs.csv"
+    assert paths[0].name == f"pairs.{format}"
     description = json.loads(paths[-1].read_bytes())
     frames = {
         "trials": run.trials(condition=None),
@@ -173,13 +173,9 @@ def test_no_csv_cell_is_a_formula_and_parquet_text_is_unchanged(run, tmp_path):
 @pytest.mark.parametrize(
     ("url", "format"), [("sqlite", "parquet"), ("postgresql", "csv")], indirect=["url"]
 )
-def test_a_run_without_results_gives_the_headers_that_releases_gave(sample, tmp_path, format):
-    *paths, _config, manifest = export_run(sample.run, tmp_path / "o", format)
-    found = {path.stem: read(path) for path in paths}
-    assert set(found) == set(tables.ALWAYS)
-    assert found.pop("designs")["condition"].tolist() == ["paired", "novel", "unpaired"]
-    assert all(table.empty and len(table.columns) > 1 for table in found.values())
-    assert json.loads(manifest.read_bytes())["files_with_rows"] == [f"designs.{format}"]
+def test_nothing_is_written_for_what_a_run_lacks(sample, tmp_path, format):
+    export_run(sample.run, tmp_path / "out", format)
+    assert set(contents(tmp_path / "out")) == {f"designs.{format}", "config.toml", "run.json"}
 
 
 def test_rows_committed_during_an_export_leave_no_loose_ends(sample, tmp_path, monkeypatch):
@@ -219,24 +215,15 @@ def test_an_earlier_export_is_replaced_and_other_files_stay(run, tmp_path):
 
 
 @pytest.mark.parametrize("exported", [False, True])
-@pytest.mark.parametrize("name", ["pairs.csv", "run.json"])
+@pytest.mark.parametrize("name", ["pairs.csv", "trials.csv", "config.toml", "run.json"])
 def test_a_file_of_the_users_is_never_overwritten(run, tmp_path, name, exported):
     if exported:
         export_run(run, tmp_path)
     write(tmp_path / name, "[1]")
     before = contents(tmp_path)
-    with pytest.raises(InputError, match=f"not from an export.*{name}"):
+    with pytest.raises(InputError, match=f"not on record.*{name}"):
         export_run(run, tmp_path)
     assert contents(tmp_path) == before
-
-
-def test_new_kinds_of_file_make_way_for_the_users(run, tmp_path):
-    mine = [write(tmp_path / name, "mine") for name in ("config.toml", "prompts.csv", "items.csv")]
-    for _ in range(2):
-        paths = export_run(run, tmp_path)
-        assert sorted(tmp_path.iterdir()) == sorted([*paths, *mine])
-    assert {path.read_text() for path in mine} == {"mine"}
-    assert {"nmph-config.toml", "nmph-prompts.csv"} < {path.name for path in paths}
 
 
 def test_an_interrupted_export_leaves_nothing(run, tmp_path, monkeypatch):
@@ -262,7 +249,7 @@ def test_a_failed_move_puts_the_earlier_export_back(run, tmp_path, monkeypatch):
         return replace(source, target)
 
     monkeypatch.setattr(Path, "replace", locked)
-    with pytest.raises(InputError, match=r"Cannot export to .*Permission denied"):
+    with pytest.raises(InputError, match=r"Cannot write the export to .*Permission denied"):
         export_run(run, tmp_path, "parquet")
     assert contents(tmp_path) == before
 
@@ -270,7 +257,7 @@ def test_a_failed_move_puts_the_earlier_export_back(run, tmp_path, monkeypatch):
 def test_bad_arguments(run, tmp_path):
     file = write(tmp_path / "file", "")
     for folder in (file, file / "out"):
-        with pytest.raises(InputError, match="Cannot export to"):
+        with pytest.raises(InputError, match="Cannot write the export to"):
             export_run(run, folder)
     with pytest.raises(InputError, match="Did you mean 'parquet'"):
         export_run(run, tmp_path, "parqet")

@@ -65,3 +65,23 @@ def test_a_study_with_a_word_list_is_submitted(db, model, tmp_path):
     runs = [db.submit(**options) for options in read_study(write(tmp_path / "s.toml", study))]
     assert [(run.name, run.config.seed) for run in runs] == [("s-seed0", 0), ("s-seed1", 1)]
     assert set(runs[0].token_text(runs[0].token_ids()).values()) == {"cat", "▁dog", "moon"}
+
+
+def test_runs_with_different_columns_share_an_export(db, model, tmp_path):
+    pairs = pd.DataFrame({"x": ["cat", "moon"], "y": ["dog", "river"]})
+    backward = {"name": "back", "study": ["x y"], "test": "y x"}
+    options = QUICK | {"measures": "drift"}
+    plain = db.run(model, "a", pairs=pairs.assign(kind=[1, 2], k=1), **options)
+    other = db.run(model, "b", pairs=pairs.assign(kind="u", k=0.5), designs=[backward], **options)
+    for runs, format in (([plain, other], "csv"), ([other, plain], "parquet")):
+        db.export(runs, tmp_path / "out", format=format)
+        read = getattr(pd, f"read_{format}")
+        exported = read(tmp_path / "out" / f"pairs.{format}").sort_values(["run", "pair_id"])
+        assert exported[["kind", "k"]].values.tolist() == [["1", 1], ["2", 1], *[["u", 0.5]] * 2]
+        measures = read(tmp_path / "out" / f"measures.{format}")
+        for run in runs:
+            expected = run.measures(condition=None)["value"].tolist()
+            assert measures["value"][measures["run"] == run.name].tolist() == pytest.approx(
+                expected
+            )
+        assert set(measures["compared"][measures["condition"] == "back"]) == {"y x"}
