@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from nmph_db.config.lesion import Head
 from nmph_db.errors import ModelError
 from nmph_db.lm.forward import Forward
-from nmph_db.lm.identity import Identity, loading, outline, read_config
+from nmph_db.lm.identity import Identity, loading, outline
 from nmph_db.lm.model import LanguageModel, finite_array
 from nmph_db.records import Floats, HeadScore, ModelInfo
 
@@ -61,9 +61,8 @@ def attentions(network: Any, info: ModelInfo) -> list[Attention]:
 
 def heads_per_block(identity: Identity) -> int:
     """Found without the weights."""
-    source = identity.source
-    with loading(source.name):
-        modules = outline(read_config(source.name, source.folder()))
+    with loading(identity.info.name):
+        modules = outline(identity.config)
     return attentions(modules, identity.info)[0].heads
 
 

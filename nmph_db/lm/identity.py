@@ -5,9 +5,11 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -58,12 +60,16 @@ _PASS_SETTINGS = {
     "_attn_implementation": None,
     "_experts_implementation": None,
 }
+# Some chat templates ask for today's date, with which equal configs would give different prompts.
+_CHAT_DATE = datetime(2026, 1, 1)
+_ASKS_FOR_DATE = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
 
 @dataclass(frozen=True)
 class Identity:
     source: Source
     info: ModelInfo
+    config: Any
     tokenizer: Any
 
     @cached_property
@@ -94,10 +100,19 @@ class Identity:
 
     def as_chat(self, text: str) -> str:
         """Text as the user's turn, and the start of the assistant's."""
-        turn = {"role": "user", "content": text}
         with loading(f"the chat template of {self.info.name}"):
+            dated = _ASKS_FOR_DATE.sub(
+                lambda call: repr(_CHAT_DATE.strftime(call["format"])),
+                self.tokenizer.get_chat_template(),
+            )
             chat = self.tokenizer.apply_chat_template(
-                [turn], add_generation_prompt=True, tokenize=False
+                [{"role": "user", "content": text}],
+                chat_template=dated,
+                add_generation_prompt=True,
+                tokenize=False,
+                strftime_now=None,  # so that any other way of asking for the date fails
+                enable_thinking=False,
+                thinking=False,  # the same, in DeepSeek's and Granite's templates
             )
         return str(chat)
 
@@ -133,15 +148,10 @@ def identify(source: Source) -> Identity:
     with loading(source.name):
         folder = source.folder()
         config = read_config(source.name, folder)
-        # With mistral-common installed, the default would be a tokenizer with other methods.
-        tokenizer = AutoTokenizer.from_pretrained(
-            folder, trust_remote_code=False, mistral_format=False
-        )
-        if not tokenizer.encode("a", add_special_tokens=False):
-            raise ModelError(f"{source.name} has no tokenizer files.")
+        tokenizer = read_tokenizer(folder)
+        _check_tokenizer(source.name, tokenizer)
         text = config.get_text_config()
         bos_id, bos_source = _bos(source.name, tokenizer, text, read_json(folder / CONFIG))
-        spelling = json.dumps(sorted(tokenizer.get_vocab().items()))
         info = ModelInfo(
             name=source.name,
             commit_hash=source.commit_hash,
@@ -152,11 +162,32 @@ def identify(source: Source) -> Identity:
             parameters=outline(config).num_parameters(),
             max_positions=_max_positions(text),
             sliding_window=getattr(text, "sliding_window", None),
-            tokenizer_hash=hashlib.sha256(spelling.encode()).hexdigest(),
+            tokenizer_hash=vocabulary_hash(tokenizer),
             bos_id=bos_id,
             bos_source=bos_source,
         )
-    return Identity(source, info, tokenizer)
+    return Identity(source, info, config, tokenizer)
+
+
+def read_tokenizer(folder: Path) -> Any:
+    # With mistral-common installed, the default would be a tokenizer with other methods.
+    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, mistral_format=False)
+
+
+def vocabulary_hash(tokenizer: Any) -> str:
+    return hashlib.sha256(json.dumps(sorted(tokenizer.get_vocab().items())).encode()).hexdigest()
+
+
+def _check_tokenizer(name: str, tokenizer: Any) -> None:
+    """Transformers builds one from no files, or as the wrong class, without an error."""
+    ids = tokenizer.encode("a b", add_special_tokens=False)
+    if not ids:
+        raise ModelError(f"{name} has no tokenizer files.")
+    if (text := tokenizer.decode(ids)).strip() != "a b":
+        raise ModelError(
+            f"The tokenizer of {name} turns 'a b' into {text!r}, so it would garble the prompts. "
+            "Its tokenizer_config.json may name the wrong class. Try a newer Transformers."
+        )
 
 
 def read_config(name: str, folder: Path) -> Any:

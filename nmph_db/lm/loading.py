@@ -17,7 +17,7 @@ from nmph_db.errors import InputError, ModelError
 from nmph_db.lm import attention, compact, kernels
 from nmph_db.lm.folder import ADAPTER_CONFIG, adapter_refusal
 from nmph_db.lm.hub import first_line
-from nmph_db.lm.identity import identify, loading, model_class, read_config
+from nmph_db.lm.identity import loading, model_class, read_config, read_tokenizer, vocabulary_hash
 from nmph_db.lm.model import LanguageModel
 from nmph_db.lm.precision import full_precision, require_full_precision
 from nmph_db.lm.probe import Probe
@@ -63,9 +63,11 @@ def load_network(info: ModelInfo, dtype: str, device: torch.device, weights: str
     """The pinned Transformers model as the library runs it, but for any widening of weights."""
     require_full_precision(device)
     source = locate_pinned(info.name, info.commit_hash)
-    if identify(source).info.tokenizer_hash != info.tokenizer_hash:
-        raise ModelError(f"The tokenizer of {info.name} is not the one that the run was made with.")
     with loading(info.name), full_precision(device):
+        if vocabulary_hash(read_tokenizer(source.folder())) != info.tokenizer_hash:
+            raise ModelError(
+                f"The tokenizer of {info.name} is not the one that the run was made with."
+            )
         folder = source.folder(with_weights=True)
         config = read_config(info.name, folder)
         checkpoint = Checkpoint(folder, config)

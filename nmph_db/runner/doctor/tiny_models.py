@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 VOCABULARY = 512
@@ -48,8 +48,9 @@ def save(name: str, folder: Path) -> None:
         if name == HUGE_SCORES:
             _raise_scores(network)
     network.to(torch.bfloat16).save_pretrained(folder)
-    texts = ["<s>", "</s>", "a", *(f"t{number}" for number in range(3, VOCABULARY))]
+    texts = ["<s>", "</s>", "a", "b", *(f"t{number}" for number in range(4, VOCABULARY))]
     words = Tokenizer(models.WordLevel({text: index for index, text in enumerate(texts)}, "a"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>", eos_token="</s>")
     tokenizer.save_pretrained(folder)
 
