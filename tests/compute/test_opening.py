@@ -35,7 +35,7 @@ def with_template(model, tmp_path):
 
 
 def opening_text(run):
-    return AutoTokenizer.from_pretrained(run.model.name).decode(run.origin["opening"])
+    return AutoTokenizer.from_pretrained(run.model.name).decode(run.provenance["opening"])
 
 
 @pytest.mark.parametrize(
