@@ -149,6 +149,7 @@ def status(
             lab = watchdog.run(lambda: read_lab(store))
         except StoreError as error:
             raise type(error)(without_sql(str(error))) from None
+        store.release_file()
         if watch and not as_json:
             print(_CLEAR_SCREEN if sys.stdout.isatty() else "\n", end="")
             print(f"Read at {lab.read_at:%Y-%m-%d %H:%M:%S} UTC\n")

@@ -6,6 +6,8 @@ from typing import Annotated, Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, mapped_column
 
+VERSION_TABLE = "nmph_schema_version"
+
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
     """A time that is stored in UTC and read back with its zone."""

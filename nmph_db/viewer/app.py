@@ -15,13 +15,13 @@ from werkzeug.wrappers import Response as BaseResponse
 from nmph_db.api.database import Database
 from nmph_db.display import command_line, duration, without_sql
 from nmph_db.errors import InputError, NmphError, RunNotFoundError, SchemaError
+from nmph_db.store.access.connection import Store
 from nmph_db.store.queries.watchdog import Watchdog
 from nmph_db.viewer.access import Access
 from nmph_db.viewer.addresses import address, here
 from nmph_db.viewer.cache import Cache, cached
 from nmph_db.viewer.choices import kept_choices, remedy_address
 from nmph_db.viewer.pages import compare, details, explore, lab, pairs, run, runs
-from nmph_db.viewer.source import Source
 
 _REPORTING = "nmph_db.analysis.reporting"
 _HEADERS = {
@@ -49,7 +49,7 @@ PAGES = {
 _FOR_THE_LIST = {"/parts/first-answer": cached(run.first_answer, draws=False)}
 
 
-def create_app(source: Source, access: Access) -> Flask:
+def create_app(store: Store, access: Access) -> Flask:
     app = Flask(__name__)
     app.config["URL_PREFIX"] = access.prefix
     # To mend slashes Flask would redirect, to an address that need not be the proxy's.
@@ -64,12 +64,16 @@ def create_app(source: Source, access: Access) -> Flask:
     }
     helpers = (address, here, kept_choices, remedy_address, duration, command_line)
     app.jinja_env.globals.update({helper.__name__: helper for helper in helpers})
-    watchdog = Watchdog(source.location)
+    location = store.location
+    watchdog = Watchdog(location)
 
     def read(page: Callable[[], Response]) -> Response:
-        g.read_at, g.store = datetime.now(UTC), source.store()
+        g.read_at, g.store = datetime.now(UTC), store
         g.db = Database(g.store)
-        return page()
+        try:
+            return page()
+        finally:
+            store.release_file()
 
     for path, page in (PAGES | _FOR_THE_LIST).items():
         app.add_url_rule(path, path, partial(watchdog.run, partial(read, page)))
@@ -82,7 +86,7 @@ def create_app(source: Source, access: Access) -> Flask:
             return None
         if answer := access.check():
             return answer
-        g.store_name = source.short_name
+        g.store_name = location.url.database if location.url else location.file.name
         if any("\0" in value for _, value in request.args.items(multi=True)):
             raise InputError("The address holds a NUL character.")
         return None

@@ -16,9 +16,9 @@ from urllib.parse import quote, unquote
 from waitress.server import create_server
 
 from nmph_db.errors import InputError
+from nmph_db.store.access.schema import open_store
 from nmph_db.viewer.access import Access, host_name
 from nmph_db.viewer.app import PAGES, create_app
-from nmph_db.viewer.source import Source
 
 THREADS = 8
 # Imported before the address is printed, so that the first page need not wait for them.
@@ -34,7 +34,7 @@ def serve(
     host: str,
     port: int,
     *,
-    always_token: bool = False,
+    token: bool = True,
     proxy_hosts: Sequence[str] = (),
     prefix: str = "",
 ) -> None:
@@ -43,13 +43,11 @@ def serve(
     for name in proxy_hosts:
         if not _HOST.fullmatch(name):
             raise InputError(f"--allow-host takes one name, such as hub.example.edu, not {name!r}.")
-    with closing(Source(db)) as source, _listen(host, port) as listener:
+    with closing(open_store(db, read_only=True)) as store, _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        access = access_for(
-            host, address, always_token=always_token, proxy_hosts=proxy_hosts, prefix=prefix
-        )
+        access = access_for(host, address, token=token, proxy_hosts=proxy_hosts, prefix=prefix)
         server = create_server(
-            create_app(source, access),
+            create_app(store, access),
             sockets=[listener],
             threads=THREADS,
             ident="nmph",
@@ -61,11 +59,9 @@ def serve(
             import_module(module)
         gc.freeze()  # or else each page would spend time looking for garbage among the modules
         with suppress(KeyboardInterrupt):
-            print(f"Viewing {source.location}, read-only. Stop with Ctrl-C.")
+            print(f"Viewing {store.location}, read-only. Stop with Ctrl-C.")
             if not ipaddress.ip_address(address).is_loopback:
                 print("Anyone with this link can read the store, and it travels unencrypted.")
-            elif proxy_hosts and not access.token:
-                print("Anyone whom the proxy lets through can read the store. --token stops that.")
             for name in proxy_hosts:
                 print(f"Through the proxy, open {name}{_path_to(access)}")
             print(link_to(address, port, access), flush=True)
@@ -76,13 +72,15 @@ def access_for(
     host: str,
     address: str,
     *,
-    always_token: bool = False,
+    token: bool = True,
     proxy_hosts: Sequence[str] = (),
     prefix: str = "",
 ) -> Access:
     """`host` is as the user gave it, and `address` what it resolved to."""
     hosts = (host, address, *map(host_name, proxy_hosts))
-    if ipaddress.ip_address(address).is_loopback and not always_token:
+    if not token:
+        if not ipaddress.ip_address(address).is_loopback:
+            raise InputError(f"--no-token is only for loopback, and other machines reach {host}.")
         return Access(hosts, None, prefix)
     hosts = (*hosts, socket.gethostname()) if proxy_hosts else ()
     return Access(hosts, secrets.token_urlsafe(24), prefix)

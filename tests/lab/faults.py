@@ -12,6 +12,7 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import sqlalchemy as sa
@@ -20,7 +21,7 @@ from nmph_db import export, host
 from nmph_db.records import Attempt, Outcome, Step
 from nmph_db.runner.working import stages
 from nmph_db.runner.working.worker import Worker
-from nmph_db.store.access import sqlite_file
+from nmph_db.store.access import schema, sqlite_file
 from nmph_db.store.queue import leases
 from nmph_db.store.queue.leases import Queue
 from nmph_db.store.writing import copying
@@ -220,6 +221,11 @@ class DieInMigration:
                 signal.raise_signal(signal.SIGKILL)
 
 
+def patient_upgrade():
+    """On a busy machine, another process's upgrade can outlast the usual wait for its lock."""
+    schema.LOCK_SECONDS = 240
+
+
 def die_in_backup():
     def backup(source, target):
         def die(*progress):
@@ -264,6 +270,19 @@ class EnterMounts:
 
 
 @dataclass
+class Mounted:
+    """The system lists `folder` as a mount of `kind`, between two of other kinds."""
+
+    folder: Path
+    kind: str = "nfs4"
+
+    def __call__(self, patch=setattr):
+        mounts = {"/": "ext4", str(self.folder): self.kind, f"{self.folder}/sto": "cifs"}
+        listed = [SimpleNamespace(mountpoint=at, fstype=kind) for at, kind in mounts.items()]
+        patch(psutil, "disk_partitions", lambda everything: listed)
+
+
+@dataclass
 class BrokenOutput:
     """Standard output and error lead to a closed `pipe`, a closed `terminal` or a `full` disk."""
 
@@ -296,8 +315,7 @@ class BecomeUser:
 
     def __call__(self):
         # That user may have no right to the installation, so import what reading needs.
-        for module in ("filelock", "nmph_db.scratch", "sqlalchemy.dialects.sqlite"):
-            importlib.import_module(module)
+        importlib.import_module("sqlalchemy.dialects.sqlite")
         os.setgroups([])
         os.setgid(self.uid)
         os.setuid(self.uid)

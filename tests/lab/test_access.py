@@ -1,18 +1,18 @@
 """Roles, passwords, read-only connections, and the ways to name a store."""
 
 import os
-from contextlib import suppress
-from types import SimpleNamespace
+import sqlite3
+from contextlib import closing, suppress
 from urllib.parse import quote
 from uuid import uuid4
 
-import psutil
 import psycopg
 import pytest
 import sqlalchemy as sa
 
 import nmph_db
 from nmph_db import host
+from nmph_db.store.access import sqlite_file
 from nmph_db.store.access.location import Location
 from nmph_db.store.columns import Base
 from tests.helpers import flags, nmph
@@ -220,26 +220,15 @@ def test_read_only_is_enforced_by_the_database(db, url, undisturbed, model, asse
     assert_whole(db)
 
 
-def test_a_reader_without_rights_on_the_folder_sees_later_writes(model, tmp_path, monkeypatch):
+def test_a_reader_without_rights_on_the_folder_sees_later_writes(tmp_path, monkeypatch):
     path = tmp_path / "store.db"
     nmph_db.connect(path).close()
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "access", lambda *arguments: False)
-        reader = nmph_db.connect(path, read_only=True)
-        assert reader.runs().empty
-    with nmph_db.connect(path) as writer:
-        writer.submit(model, "later", **QUICK)
-        assert "later" in reader
-
-
-@pytest.mark.parametrize(("kind", "warned"), [("nfs4", True), ("fuse.sshfs", True), ("xfs", False)])
-def test_sqlite_on_a_network_mount_is_warned_of(tmp_path, monkeypatch, kind, warned):
-    mounts = {"/": "nfs" if not warned else "ext4", str(tmp_path): kind, f"{tmp_path}/sto": "cifs"}
-    listed = [SimpleNamespace(mountpoint=at, fstype=fstype) for at, fstype in mounts.items()]
-    monkeypatch.setattr(psutil, "disk_partitions", lambda everything: listed)
-    finished = nmph("db", "upgrade", "--db", tmp_path / "store.db")
-    assert (finished.code, "network mount" in finished.err) == (0, warned)
-    assert nmph("launch", "--slurm", "--dry-run", "--db", tmp_path / "store.db").code == 2 * warned
+    monkeypatch.setattr(sqlite_file, "is_guest", lambda path: True)
+    reader = nmph_db.connect(path, read_only=True)
+    assert reader.runs().empty
+    with closing(sqlite3.connect(path, isolation_level=None)) as owner:
+        owner.execute("create table later as select 1 as n")
+        assert count(reader, "later") == 1
 
 
 @pytest.mark.parametrize(

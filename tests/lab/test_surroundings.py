@@ -237,9 +237,12 @@ def test_a_read_only_archive_opens_with_its_log(finished, shared_folder, start, 
 def test_a_read_without_locks_notices_a_writer(finished, tmp_path, monkeypatch):
     path = tmp_path / "store.db"
     finished.copy_to(path)
-    with monkeypatch.context() as patch:
-        patch.setattr(sqlite_file, "is_guest", lambda path: True)
-        reader = nmph_db.connect(path, read_only=True)
-    with pytest.raises(nmph_db.StoreUnavailableError, match="changed"), reader.store.read():
-        finished.copy_to(path, name="twin")
-    assert "twin" in reader
+    monkeypatch.setattr(sqlite_file, "is_guest", lambda path: True)
+    reader = nmph_db.connect(path, read_only=True)
+    with (
+        pytest.raises(nmph_db.StoreUnavailableError, match="changed"),
+        reader.store.read(),
+        closing(sqlite3.connect(path, isolation_level=None)) as owner,
+    ):
+        owner.execute("update runs set name = 'renamed'")
+    assert "renamed" in reader

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 import nmph_db
 from nmph_db import host
-from nmph_db.store.access import roles, schema, upgrading
+from nmph_db.store.access import roles, schema
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
 from nmph_db.store.columns import Base
@@ -122,7 +122,8 @@ def test_a_server_is_upgraded_only_on_request(old_server):
 def test_processes_that_upgrade_at_once_do_it_once(old, start, tmp_path):
     before, is_file = contents(old), not old.startswith("postgresql")
     command = ["cancel", "interrupted"] if is_file else ["db", "upgrade"]
-    crew = [start(*command, "--db", old, faults=[faults.Together(tmp_path, 3)]) for _ in range(3)]
+    together = [faults.patient_upgrade, faults.Together(tmp_path, 3)]
+    crew = [start(*command, "--db", old, faults=together) for _ in range(3)]
     said = "".join(child.succeed().err + child.out for child in crew)
     assert said.count("Upgraded") == 1
     assert_upgraded_whole(old, before, edited=["runs"])
@@ -215,7 +216,7 @@ def test_commands_remove_their_copy_and_a_killed_ones(old_file, scratch, start):
 
 
 def test_a_reader_of_a_copy_sees_later_writes(old_file, scratch, monkeypatch):
-    monkeypatch.setattr(upgrading, "_COPY_LIFE", 0)
+    monkeypatch.setattr(schema, "COPY_LIFE", 0)
     reader = nmph_db.connect(old_file, read_only=True)
     with closing(sqlite3.connect(old_file, isolation_level=None)) as old_release:
         old_release.execute("update runs set name = 'renamed' where name = 'supplied'")

@@ -1,7 +1,6 @@
 """Upgrades of a store that others use: their locks, their connections and their own objects."""
 
 import gzip
-import os
 import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ import psycopg
 import pytest
 
 import nmph_db
-from nmph_db.store.access import schema, sqlite_file, upgrade_locks, users_objects
+from nmph_db.store.access import schema, sqlite_file, upgrading
 from tests.helpers import nmph
 from tests.lab.processes import wait_until
 from tests.lab.test_upgrades import (  # noqa: F401  (fixtures)
@@ -64,14 +63,13 @@ def test_nobody_queues_behind_a_killed_upgrade(postgres, old_server, start):
     assert version(old_server) == "0001"
 
 
-def test_a_writer_stops_the_upgrade_of_a_file_and_is_named(old_file, monkeypatch):
+def test_a_writer_stops_the_upgrade_of_a_file(old_file, monkeypatch):
     monkeypatch.setattr(sqlite_file, "BUSY_SECONDS", 0.1)
-    monkeypatch.setattr(upgrade_locks, "LOCK_SECONDS", 0.1, raising=False)
+    monkeypatch.setattr(schema, "LOCK_SECONDS", 0.1)
     with ThreadPoolExecutor() as pool, closing(sqlite3.connect(old_file)) as notebook:
         notebook.execute("begin immediate")
         error = pool.submit(nmph_db.connect, old_file).exception(timeout=60)
     assert isinstance(error, nmph_db.StoreUnavailableError)
-    assert f"process {os.getpid()} " in str(error) or not os.path.exists("/proc/locks")  # noqa: PTH110
     assert (version(old_file), backups(old_file)) == ("0001", [])
 
 
@@ -109,7 +107,7 @@ def test_an_object_with_a_name_that_the_upgrade_needs(old, kind, name, caplog):
         assert nmph_db.connect(old, read_only=True).runs().name.tolist() == RUNS
         assert name in caplog.text and contents(old) == before
     if kind == "table":
-        execute(old, *re.findall("ALTER .*", refused.err))
+        execute(old, f"alter table {name} rename to my_{name}")
         assert nmph("db", "upgrade", "--db", old).code == 0
         assert nmph_db.connect(old).sql(f"select * from my_{name}").mine.tolist() == [1]
 
@@ -124,25 +122,27 @@ def test_the_names_that_each_format_adds_are_listed(tmp_path):
     known = None
     for revision in schema.REVISIONS:
         path = tmp_path / revision
-        path.write_bytes(gzip.decompress((RELEASE / f"{revision}.sqlite.gz").read_bytes()))
+        if revision == schema.REVISIONS[-1]:
+            schema.upgrade(path)
+        else:
+            path.write_bytes(gzip.decompress((RELEASE / f"{revision}.sqlite.gz").read_bytes()))
         names = set(contents(path))
-        assert known is None or names - known == set(users_objects.NEW_NAMES[revision])
+        assert known is None or names - known == set(upgrading.NEW_NAMES[revision])
         known = names
 
 
-def test_views_keep_their_options_and_a_hiding_table_is_named(postgres, old_server):
+def test_views_keep_their_options(postgres, old_server):
     database = old_server.rpartition("/")[2]
     postgres.execute(
         'CREATE VIEW "100% mine" WITH (security_invoker, security_barrier) AS SELECT * FROM tokens;'
         "CREATE VIEW checked AS SELECT * FROM tokens WHERE token_id > 5 WITH LOCAL CHECK OPTION;"
-        "ALTER VIEW pair_details SET (security_invoker);"
-        "CREATE SCHEMA theirs; CREATE TABLE theirs.questions ()",
+        "ALTER VIEW pair_details SET (security_invoker)",
         database,
     )
     options = "select relname, reloptions from pg_class where reloptions is not null order by 1"
     before = postgres.execute(options, database)
     finished = nmph("db", "upgrade", "--db", postgres.url(database))
-    assert (finished.code, "theirs.questions" in finished.err) == (0, True), finished.err
+    assert finished.code == 0, finished.err
     assert postgres.execute(options, database) == before
 
 

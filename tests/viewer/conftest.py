@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 import nmph_db
+from nmph_db.store.access.schema import open_store
 from nmph_db.viewer.access import Access
 from nmph_db.viewer.app import create_app
-from nmph_db.viewer.source import Source
 from tests.conftest import require
 from tests.lab.processes import PATIENCE_SECONDS
 from tests.viewer import stores
@@ -45,7 +45,8 @@ def client_of():
     with ExitStack() as stack:
 
         def make(url, access=None):
-            app = create_app(stack.enter_context(closing(Source(url))), access or Access())
+            store = stack.enter_context(closing(open_store(url, read_only=True)))
+            app = create_app(store, access or Access())
             app.testing = True
             return app.test_client()
 
@@ -59,10 +60,11 @@ def client(client_of, filled):
 
 @pytest.fixture
 def ui():
-    """`ui(url, *flags)` starts `nmph ui`, and gives the link that it prints."""
+    """`ui(url, *flags)` starts `nmph ui`, and gives its link. With no flags, that has no token."""
     started = []
 
     def start(url, *flags):
+        flags = flags or ["--no-token"]
         command = [sys.executable, "-c", NMPH_WITHOUT_TORCH, "ui", "--db", url, "--port=0", *flags]
         server = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
@@ -70,6 +72,7 @@ def ui():
         started.append(server)
         return next(line.strip() for line in server.stdout if line.startswith("http://127.0.0.1:"))
 
+    start.processes = started
     yield start
     for server in started:
         server.send_signal(signal.SIGTERM)

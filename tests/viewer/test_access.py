@@ -3,16 +3,29 @@
 import socket
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 
+from nmph_db.errors import InputError
 from nmph_db.viewer.server import access_for, link_to
 from tests.helpers import nmph
 from tests.viewer.reading import get, words
+from tests.viewer.test_proxy import ask
+
+
+@pytest.mark.parametrize("flag", ["--host=127.0.0.1", "--token", "--no-token"])
+def test_the_viewer_needs_a_token_unless_told_otherwise(ui, filled, flag):
+    link = urlsplit(ui(filled.url, flag))
+    status, _, page = ask(link.port, "/", {})
+    assert (status, b"falling" in page) == ((200, True) if flag == "--no-token" else (403, False))
+    if flag != "--no-token":
+        cookie = dict(ask(link.port, f"/?{link.query}", {})[1])["Set-Cookie"].partition(";")[0]
+        assert b"falling" in ask(link.port, "/", {"Cookie": cookie})[2]
 
 
 def test_loopback_answers_only_to_its_own_names(client_of, filled):
-    client = client_of(filled.url, access_for("127.0.0.1", "127.0.0.1"))
+    client = client_of(filled.url, access_for("127.0.0.1", "127.0.0.1", token=False))
     for host in ("localhost", "LOCALHOST:9000", "127.0.0.1:8765", "[::1]:8765"):
         assert client.get("/", headers={"Host": host}).status_code == 200
     for host in ("lab.example", "localhost.example:8765", "127.0.0.1.example", "x@localhost"):
@@ -23,6 +36,8 @@ def test_loopback_answers_only_to_its_own_names(client_of, filled):
 
 def test_any_other_address_needs_its_token(client_of, filled):
     # Only the rule for such an address is tested: nothing listens there.
+    with pytest.raises(InputError, match="--no-token"):
+        access_for("0.0.0.0", "0.0.0.0", token=False)
     access = access_for("0.0.0.0", "0.0.0.0")
     assert len(access.token) >= 32 and access.token != access_for("::", "::").token
     assert link_to("0.0.0.0", 80, access).endswith(f":80/?token={access.token}")

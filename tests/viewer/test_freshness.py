@@ -1,9 +1,12 @@
 """A view is computed once, is never stale, and leaves the store alone."""
 
+import gzip
 import shutil
+import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import matplotlib as mpl
 import pytest
@@ -12,8 +15,10 @@ import nmph_db
 from nmph_db.store.queue.leases import Commit, NewTask, Queue
 from nmph_db.viewer import cache
 from tests.analysis.synthetic import Synthetic
+from tests.lab.test_upgrades import RELEASE
 from tests.viewer.reading import get, words
 from tests.viewer.stores import NAME
+from tests.viewer.test_proxy import ask
 from tests.viewer.test_views import drawn
 
 
@@ -115,6 +120,37 @@ def test_no_transaction_outlasts_a_request(client_of, url, request):
             with closing(sqlite3.connect(url, timeout=0)) as file:
                 blocked, *_ = file.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             assert not blocked
+
+
+def store_with(path, name):
+    with nmph_db.connect(path) as db:
+        Synthetic(db.store, name)
+    return path
+
+
+def test_a_stopped_viewer_leaves_only_the_store(ui, tmp_path):
+    path = store_with(tmp_path / "lab.db", "former")
+    port = urlsplit(ui(str(path))).port
+    assert b"former" in ask(port, "/", {})[2]
+    store_with(path, "meanwhile")
+    assert b"meanwhile" in ask(port, "/", {})[2]
+    ui.processes[0].send_signal(signal.SIGTERM)
+    ui.processes[0].wait()
+    assert list(tmp_path.iterdir()) == [path]
+    shutil.copy(store_with(tmp_path / "other.db", "fetched"), path)
+    with nmph_db.connect(path) as db:
+        assert (db.runs().name.tolist(), db.check().problems) == (["fetched"], [])
+
+
+def test_a_store_that_is_copied_over_the_viewed_one_shows_at_once(client_of, tmp_path):
+    path = store_with(tmp_path / "lab.db", "former")
+    client = client_of(str(path))
+    get(client, "/run", name="former")
+    shutil.copy(store_with(tmp_path / "other.db", "fetched"), path)
+    assert "fetched" in get(client, "/")
+    get(client, "/run", 404, name="former")
+    path.write_bytes(gzip.decompress((RELEASE / "0002.sqlite.gz").read_bytes()))
+    assert "supplied" in get(client, "/")
 
 
 def test_a_file_that_is_removed_and_then_replaced(client_of, filled, tmp_path):

@@ -59,7 +59,7 @@ def proxy(port, strips):
 
 @pytest.mark.parametrize(("strips", "end"), [(True, "/"), (False, "")])
 def test_through_a_proxy(ui, page, filled, strips, end):
-    flags = ["--url-prefix", "user/zoë@lab/proxy/8765/", "--allow-host", "Hub.Example", "--token"]
+    flags = ["--url-prefix", "user/zoë@lab/proxy/8765/", "--allow-host", "Hub.Example"]
     link = urlsplit(ui(filled.url, *flags))
     assert link.path == f"{PREFIX}/"
     assert ask(link.port, f"{link.path}?{link.query}", {"Host": "other.example"})[0] == 403
@@ -82,7 +82,9 @@ def test_through_a_proxy(ui, page, filled, strips, end):
 
 
 def test_every_link_of_every_page_has_the_prefix(client_of, filled):
-    client = client_of(filled.url, access_for("127.0.0.1", "127.0.0.1", prefix="/under"))
+    client = client_of(
+        filled.url, access_for("127.0.0.1", "127.0.0.1", token=False, prefix="/under")
+    )
     query = {"name": "falling", "pair": 0, "item": "controls"}
     pages = [client.get(path, query_string=query).text for path in (*PAGES, "/nowhere")]
     pages.append(get(client, "/", search="matches nothing"))
@@ -93,7 +95,9 @@ def test_every_link_of_every_page_has_the_prefix(client_of, filled):
 
 
 def test_only_the_named_hosts_are_added(client_of, filled):
-    client = client_of(filled.url, access_for("127.0.0.1", "127.0.0.1", proxy_hosts=[HOST]))
+    client = client_of(
+        filled.url, access_for("127.0.0.1", "127.0.0.1", token=False, proxy_hosts=[HOST])
+    )
     for host in ("hub.example", "HUB.example:443", "localhost"):
         assert client.get("/compare", headers={"Host": host}).status_code == 200
     for host in ("other.example", "a.hub.example", "hub.example.other.example"):

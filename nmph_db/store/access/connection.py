@@ -5,10 +5,9 @@ import math
 import os
 import time
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,44 +31,51 @@ OPEN_STORES: "weakref.WeakSet[Store]" = weakref.WeakSet()
 
 
 class Store:
-    """Connections to one database. `schema.open_store` makes one and checks its format.
+    """Connections to one database. `schema.open_store` makes one and checks its format."""
 
-    `file` is a SQLite file to use in place of the one that `location` names.
-    """
-
-    def __init__(
-        self, location: Location, *, read_only: bool = False, file: Path | None = None
-    ) -> None:
+    def __init__(self, location: Location, *, read_only: bool = False) -> None:
         self.location = location
         self.read_only = read_only
         self.is_sqlite = location.url is None
-        self._file = file or Path(str(location))
         if location.url is None:
-            self._reader = sqlite_engine(self._file, writable=False)
-            self._writer = sqlite_engine(self._file, writable=True)
+            # A connection that may read without locks must not outlive someone's next write.
+            may_lack_locks = sqlite_file.is_guest(location.file) or (
+                read_only and location.is_on_network
+            )
+            self._reader = sqlite_engine(location, writable=False, pooled=not may_lack_locks)
+            self._writer = sqlite_engine(location, writable=True, pooled=True)
         else:
             self._reader = self._writer = postgresql_engine(location.url, location.secrets)
-        weakref.finalize(self, _dispose, self._reader, self._writer)
+        self.engines = (self._reader, self._writer)
+        weakref.finalize(self, _dispose, self.engines)
         OPEN_STORES.add(self)
 
     def close(self) -> None:
-        _dispose(self._reader, self._writer)
+        _dispose(self.engines)
+
+    def release_file(self) -> None:
+        """Close idle connections to SQLite. They keep its log, and miss a file that is replaced."""
+        if self.is_sqlite:
+            for engine in self.engines:
+                engine.pool.dispose()
 
     @interruptible
     def read(self) -> Generator[sa.Connection, None, None]:
         """One snapshot, which the database itself keeps read-only."""
         with self._connected(self._reader) as connection:
             state = getattr(connection.connection.driver_connection, "state_at_opening", None)
-            connection.exec_driver_sql(
-                "BEGIN"
-                if self.is_sqlite
-                else f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_FORMATS}"
-            )
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+                self._when_unlocked(connection, "PRAGMA schema_version")  # takes the read lock
+            else:
+                connection.exec_driver_sql(
+                    f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_FORMATS}"
+                )
             try:
                 self._begun(connection)
                 yield connection
             finally:
-                if state is not None and state != sqlite_file.state_of(self._file):
+                if state is not None and state != sqlite_file.state_of(self.location.file):
                     raise StoreUnavailableError(
                         f"{self.location} changed while it was being read. Try again."
                     )
@@ -90,6 +96,7 @@ class Store:
         self.require_writable()
         with self._connected(self._writer) as connection:
             if self.is_sqlite:
+                lasting = lasting or self.location.is_on_network  # a journal is only safe so
                 for setting in sqlite_file.LASTING if lasting else sqlite_file.FLEETING:
                     self._when_unlocked(connection, f"PRAGMA {setting}", patience)
                 self._when_unlocked(connection, "BEGIN IMMEDIATE", patience)
@@ -105,6 +112,8 @@ class Store:
                 )
             self._begun(connection)
             yield connection
+            if self.is_sqlite:  # with a rollback journal, this waits for the readers
+                self._when_unlocked(connection, "COMMIT", patience)
             connection.commit()
 
     def _begun(self, connection: sa.Connection) -> None:
@@ -116,11 +125,11 @@ class Store:
                 f"{self.location} is open read-only. Connect without read_only=True to change it."
             )
 
-    def pragma(self, setting: str, patience: float = math.inf) -> None:
+    def pragma(self, setting: str) -> None:
         """Run a SQLite pragma outside any transaction. PostgreSQL needs none."""
         if self.is_sqlite:
             with self._connected(self._writer) as connection:
-                self._when_unlocked(connection, f"PRAGMA {setting}", patience)
+                self._when_unlocked(connection, f"PRAGMA {setting}")
 
     def settle(self) -> None:
         """Move SQLite's log into the main file, so that a plain copy of that file is whole."""
@@ -154,7 +163,9 @@ class Store:
                     connection.invalidate()
                 raise
 
-    def _when_unlocked(self, connection: sa.Connection, statement: str, patience: float) -> None:
+    def _when_unlocked(
+        self, connection: sa.Connection, statement: str, patience: float = math.inf
+    ) -> None:
         next_notice, deadline = time.monotonic() + 1, time.monotonic() + patience
         while True:
             try:
@@ -166,30 +177,28 @@ class Store:
             if time.monotonic() > next_notice:
                 next_notice = time.monotonic() + 60
                 logger.warning(
-                    "Waiting for %s: another process holds SQLite's write lock. If that process "
+                    "Waiting for %s: another process holds SQLite's lock. If that process "
                     "is suspended, continue or end it.",
                     self.location,
                 )
             time.sleep(0.02)
 
 
-def _dispose(reader: sa.Engine, writer: sa.Engine) -> None:
-    reader.dispose()
-    writer.dispose()  # last, because only a writer can fold SQLite's log away
+def _dispose(engines: Iterable[sa.Engine], *, close: bool = True) -> None:
+    for engine in engines:
+        engine.dispose(close=close)
 
 
 def _before_fork() -> None:
     """A child would believe that it holds the file locks of its parent's SQLite connections."""
     for store in list(OPEN_STORES):
-        if store.is_sqlite:
-            _dispose(store._reader, store._writer)
+        store.release_file()
 
 
 def _after_fork_in_child() -> None:
     """The parent's connections are not the child's to use or to close."""
     for store in list(OPEN_STORES):
-        store._reader.dispose(close=False)
-        store._writer.dispose(close=False)
+        _dispose(store.engines, close=False)
 
 
 if hasattr(os, "register_at_fork"):
@@ -198,6 +207,11 @@ if hasattr(os, "register_at_fork"):
 
 def is_sqlite(connection: sa.Connection) -> bool:
     return connection.dialect.name == "sqlite"
+
+
+def execute_verbatim(connection: sa.Connection, statement: str) -> None:
+    """For SQL with users' names in it, whose `%` must not be taken for a parameter."""
+    connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
 
 def now(connection: sa.Connection) -> datetime:

@@ -5,26 +5,24 @@ import os
 import sqlite3
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from nmph_db.store.access import sqlite_file
+from nmph_db.store.access.location import Location
 
 to_json = partial(json.dumps, separators=(",", ":"), allow_nan=False)
 # With no limit, since an interrupt can make a pool lose count of its connections.
 _POOL: dict[str, Any] = {"poolclass": sa.QueuePool, "max_overflow": -1}
 
 
-def sqlite_engine(path: Path, *, writable: bool) -> sa.Engine:
-    guest = not writable and sqlite_file.is_guest(path)
+def sqlite_engine(location: Location, *, writable: bool, pooled: bool) -> sa.Engine:
     engine = sa.create_engine(
         "sqlite://",
-        creator=partial(sqlite_file.connect, path, writable=writable, guest=guest),
+        creator=partial(sqlite_file.connect, location, writable=writable),
         json_serializer=to_json,
-        # A connection that takes the file for immutable must not outlive its owner's next write.
-        **({"poolclass": sa.NullPool} if guest else _POOL),
+        **(_POOL if pooled else {"poolclass": sa.NullPool}),
     )
 
     @sa.event.listens_for(engine, "invalidate")

@@ -31,10 +31,6 @@ def is_busy(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
-def is_out_of_space(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
-
-
 def translate(error: BaseException, location: Location) -> NmphError:
     if isinstance(error, sqlite3.Error):
         return _from_sqlite(error, location)
@@ -45,7 +41,7 @@ def _from_sqlite(error: sqlite3.Error, location: Location) -> NmphError:
     code = getattr(error, "sqlite_errorname", "")
     if code == "SQLITE_NOTADB":
         return SchemaError(f"{location} is not a database, and was left untouched.")
-    if is_out_of_space(error):
+    if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
         return StoreFullError(
             f"Cannot write to {location}: {error}. The disk or your quota may be full. What was "
             "committed is safe: free some space, then continue with `nmph resume`."
@@ -76,8 +72,8 @@ def _from_postgresql(error: BaseException, location: Location) -> NmphError:
         return StoreError(f"Cannot log in to {location}: {cause}{remedy}")
     if state in _CUT_SHORT_STATES:
         return StoreUnavailableError(
-            f"{location} cut a statement short: {cause.rstrip('.')}. A table may be locked; if "
-            "this keeps happening, ask for a longer timeout."
+            f"{location} cut a statement short: {cause.rstrip('.')}. An open transaction may hold "
+            "a lock, or the server's timeouts may be too short."
         )
     lost = not state and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
     if lost or state.startswith(_PASSING_STATES):

@@ -6,10 +6,12 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+import psutil
 import sqlalchemy as sa
 
 from nmph_db.errors import InputError
@@ -88,15 +90,23 @@ class Location:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.path, self.url, bool(self.secrets) or self.password_left_behind)
 
-    def network_filesystem(self) -> str | None:
-        """The type of the network mount that holds the SQLite file, if it is on one."""
-        if self.path is None:
-            return None
-        import psutil
+    @property
+    def file(self) -> Path:
+        """The path of a store that is known to be SQLite's."""
+        assert self.path is not None
+        return self.path
 
+    @cached_property
+    def is_on_network(self) -> bool:
+        """Whether this is a SQLite file on a network mount."""
+        if self.path is None:
+            return False
         mounts = [m for m in psutil.disk_partitions(True) if self.path.is_relative_to(m.mountpoint)]
         nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-        return nearest.fstype if nearest and _NETWORK_FILESYSTEMS.search(nearest.fstype) else None
+        return bool(nearest and _NETWORK_FILESYSTEMS.search(nearest.fstype))
+
+    def network_filesystem(self) -> bool:
+        return self.is_on_network
 
 
 def _unpickle(path: Path | None, url: sa.URL | None, had_password: bool) -> Location:

@@ -3,14 +3,20 @@
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing, suppress
 from pathlib import Path
+
+from nmph_db.errors import InputError, SchemaError, StoreError, StoreUnavailableError
+from nmph_db.store.access.failures import is_busy
+from nmph_db.store.access.location import Location
 
 BUSY_SECONDS = 5.0
 OLDEST_SQLITE = (3, 34, 0)
 # A lasting commit goes on into the main file at once, so a plain copy after a kill has it too.
 LASTING = ("synchronous = FULL", "wal_autocheckpoint = 1")
 FLEETING = ("synchronous = NORMAL", "wal_autocheckpoint = 1000")
+_WITHOUT_LOCKS = "ro&immutable=1"
 
 FileState = tuple[tuple[int, int], ...]
 
@@ -45,7 +51,7 @@ def state_of(*files: Path) -> FileState:
     """Changes whenever one of the files is written. An empty file counts as none."""
     found = []
     for file in files:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             if (stat := file.stat()).st_size:
                 found.append((stat.st_size, stat.st_mtime_ns))
     return tuple(found)
@@ -53,15 +59,27 @@ def state_of(*files: Path) -> FileState:
 
 def has_stranded_log(path: Path) -> bool:
     """Whether commits lie in a log that cannot be read in place, for lack of its index."""
-    return is_guest(path) and bool(state_of(log_of(path))) and not index_of(path).exists()
+    return bool(state_of(log_of(path))) and is_guest(path) and not index_of(path).exists()
 
 
-def connect(path: Path, *, writable: bool, guest: bool = False) -> Connection:
+def uses_log(path: Path) -> bool:
+    """Whether the file is in WAL mode, which SQLite refuses to open without locks.
+
+    Reading the file's header ourselves would drop every lock that this process holds on it.
+    """
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&nolock=1", uri=True)) as probe:
+            probe.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorname == "SQLITE_CANTOPEN"
+    return False
+
+
+def connect(location: Location, *, writable: bool) -> Connection:
     """A connection on which we issue BEGIN ourselves."""
-    log = log_of(path)
-    unlocked = guest and not state_of(log) and not (log.exists() and index_of(path).exists())
-    state = state_of(path) if unlocked else None
-    mode = "rwc" if writable else "ro&immutable=1" if unlocked else "ro"
+    path = location.file
+    mode = "rwc" if writable else _reading_mode(location)
+    state = state_of(path) if mode == _WITHOUT_LOCKS else None
     connection = sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
         uri=True,
@@ -71,20 +89,80 @@ def connect(path: Path, *, writable: bool, guest: bool = False) -> Connection:
         factory=Connection,
     )
     connection.state_at_opening = state
-    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA foreign_keys = ON" if writable else "PRAGMA query_only = ON")
     return connection
 
 
-def copy_whole(path: Path, target: Path) -> bool:
-    """Copy all that is committed. Returns False if a writer got in the way and spoilt the copy."""
+def _reading_mode(location: Location) -> str:
+    path, log = location.file, log_of(location.file)
+    must_make_no_log = is_guest(path) or location.is_on_network
+    if must_make_no_log and uses_log(path):
+        has_log = state_of(log) or (log.exists() and index_of(path).exists())
+        return "ro" if has_log else _WITHOUT_LOCKS
+    # Only such a connection can undo a killed write, and remove the log when it is the last.
+    return "rw"
+
+
+def use_rollback_journal(location: Location) -> None:
+    """Leave WAL mode, whose index needs shared memory, which a network mount cannot give."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while uses_log(location.file):
+        try:  # on a new connection each time, since an open one is in the way of all others
+            with closing(connect(location, writable=True)) as connection:
+                connection.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.OperationalError as error:
+            if not is_busy(error):
+                raise
+            if time.monotonic() > deadline:
+                raise StoreUnavailableError(
+                    f"{location} is on a network mount, and another process has it open with a "
+                    "write-ahead log, which is not safe there. End that process and try again."
+                ) from None
+            time.sleep(0.02)
+
+
+def copy_whole(location: Location, target: Path) -> None:
+    """Copy all that is committed."""
+    path, log = location.file, log_of(location.file)
     if has_stranded_log(path):
-        before = state_of(path, log_of(path))
+        before = state_of(path, log)
         shutil.copyfile(path, target)
-        shutil.copyfile(log_of(path), log_of(target))
-        return state_of(path, log_of(path)) == before
-    with (
-        closing(connect(path, writable=False, guest=is_guest(path))) as source,
-        closing(sqlite3.connect(target)) as copy,
-    ):
-        source.backup(copy)
-        return source.state_at_opening in (None, state_of(path))
+        shutil.copyfile(log, log_of(target))
+        held_still = state_of(path, log) == before
+    else:
+        with (
+            closing(connect(location, writable=False)) as source,
+            closing(sqlite3.connect(target)) as copy,
+        ):
+            source.backup(copy)
+            held_still = source.state_at_opening in (None, state_of(path))
+    if not held_still:
+        raise StoreUnavailableError(f"{path} changed while it was being copied. Try again.")
+
+
+def check_path(path: Path, *, writable: bool) -> None:
+    """Name the causes for which SQLite has only a vague error, or none."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and nmph-db needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or newer. Use a Python from conda or uv, or a "
+            "PostgreSQL store."
+        )
+    try:
+        exists = path.exists()
+    except OSError as error:
+        raise InputError(f"Cannot use {path}: {error.strerror}.") from None
+    if exists and not path.is_file():
+        raise InputError(f"{path} is not a file. Name a file, such as {path / 'nmph.db'}.")
+    if not writable:
+        return
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot create {path}: the folder {path.parent} does not exist.")
+    for needed in (path.parent, path, log_of(path), index_of(path)):
+        if needed.exists() and not os.access(needed, os.W_OK):
+            raise InputError(
+                f"Cannot write to {needed}. Have its owner make it writable, choose another path, "
+                "or open the store read-only."
+            )
+    if exists and path.stat().st_size == 1:  # SQLite takes a one-byte file for an empty one
+        raise SchemaError(f"{path} is not a database, and was left untouched.")

@@ -1,34 +1,53 @@
-"""Bring an older store to the current format, in place or in a temporary copy."""
+"""What keeps an upgrade from losing anything: its checks, the backup, and users' own objects."""
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import sqlite3
 import tempfile
-import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from nmph_db.errors import SchemaError, StoreError, StoreFullError, StoreUnavailableError
+from nmph_db.errors import SchemaError, StoreError
+from nmph_db.scratch import scratch_folder
 from nmph_db.store.access import sqlite_file
-from nmph_db.store.access.connection import Store
-from nmph_db.store.access.failures import is_out_of_space
+from nmph_db.store.access.connection import Store, execute_verbatim, is_sqlite
 from nmph_db.store.access.location import Location
 from nmph_db.store.queue import presence
 
-# While an old release keeps writing, copying anew takes at most about a tenth of the time.
-_COPY_LIFE = 10
+logger = logging.getLogger(__name__)
+
+# The tables and views that each format adds.
+NEW_NAMES = {
+    "0002": (
+        *("token_texts", "quoted_tokens", "pair_symbols", "measures", "measure_details"),
+        *("head_scores", "lesions"),
+    ),
+    "0003": ("questions", "items", "probes", "probe_similarities", "probe_details"),
+    "0004": (),
+}
+_TRIGGERS = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
+_VIEW_OPTIONS = """
+SELECT oid, oid::regclass::text, array_to_string(reloptions, ', ')
+FROM pg_class WHERE relkind = 'v' AND relpersistence <> 't'
+"""
+_LOCK_HOLDERS = """
+SELECT DISTINCT concat(usename, '''s session ', pid, ' (', application_name, ')')
+FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE datname = current_database() AND relation IS NOT NULL AND pid <> pg_backend_pid()
+"""
 
 
 def refuse_live_workers(connection: sa.Connection, location: Location) -> None:
     """They run the old release, which does not expect the format to change under it."""
-    if connection.dialect.name == "postgresql":
+    if not is_sqlite(connection):
         connection.exec_driver_sql("LOCK TABLE workers IN EXCLUSIVE MODE")
     if workers := presence.live_workers(connection):
         named = ", ".join(f"{w.user_name}'s process {w.pid} on {w.host}" for w in workers[:5])
@@ -39,76 +58,97 @@ def refuse_live_workers(connection: sa.Connection, location: Location) -> None:
         )
 
 
+def refuse_taken_names(connection: sa.Connection, location: Location, version: str) -> None:
+    """An upgrade would fail on such a table, and replace such a view."""
+    if taken := _in_the_way(connection, version):
+        raise SchemaError(
+            f"{location} has the older format {version}, and its upgrade needs the name of your "
+            f"own {', '.join(taken)}. Nothing was changed. Give yours another name in SQL, and "
+            "then run `nmph db upgrade`."
+        )
+
+
+def free_taken_names(copy: sa.Connection, location: Location, version: str) -> None:
+    """Make room in the temporary copy through which an older SQLite file is read."""
+    for own in _in_the_way(copy, version):
+        logger.warning(
+            "Your %s in %s is not shown: the current format needs its name.", own, location
+        )
+        copy.exec_driver_sql(f"DROP {own}")
+
+
+def _in_the_way(connection: sa.Connection, version: str) -> list[str]:
+    """Each as its kind and its name, such as `table items`."""
+    needed = [name for added, names in NEW_NAMES.items() if added > version for name in names]
+    inspector = sa.inspect(connection)
+    present = {"table": inspector.get_table_names(), "view": inspector.get_view_names()}
+    return [
+        f"{kind} {name}" for kind in present for name in present[kind] if name.lower() in needed
+    ]
+
+
+def lock_holders(store: Store) -> str:
+    """A sentence on who has an open transaction, if the database can tell."""
+    if store.is_sqlite:
+        return ""
+    with store.read() as connection:
+        holders = connection.exec_driver_sql(_LOCK_HOLDERS).scalars().all()
+    return f" Locks are held by {', '.join(holders)}." if holders else ""
+
+
 @contextmanager
-def backed_up(location: Location, version: str) -> Iterator[Path]:
-    """Save the SQLite file, whose write lock the caller holds. A failure withdraws the backup."""
-    path = Path(str(location))
+def keeping_triggers(connection: sa.Connection) -> Iterator[None]:
+    """On SQLite, a view that is made anew loses the triggers that users put on it."""
+    before = connection.exec_driver_sql(_TRIGGERS).all()
+    yield
+    left = set(connection.exec_driver_sql(_TRIGGERS).scalars())
+    for name, definition in before:
+        if name not in left:
+            execute_verbatim(connection, definition)
+
+
+@contextmanager
+def keeping_view_options(connection: sa.Connection) -> Iterator[None]:
+    """On PostgreSQL, a view that is replaced loses its options, such as `security_invoker`."""
+    before = {oid: options for oid, _, options in connection.exec_driver_sql(_VIEW_OPTIONS)}
+    yield
+    connection.exec_driver_sql("SET LOCAL ROLE NONE")  # the login may outrank the owner
+    for oid, name, options in connection.exec_driver_sql(_VIEW_OPTIONS).all():
+        if before.get(oid) and not options:
+            execute_verbatim(connection, f"ALTER VIEW {name} SET ({before[oid]})")
+
+
+def back_up(location: Location, version: str) -> Path:
+    """Save a SQLite file beside itself. The backup gets its name only when it is whole."""
+    path = location.file
     backup = path.with_name(f"{path.name}.{version}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}.bak")
-    remedy = "It is unchanged. Free some space there, or open it read-only."
-    with _explaining(f"Cannot back up {path} in its folder before upgrading it", remedy):
-        _save(path, backup)
     try:
-        yield backup
-    except BaseException:
-        backup.unlink()
-        raise
-
-
-def _save(path: Path, backup: Path) -> None:
-    """The backup gets its name only when it is whole and on the disk."""
-    from nmph_db.scratch import scratch_folder
-
-    with scratch_folder(path.parent, prefix=".nmph-backup-") as folder:
-        partial = folder / "partial"
-        _copy(path, partial)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        shutil.copymode(path, partial)
-        partial.replace(backup)
-
-
-class TemporaryCopy:
-    """Stands in for a SQLite file that cannot be read as it is, and must not be changed.
-
-    The copy is removed along with this object.
-    """
-
-    def __init__(self, location: Location, upgrade: Callable[[Store], object]) -> None:
-        from nmph_db.scratch import scratch_folder
-
-        self._original = Path(str(location))
-        self._state = self._original_state()
-        started, parent = time.monotonic(), Path(tempfile.gettempdir())
-        failure = f"Cannot make the copy in {parent} through which {location} is read"
-        with ExitStack() as cleanup:
-            with _explaining(failure, "Free some space there, or set TMPDIR."):
-                folder = cleanup.enter_context(scratch_folder(parent, prefix="nmph-copy-"))
-                self._file = folder / "store.db"
-                _copy(self._original, self._file)
-            self.store = cleanup.enter_context(closing(Store(location, file=self._file)))
-            upgrade(self.store)
-            weakref.finalize(self, cleanup.pop_all().close)
-        self._kept_until = time.monotonic() + _COPY_LIFE * (time.monotonic() - started)
-
-    def is_stale(self) -> bool:
-        if not self._file.exists():  # it was the parent process's
-            return True
-        return time.monotonic() > self._kept_until and self._original_state() != self._state
-
-    def _original_state(self) -> sqlite_file.FileState:
-        return sqlite_file.state_of(self._original, sqlite_file.log_of(self._original))
-
-
-def _copy(path: Path, target: Path) -> None:
-    if not sqlite_file.copy_whole(path, target):
-        raise StoreUnavailableError(f"{path} changed while it was being copied. Try again.")
-
-
-@contextmanager
-def _explaining(failure: str, remedy: str) -> Iterator[None]:
-    try:
-        yield
+        with scratch_folder(path.parent, prefix=".nmph-backup-") as folder:
+            partial = folder / "partial"
+            sqlite_file.copy_whole(location, partial)
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            shutil.copymode(path, partial)
+            partial.replace(backup)
     except (OSError, sqlite3.Error) as error:
-        if isinstance(error, OSError) or is_out_of_space(error):
-            raise StoreFullError(f"{failure}: {error}. {remedy}") from None
-        raise StoreError(f"{failure}: {error}.") from None
+        raise StoreError(
+            f"Cannot back up the file in its folder: {error}. If the disk is full, free some space."
+        ) from None
+    return backup
+
+
+def temporary_copy(location: Location) -> Store:
+    """A copy of a SQLite file, which is removed along with the store that is returned."""
+    parent = Path(tempfile.gettempdir())
+    try:
+        with ExitStack() as cleanup:
+            folder = cleanup.enter_context(scratch_folder(parent, prefix="nmph-copy-"))
+            copy = Store(Location(folder / "store.db"))
+            sqlite_file.copy_whole(location, copy.location.file)
+            weakref.finalize(copy, cleanup.pop_all().close)
+    except (OSError, sqlite3.Error) as error:
+        raise StoreError(
+            f"Cannot make the copy in {parent} through which {location} is read: {error}. If the "
+            "disk is full, free some space or set TMPDIR."
+        ) from None
+    return copy

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import fields
 from typing import Any
 from uuid import UUID, uuid5
@@ -41,7 +42,12 @@ def copy_run(
     source: Store, run_id: int, target: Store, name: str | None = None, replace: bool = False
 ) -> str:
     """Returns `copied`, `updated`, `replaced` or `unchanged`."""
-    with source.read() as reading, target.write() as writing:
+    # With SQLite's rollback journal, a second connection that reads would block our own write.
+    is_one_file = source.is_sqlite and source.location == target.location
+    with (
+        target.write() as writing,
+        nullcontext(writing) if is_one_file else source.read() as reading,
+    ):
         run = reading.execute(sa.select(Run).filter_by(id=run_id)).first()
         if run is None:
             raise RunNotFoundError("The run has been deleted.")
