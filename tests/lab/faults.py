@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import psutil
 import sqlalchemy as sa
 
-from nmph_db import export, host
+from nmph_db import host, output_folder
 from nmph_db.records import Attempt, Outcome, Step
 from nmph_db.runner.working import stages
 from nmph_db.runner.working.worker import Worker
@@ -342,7 +342,7 @@ def on_another_host():
 
 
 def stall_export():
-    export.swap = lambda *arguments: say("stalled") or threading.Event().wait()
+    output_folder.move_all = lambda *arguments: say("stalled") or threading.Event().wait()
 
 
 def say(text):
