@@ -9,18 +9,23 @@ import pandas as pd
 
 from nmph_db.config import Design
 from nmph_db.config.symbols import FILLER
-from nmph_db.experiment.prompts import Binding, compared_items, prompts
+from nmph_db.experiment.prompts import (
+    Binding,
+    compared_items,
+    items_of_study,
+    items_of_tests,
+    prompts,
+)
+from nmph_db.records import SPACE_MARK
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.view import RunView
 
 
 def blank_binding(run: RunView) -> Binding:
     """All that the bindings of a run's pairs have in common."""
-    config, (bos_id, *prefix) = run.config, run.opening
+    config = run.config
     readout = config.multi_token or "last"
-    return Binding(
-        0, {}, bos_id, config.seed, prefix=prefix, items=run.item_tokens(), readout=readout
-    )
+    return Binding(0, {}, run.opening, config.seed, items=run.item_tokens(), readout=readout)
 
 
 def read_bindings(
@@ -40,7 +45,7 @@ def _complete(
     run: RunView, designs: Sequence[Design], stored: dict[int, symbols.Symbols]
 ) -> list[Binding]:
     needed = {s for d in designs for s in (d.symbols - {FILLER}) | symbols.needed_rows(d)}
-    words = run.token_ids("words") if any(FILLER in d.symbols for d in designs) else None
+    words = run.filler_ids if any(FILLER in d.symbols for d in designs) else None
     blank = blank_binding(run)
     return [
         replace(blank, pair_id=pair_id, tokens=tokens, words=words, reserved=reserved)
@@ -67,8 +72,16 @@ def compared_tokens(run: RunView) -> pd.DataFrame:
 
 
 def sample_prompts(run: RunView, design: Design, pair_id: int, repetition: int) -> list[list[str]]:
-    """One pair's prompts as text, after BOS and any prefix; none if it lacks a symbol."""
+    """One pair's prompts as text, after the opening; none if it lacks a symbol."""
     bindings = read_bindings(run, [design], [pair_id])
-    found = [ids[1 + len(b.prefix) :] for b in bindings for ids in prompts(design, b, repetition)]
+    found = [ids[len(b.opening) :] for b in bindings for ids in prompts(design, b, repetition)]
     texts = run.token_text({token for ids in found for token in ids})
     return [[texts.get(token, f"<{token}>") for token in ids] for ids in found]
+
+
+def prompt_text(run: RunView, design: Design, binding: Binding, repetition: int) -> str:
+    """A pair's first prompt, as the text that the model reads."""
+    items = [*binding.opening, *items_of_study(design, binding, repetition)]
+    items += items_of_tests(design, binding)[0]
+    texts = run.token_text(set(items))
+    return "".join(texts[item] for item in items).replace(SPACE_MARK, " ")

@@ -89,6 +89,24 @@ def test_every_fault_is_listed_at_once():
         config(strategy="x", seed="x", colour=1)
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"participants": 2}, "last"),
+        ({"pairs": "list.csv"}, "last"),
+        ({"pairs": "list.csv", "multi_token": "mean"}, "mean"),
+        ({"pairs": "list.csv", "multi_token": False}, False),
+        ({"pairs": "list.csv", "multi_token": "false"}, False),
+        ({"pairs": "list.csv", "as_words": False}, None),
+        ({}, None),
+    ],
+)
+def test_as_words_keeps_long_words_unless_it_searches_or_is_told_not_to(options, expected):
+    made = config(**{"as_words": True} | options)
+    assert made.multi_token == expected
+    assert RunConfig.create(**made.model_dump(mode="json")) == made == made.replace()
+
+
 def nested(depth):
     value = "x y"
     for _ in range(depth):

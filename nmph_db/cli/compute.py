@@ -16,8 +16,7 @@ from nmph_db.cli.common import (
     open_database,
     with_run_options,
 )
-from nmph_db.config import RunConfig
-from nmph_db.config.extension import EXTENDABLE
+from nmph_db.config import Kind, RunConfig, options_of
 from nmph_db.display import counted
 from nmph_db.errors import ComputeError, InputError, ModelError
 from nmph_db.runner.models import Placement
@@ -86,7 +85,7 @@ def resume(
 
 
 @app.command()
-@with_run_options([*EXTENDABLE, "tags", "questions"], defaults=False)
+@with_run_options([*options_of(Kind.EXTENDABLE), "tags", "questions"], defaults=False)
 def extend(
     name: Name,
     config: Config = None,

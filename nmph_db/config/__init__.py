@@ -3,7 +3,7 @@
 from nmph_db.config.built_in import PAIRED, built_in_design
 from nmph_db.config.design import Design
 from nmph_db.config.groups import Groups
-from nmph_db.config.options import RunConfig
+from nmph_db.config.options import Kind, RunConfig, options_of
 from nmph_db.config.question import Question
 from nmph_db.config.registry import MEASURES, METRICS, STRATEGIES
 from nmph_db.config.resolved import Condition, ResolvedConfig
@@ -16,8 +16,10 @@ __all__ = [
     "Condition",
     "Design",
     "Groups",
+    "Kind",
     "Question",
     "ResolvedConfig",
     "RunConfig",
     "built_in_design",
+    "options_of",
 ]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import islice, permutations
+from itertools import permutations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,13 +17,13 @@ from pydantic import (
     model_validator,
 )
 
-from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
+from nmph_db import draws
+from nmph_db.config.faults import cause_of, not_boolean, sentence, shortened, shown
 from nmph_db.config.graphs import check_edges, distances_from, neighbours_of
 from nmph_db.config.labels import check_label
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_ITEMS_IN_A_DESIGN, MAX_REPETITION
 from nmph_db.config.probes import check_probed, check_relations
-from nmph_db.config.room import Room
 from nmph_db.config.studies import APART as APART
 from nmph_db.config.studies import PROBED_STUDIES, description_of
 from nmph_db.config.symbols import (
@@ -40,7 +39,6 @@ from nmph_db.display import html_table
 from nmph_db.errors import InputError
 
 APART_TESTS = ("f x", "f y")
-_EXAMPLE_LENGTH = 80
 
 
 def _items(value: object) -> tuple[str, ...]:
@@ -98,6 +96,16 @@ class Block(BaseModel):
 
     def passes(self, repetition: int) -> int:
         return repetition - 1 if self.times is None else self.times
+
+    def studied(self, repetition: int, seed: int, pair_id: int, index: int) -> list[str]:
+        """The symbols of its passes, for one pair, as the block at `index` of a study."""
+        items, passes = self.symbols, self.passes(repetition)
+        if self.order == "walk":
+            return draws.walk(self.neighbours, passes * self.pass_length, seed, pair_id, index)
+        if self.order == "shuffled":
+            places = draws.orders(len(items), passes, seed, pair_id).ravel().tolist()
+            return [symbol for place in places for symbol in items[place]]
+        return [symbol for item in items for symbol in item] * passes
 
     @property
     def symbols(self) -> list[tuple[str, ...]]:
@@ -200,6 +208,13 @@ class Design(BaseModel):
     def _probe(cls, probe: object) -> object:
         if isinstance(probe, str) and probe.strip().lower() == "all":
             return "all"
+        if isinstance(probe, list | tuple):
+            for item in _items(probe):
+                if len(parse_item(item)) > 1:
+                    raise ValueError(
+                        f"probe takes single symbols, and {item!r} has several. To give them "
+                        "together, use test"
+                    )
         return None if probe is None else _symbols(probe, "probe")
 
     @field_validator("relations")
@@ -356,15 +371,8 @@ class Design(BaseModel):
         >>> nmph_db.Design(name="mine", study="x y ?").length(10)
         30
         """
-        return Room(None).length(self, repetition)
-
-    def fitting(self, repetitions: Iterable[int], max_positions: int | None) -> tuple[int, ...]:
-        """The repetitions whose prompts fit a model's context, if each symbol is one token.
-
-        >>> nmph_db.Design(name="mine", study="x y ?").fitting([1, 10, 100], 128)
-        (1, 10)
-        """
-        return Room(max_positions).fitting(self, repetitions)
+        studied = sum(block.passes(repetition) * block.pass_length for block in self.study)
+        return 1 + studied + max(map(len, self.tests))
 
     @property
     def study_text(self) -> str:
@@ -398,24 +406,15 @@ class Design(BaseModel):
         return description_of(self.name)
 
     def example(self, repetition: int = 3) -> list[str]:
-        """Its prompts in symbols, one for each test or probe. A run draws its own orders.
+        """Its prompts in symbols, one for each test or probe. Each pair has its own orders.
 
         >>> nmph_db.Design(name="mine_apart", study="x y ?").example(2)
         ['BOS x y ? f x', 'BOS x y ? f y']
         """
-        return list(self._examples(repetition))
-
-    def _examples(self, repetition: int) -> Iterator[str]:
-        chance, studied = random.Random(1), ["BOS"]
-        for block in self.study:
-            studied += _example_passes(block, block.passes(repetition), chance)
-        return (" ".join([*studied, *test]) for test in self.tests)
-
-    def short_example(self, repetition: int) -> list[str]:
-        """At most two prompts, without the middle of a long one."""
-        end = _EXAMPLE_LENGTH
-        prompts = islice(self._examples(repetition), 2)
-        return [f"{p[:end]} … {p[-end:]}" if len(p) > 2 * end else p for p in prompts]
+        studied = ["BOS"]
+        for index, block in enumerate(self.study):
+            studied += block.studied(repetition, seed=0, pair_id=0, index=index)
+        return [" ".join([*studied, *test]) for test in self.tests]
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("design", self.name), ("study", self.study_text), ("test", self.test_text)]
@@ -423,7 +422,9 @@ class Design(BaseModel):
             facts.append(("relations", ", ".join(names)))
         if self.lesion:
             facts.append(("lesion", f"{self.lesion}, by {self.ablation} ablation"))
-        return facts + [(f"r = {r}", prompt) for r in (1, 3) for prompt in self.short_example(r)]
+        for repetition in (1, 3):
+            facts += [(f"r = {repetition}", shortened(p)) for p in self.example(repetition)[:2]]
+        return facts
 
     def __str__(self) -> str:
         lesion = f"; lesion {self.lesion} ({self.ablation})" if self.lesion else ""
@@ -444,24 +445,3 @@ def probing_design(name: str) -> Design:
 
 def _is_an_item(symbol: str) -> bool:
     return symbol != FILLER and not is_literal(symbol)
-
-
-def _example_passes(block: Block, passes: int, chance: random.Random) -> Iterator[str]:
-    if graph := block.neighbours:
-        node = chance.choice(list(graph))
-        for _ in range(passes * len(graph)):
-            yield node
-            node = chance.choice(graph[node])
-        return
-    order: Sequence[int] = range(len(block.items))
-    for _ in range(passes):
-        if block.order == "shuffled":
-            order = _another_order(order, chance)
-        yield from (block.items[index] for index in order)
-
-
-def _another_order(last: Sequence[int], chance: random.Random) -> list[int]:
-    while True:
-        order = chance.sample(last, len(last))
-        if len(order) < 3 or order[0] != last[-1]:
-            return order

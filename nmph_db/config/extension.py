@@ -5,16 +5,8 @@ from typing import Any
 
 from nmph_db.config.built_in import listed_designs
 from nmph_db.config.grid import parse_grid
-from nmph_db.config.options import RunConfig, listed_names
+from nmph_db.config.options import DEFAULT_SHAMS, Kind, RunConfig, listed_names, options_of
 from nmph_db.errors import InputError
-
-_GROWING_COUNTS = ("per_group", "patience", "balanced_per_cell", "shams", "participants")
-_GROWING_LISTS = (
-    *("repetitions", "interference_repetitions", "control_repetitions"),
-    *("designs", "design_repetitions", "measures"),
-)
-_STAGES = ("interference_sample", "survey", "control", "head_scores", "lesion")
-EXTENDABLE = (*_GROWING_COUNTS, *_GROWING_LISTS, *_STAGES, "ablation", "probe_layers")
 
 
 def merged(old: RunConfig, asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,6 +19,8 @@ def merged(old: RunConfig, asked: Mapping[str, Any]) -> dict[str, Any]:
     if "interference_repetitions" in asked:
         points = _grid("interference_repetitions", asked)
         options["interference_repetitions"] = {*old.interference_repetitions, *points}
+    if asked.get("lesion") and not old.lesion:
+        options.setdefault("shams", DEFAULT_SHAMS)
     if asked.get("control"):
         options.setdefault("control_repetitions", None)
     has_designs = bool(old.designs or old.lesion)
@@ -47,19 +41,20 @@ def _grid(name: str, asked: Mapping[str, Any]) -> tuple[int, ...]:
 def require_growth(old: RunConfig, new: RunConfig) -> None:
     """Refuse any change that is no addition."""
     for option, (before, after) in old.differences(new).items():
-        if option not in EXTENDABLE:
+        had = getattr(old, option)
+        if option not in options_of(Kind.EXTENDABLE):
             reason = "start a new run for that"
         elif option == "participants" and not old.participants:
             reason = "this run's pairs were not drawn at random"
         elif option == "probe_layers" and any(design.probed for design in old.designs):
             reason = "the run has probes at its layers already"
-        elif option in _GROWING_COUNTS and (getattr(new, option) or 0) < getattr(old, option):
+        elif option in options_of(Kind.COUNT) and (getattr(new, option) or 0) < had:
             reason = "it can only grow"
         elif option in ("lesion", "ablation") and old.lesion:
             reason = "add a design with a name and a lesion of its own"
-        elif option in _STAGES and getattr(old, option):
+        elif option in options_of(Kind.STAGE) and option != "ablation" and had:
             reason = "its results are stored already"
-        elif option in ("per_group", "patience") and not old.searches:
+        elif option in options_of(Kind.SEARCH) and not old.searches:
             reason = f"this run's pairs were {'supplied' if old.pairs else 'drawn'}, not searched"
         else:
             continue

@@ -28,9 +28,13 @@ def cause_of(error: Mapping[str, Any], kind: str, known: Iterable[str]) -> str:
     return f"{error['msg']}, not {shown(error['input'])}"
 
 
+def shortened(text: str, most: int = 160) -> str:
+    """Without the middle, if it is long."""
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
 def sentence(text: str) -> str:
-    if len(text) > _LONGEST_SENTENCE:  # it quotes a value that is far too long
-        text = f"{text[: _LONGEST_SENTENCE // 2]} … {text[-_LONGEST_SENTENCE // 2 :]}"
+    text = shortened(text, _LONGEST_SENTENCE)  # it may quote a value that is far too long
     return text if text.endswith(("?", ".")) else f"{text}."
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Flag, auto
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -38,6 +39,43 @@ Layer = int | Literal["mid", "mid+1"]
 BUILT_IN_VOCABULARIES = ("words", "wordnet")
 RUN_PREFIX = "run:"
 MAX_LISTED_FAULTS = 10  # a refusal fits one screen
+DEFAULT_SHAMS = 8
+
+
+class Kind(Flag):
+    """What an option is. Its field says so, and `options_of` lists the options of a kind."""
+
+    COUNT = auto()  # `extend` can raise it
+    LIST = auto()  # `extend` can add to it
+    STAGE = auto()  # `extend` can set it, once
+    ORDER_FREE = auto()  # adding it later gives the same rows as asking for it at the start
+    POOLABLE = auto()  # runs that differ in it may be pooled
+    SEARCH = auto()  # only a search uses it
+    INTERFERENCE = auto()  # it matters only to interference and the survey
+    SURVEY = auto()  # it matters only to the survey and the balanced set
+    EXTENDABLE = COUNT | LIST | STAGE
+
+
+# The usual combinations. An option that is not POOLABLE keeps runs apart.
+_MORE_TRIALS = Kind.LIST | Kind.ORDER_FREE | Kind.POOLABLE
+_MORE_STAGES = Kind.STAGE | Kind.ORDER_FREE | Kind.POOLABLE
+_MORE_SEARCH = Kind.COUNT | Kind.SEARCH | Kind.POOLABLE
+_OF_SURVEY = Kind.INTERFERENCE | Kind.SURVEY
+
+
+def _option(default: object, description: str, kind: Kind | None = None, **limits: Any) -> Any:
+    marks: dict[str, Any] = {"kind": kind.value if kind else 0}
+    return Field(default, description=description, json_schema_extra=marks, **limits)
+
+
+def options_of(kind: Kind) -> tuple[str, ...]:
+    """The names of the options of a kind, or of any of several joined by `|`.
+
+    >>> options_of(Kind.SURVEY)
+    ('survey', 'balanced_per_cell', 'interference_bin')
+    """
+    fields: dict[str, Any] = RunConfig.model_fields
+    return tuple(name for name in fields if Kind(fields[name].json_schema_extra["kind"]) & kind)
 
 
 class RunConfig(BaseModel):
@@ -51,124 +89,118 @@ class RunConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     _checks_names: ClassVar[bool] = True
 
-    model: str = Field(min_length=1, description="Hugging Face model name or local folder.")
-    revision: str | None = Field(default=None, description="Branch, tag or commit of the model.")
-    dtype: Literal["float32", "bfloat16", "float16"] = Field(
-        default="float32", description="Precision of the model: float32, bfloat16 or float16."
+    model: str = _option(
+        ..., "Hugging Face model name or local folder.", Kind.POOLABLE, min_length=1
     )
-    pairs: str | None = Field(
-        default=None, description="Pairs in place of a search: a text or xlsx file, or run:NAME."
+    revision: str | None = _option(None, "Branch, tag or commit of the model.")
+    dtype: Literal["float32", "bfloat16", "float16"] = _option(
+        "float32", "Precision of the model: float32, bfloat16 or float16."
     )
-    participants: Annotated[Whole, Field(ge=1, le=MAX_PAIRS)] | None = Field(
-        default=None, description="Pairs to draw at random from the vocabulary, with no search."
+    pairs: str | None = _option(
+        None, "Pairs in place of a search: a text or xlsx file, or run:NAME."
     )
-    columns: tuple[str, str] | None = Field(
-        default=None, description="The cue's and the target's columns: prime,target or 1,2."
+    participants: Annotated[Whole, Field(ge=1, le=MAX_PAIRS)] | None = _option(
+        None,
+        "Pairs to draw at random from the vocabulary, with no search.",
+        Kind.COUNT | Kind.POOLABLE,
     )
-    as_words: bool = Field(
-        default=False, description="Read lists as ordinary words; skip those not one token."
+    columns: tuple[str, str] | None = _option(
+        None, "The cue's and the target's columns: prime,target or 1,2.", Kind.POOLABLE
     )
-    multi_token: Literal["last", "mean"] | None = Field(
-        default=None, description="Keep items of several tokens; read their last token, or mean."
+    as_words: bool = _option(False, "Use whole words, each with the space before it.")
+    multi_token: Literal["last", "mean", False] | None = _option(
+        None,
+        "Items of several tokens: read their last token or their mean, or false to skip them.",
+        validate_default=True,
     )
-    shared_words: bool = Field(
-        default=False, description="Skip listed words that any of a study's models lacks."
+    shared_words: bool = _option(False, "Skip listed words that any of a study's models lacks.")
+    encoding: str | None = _option(
+        None, "Encoding of a pair or word list, such as cp1251.", Kind.POOLABLE
     )
-    encoding: str | None = Field(
-        default=None, description="Encoding of a pair or word list, such as cp1251."
+    prefix: str = _option("", "Text that follows BOS in every prompt, such as instructions.")
+    chat: bool = _option(False, "Put the prefix in the model's chat template, as the user.")
+    strategy: str = _option(
+        "gcg", "How to search for pairs: gcg, backtracking or screen.", Kind.SEARCH
     )
-    prefix: str = Field(
-        default="", description="Text that follows BOS in every prompt, such as instructions."
+    layer: Layer = _option(-1, "Layer whose similarity defines the groups; also mid or mid+1.")
+    groups: str = _option("0.1:0.95:0.05", "Similarity groups, as start:stop:width.")
+    per_group: Whole = _option(12, "Pairs to find in each group.", _MORE_SEARCH, ge=1)
+    repetitions: Grid | Literal["long"] = _option(
+        DEFAULT_GRID, "Repetition grid, such as 1-10,20,50, or long.", Kind.LIST | Kind.ORDER_FREE
     )
-    chat: bool = Field(
-        default=False, description="Put the prefix in the model's chat template, as the user."
+    vocabulary: str = _option("words", "Words to draw on: words, wordnet or a file.", min_length=1)
+    distinct: bool = _option(False, "Forbid pairs of a token with itself.")
+    patience: Whole = _option(
+        25, "Failed attempts in a row before a group is given up.", _MORE_SEARCH, ge=1
     )
-    strategy: str = Field(
-        default="gcg", description="How to search for pairs: gcg, backtracking or screen."
+    candidates: Whole = _option(
+        256, "Tokens scored in a gradient search step.", Kind.SEARCH, ge=1, le=65_536
     )
-    layer: Layer = Field(
-        default=-1, description="Layer whose similarity defines the groups; also mid or mid+1."
+    max_steps: Whole = _option(100, "Steps in one search attempt.", Kind.SEARCH, ge=1)
+    screen_batch: Whole = _option(
+        128, "Random tokens that screen scores for a cue.", Kind.SEARCH, ge=1, le=65_536
     )
-    groups: str = Field(
-        default="0.1:0.95:0.05", description="Similarity groups, as start:stop:width."
+    armijo: float = _option(
+        0.3, "Share of the predicted gain that backtracking needs.", Kind.SEARCH, gt=0, lt=1
     )
-    per_group: Whole = Field(default=12, ge=1, description="Pairs to find in each group.")
-    repetitions: Grid | Literal["long"] = Field(
-        default=DEFAULT_GRID, description="Repetition grid, such as 1-10,20,50, or long."
+    shrink: float = _option(
+        0.2, "Factor on backtracking's bound after a rejection.", Kind.SEARCH, gt=0, lt=1
     )
-    vocabulary: str = Field(
-        default="words", min_length=1, description="Words to draw on: words, wordnet or a file."
+    min_bound: float = _option(
+        1e-8, "Bound below which a backtracking attempt ends.", Kind.SEARCH, gt=0, lt=1
     )
-    distinct: bool = Field(default=False, description="Forbid pairs of a token with itself.")
-    patience: Whole = Field(
-        default=25, ge=1, description="Failed attempts in a row before a group is given up."
+    interference_sample: Annotated[Whole, Field(ge=0, le=MAX_INTERFERENCE_SAMPLE)] = _option(
+        1000,
+        "Tokens in the interference sample; 0 skips interference.",
+        Kind.STAGE | Kind.INTERFERENCE,
     )
-    candidates: Whole = Field(
-        default=256, ge=1, le=65_536, description="Tokens scored in a gradient search step."
+    interference_repetitions: Grid = _option(
+        (1,), "Repetitions at which to measure interference.", _MORE_TRIALS
     )
-    max_steps: Whole = Field(default=100, ge=1, description="Steps in one search attempt.")
-    screen_batch: Whole = Field(
-        default=128, ge=1, le=65_536, description="Random tokens that screen scores for a cue."
+    survey: bool = _option(
+        False, "Survey all sampled pairs, and draw the balanced set.", Kind.STAGE | _OF_SURVEY
     )
-    armijo: float = Field(
-        default=0.3, gt=0, lt=1, description="Share of the predicted gain that backtracking needs."
+    balanced_per_cell: Whole = _option(
+        10, "Pairs in each similarity × interference cell.", Kind.COUNT | _OF_SURVEY, ge=0
     )
-    shrink: float = Field(
-        default=0.2, gt=0, lt=1, description="Factor on backtracking's bound after a rejection."
+    interference_bin: float = _option(0.05, "Width of an interference bin.", _OF_SURVEY)
+    control: bool = _option(
+        False, "Add the novel and unpaired controls.", Kind.STAGE | Kind.POOLABLE
     )
-    min_bound: float = Field(
-        default=1e-8, gt=0, lt=1, description="Bound below which a backtracking attempt ends."
+    control_repetitions: Grid | None = _option(
+        None, "Repetitions of the controls; the whole grid if left out.", _MORE_TRIALS
     )
-    interference_sample: Whole = Field(
-        default=1000,
-        ge=0,
-        le=MAX_INTERFERENCE_SAMPLE,
-        description="Tokens in the interference sample; 0 skips interference.",
+    lesion: str | None = _option(
+        None,
+        "Heads to silence, beside shams: induction:N, previous_token:N or 5.5,6.9.",
+        _MORE_STAGES,
     )
-    interference_repetitions: Grid = Field(
-        default=(1,), description="Repetitions at which to measure interference."
+    ablation: Literal["mean", "zero"] = _option(
+        "mean", "What replaces a silenced head's output: mean or zero.", _MORE_STAGES
     )
-    survey: bool = Field(
-        default=False, description="Survey all sampled pairs, and draw the balanced set."
+    shams: Annotated[Whole, Field(ge=1, le=MAX_SHAMS)] = _option(
+        DEFAULT_SHAMS,
+        "Shams beside a lesion, each drawn on its own.",
+        Kind.COUNT | Kind.ORDER_FREE | Kind.POOLABLE,
     )
-    balanced_per_cell: Whole = Field(
-        default=10, ge=0, description="Pairs in each similarity × interference cell."
+    designs: tuple[Design, ...] = _option(
+        (), "Further designs: names with commas between, or a TOML file.", Kind.LIST | Kind.POOLABLE
     )
-    interference_bin: float = Field(default=0.05, description="Width of an interference bin.")
-    control: bool = Field(default=False, description="Add the novel and unpaired controls.")
-    control_repetitions: Grid | None = Field(
-        default=None, description="Repetitions of the controls; the whole grid if left out."
+    design_repetitions: Grid | None = _option(
+        None, "Repetitions of designs and lesions; the whole grid if left out.", _MORE_TRIALS
     )
-    lesion: str | None = Field(
-        default=None,
-        description="Heads to silence, beside a sham: induction:N, previous_token:N or 5.5,6.9.",
+    probe_layers: tuple[Layer, ...] | Literal["all"] = _option(
+        (), "Layers of the probes' similarity, such as 0,mid,-1, or all.", _MORE_STAGES
     )
-    ablation: Literal["mean", "zero"] = Field(
-        default="mean", description="What replaces a silenced head's output: mean or zero."
+    measures: tuple[str, ...] = _option(
+        (), "Further values: drift, approach, norm, correlation, prediction.", _MORE_TRIALS
     )
-    shams: Whole = Field(
-        default=1, ge=1, le=MAX_SHAMS, description="Shams beside a lesion, each drawn on its own."
+    head_scores: bool = _option(
+        False, "Score the attention heads, as any lesion does.", _MORE_STAGES
     )
-    designs: tuple[Design, ...] = Field(
-        default=(), description="Further designs: names with commas between, or a TOML file."
-    )
-    design_repetitions: Grid | None = Field(
-        default=None, description="Repetitions of designs and lesions; the whole grid if left out."
-    )
-    probe_layers: tuple[Layer, ...] | Literal["all"] = Field(
-        default=(), description="Layers of the probes' similarity, such as 0,mid,-1, or all."
-    )
-    measures: tuple[str, ...] = Field(
-        default=(), description="Further values: drift, approach, norm, correlation, prediction."
-    )
-    head_scores: bool = Field(
-        default=False, description="Score the attention heads, as any lesion does."
-    )
-    metric: str = Field(
-        default="cosine", description="Similarity: cosine, or standardized (z-scored first)."
-    )
-    seed: Whole = Field(default=0, ge=0, lt=2**31, description="Seed of every random draw.")
-    tags: tuple[str, ...] = Field(default=(), description="Labels, separated by commas.")
+    metric: str = _option("cosine", "Similarity: cosine, or standardized (z-scored first).")
+    seed: Whole = _option(0, "Seed of every random draw.", Kind.POOLABLE, ge=0, lt=2**31)
+    tags: tuple[str, ...] = _option((), "Labels, separated by commas.", Kind.POOLABLE)
 
     @classmethod
     def create(cls, **options: Any) -> Self:
@@ -207,9 +239,16 @@ class RunConfig(BaseModel):
 
     @field_validator("multi_token", mode="before")
     @classmethod
-    def _multi_token(cls, value: object) -> object:
+    def _multi_token(cls, value: object, info: ValidationInfo) -> object:
+        """It is False only where that changes something: where `as_words` implies "last"."""
+        given = info.data
+        is_implied = given.get("as_words") and (given.get("pairs") or given.get("participants"))
         switch = str(value).lower() if isinstance(value, bool | str) else ""
-        return {"true": "last", "false": None}.get(switch, value)
+        if switch == "true" or (value is None and is_implied):
+            return "last"
+        if switch == "false":
+            return False if is_implied else None
+        return value
 
     @field_validator("prefix", mode="before")
     @classmethod
@@ -342,7 +381,7 @@ class RunConfig(BaseModel):
             raise ValueError("design_repetitions needs designs or a lesion")
         if self.ablation != "mean" and not self.lesion:
             raise ValueError("ablation needs the option lesion; a design has its own ablation")
-        if self.shams > 1 and not self.lesion:
+        if self.shams not in (1, DEFAULT_SHAMS) and not self.lesion:  # older exports give 1
             raise ValueError("shams needs the option lesion")
         for name in ("control_repetitions", "design_repetitions"):
             outside = set(getattr(self, name) or ()) - set(self.repetitions)
@@ -380,15 +419,6 @@ class RunConfig(BaseModel):
         return self.repetitions
 
     @property
-    def control_grid(self) -> Grid:
-        """The repetitions that get control trials, as far as their prompts fit.
-
-        >>> RunConfig.create(model="gpt2", repetitions="1-3", control=True).control_grid
-        (1, 2, 3)
-        """
-        return (self.control_repetitions or self.grid) if self.control else ()
-
-    @property
     def layer_index(self) -> int:
         """`layer` of a resolved config.
 
@@ -422,6 +452,8 @@ class RunConfig(BaseModel):
             for name in mine
             if name != "tags" and getattr(self, name) != getattr(other, name)
         }
+        if not (self.lesion and other.lesion):  # without a lesion there are no shams
+            differing.pop("shams", None)
         if set(self.designs) == set(other.designs):  # their order changes no result
             differing.pop("designs", None)
         elif {d.name for d in self.designs} == {d.name for d in other.designs}:

@@ -41,7 +41,7 @@ class ResolvedConfig(RunConfig):
                 grids.setdefault(design.name, set()).update(grid)
 
         add([PAIRED], self.grid)
-        add(CONTROLS if self.control else (), self.control_grid)
+        add(CONTROLS if self.control else (), self.control_repetitions or self.grid)
         design_grid = self.design_repetitions or self.grid
         add([*self.designs, *self.lesion_designs()], design_grid)
         room = max_positions if isinstance(max_positions, Room) else Room(max_positions)

@@ -6,20 +6,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
-from typing import TYPE_CHECKING
 
-from nmph_db.config.symbols import pair_number, word_number
-
-if TYPE_CHECKING:
-    from nmph_db.config.design import Block, Design
+from nmph_db.config.design import Block, Design
+from nmph_db.config.symbols import WORDS, pair_number, word_number
 
 
 @dataclass(frozen=True)
 class Room:
-    """A model's `positions`, of which the `opening` (BOS and the prefix) takes the first.
+    """A model's `positions`, of which the `opening` of every prompt takes the first.
 
     `longest` has the lengths over one of the items that a symbol can stand for, the longest first.
-    Its keys are "x" (for x, x2, ...), "y", "w" (for w1, w2, ...), and quoted and {column} symbols.
+    Its keys are "x" (for x, x2, ...), "y", "w" (for w1, w2, ...), "a" (for a to h), "?", and quoted
+    and {column} symbols.
     """
 
     positions: int | None
@@ -82,4 +80,6 @@ class Room:
 
 
 def _key(symbol: str) -> str:
+    if symbol in WORDS:
+        return WORDS[0]
     return symbol[0] if pair_number(symbol) or word_number(symbol) else symbol

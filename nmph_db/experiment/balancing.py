@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from nmph_db import draws
 from nmph_db.config import RunConfig
 from nmph_db.config.limits import MAX_PAIRS
-from nmph_db.experiment import draws
 from nmph_db.records import Ints, Pair
 
 FIRST_BALANCED_ID = MAX_PAIRS

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nmph_db import draws
 from nmph_db.config import STRATEGIES, RunConfig
-from nmph_db.experiment import draws
 from nmph_db.experiment.scoring import Scorer
 from nmph_db.lm.model import LanguageModel, finite_array
 from nmph_db.records import Ints, LayerScale, RangeSample

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nmph_db import draws
 from nmph_db.config import Design
 from nmph_db.config.lesion import Head, Lesion
 from nmph_db.errors import MissingDataError
-from nmph_db.experiment import draws
 from nmph_db.records import Floats, HeadScore, Ints, LesionedHead
 
 SCORING_PROMPTS = 32

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from nmph_db.config.registry import MEASURES, Measure
+from nmph_db.config.result_names import RESULT_NAMES
 from nmph_db.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-# What every trial has, and so no measure can be called.
-_TAKEN = ("delta", "similarity", "correct", "target_logprob")
 
 
 @dataclass(frozen=True)
@@ -52,9 +50,13 @@ def register_measure(
     """
 
     def register(function: Function) -> Function:
-        taken = {*_TAKEN, *(value for other in MEASURES.values() for value in other.values)}
-        if clash := taken.intersection(values):
-            raise InputError(f"There is a value named {clash.pop()!r} already.")
+        # `run.measures` takes a measure's name or a value's, so those must differ too.
+        of_others = {*MEASURES, *(value for other in MEASURES.values() for value in other.values)}
+        if function.__name__ in of_others:
+            raise InputError(f"There is a measure or value named {function.__name__!r} already.")
+        for value in values:
+            if value in RESULT_NAMES or value in of_others or values.count(value) > 1:
+                raise InputError(f"Results use the name {value!r} already. Choose another.")
         MEASURES.add(function.__name__, Measure(function, values, description, reads))
         return function
 

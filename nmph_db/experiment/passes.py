@@ -170,6 +170,8 @@ def passes(
     """Repetitions share a pass when each one's study begins the longest one's."""
     design = designs[0]
     longest = max(len(b.spell([item])) for b in bindings for item in b.tokens.values())
+    if FILLER in design.symbols:
+        longest = max(longest, bindings[0].longest_filler)
     shared = [
         repetition
         for repetition in (grid if _shares_study(design) else ())

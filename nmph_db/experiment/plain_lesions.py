@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nmph_db import draws
 from nmph_db.config.lesion import Head, Lesion
-from nmph_db.experiment import draws
 from nmph_db.records import HeadScore
 
 

@@ -4,6 +4,7 @@ Only the seeded draws are shared with the fast paths. A metric or a measure from
 has no second version, so it is applied as it is to the plain states.
 """
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from nmph_db import draws
 from nmph_db.config import MEASURES, METRICS, PAIRED, Design
 from nmph_db.config.lesion import Head
 from nmph_db.config.symbols import parse_item
 from nmph_db.experiment.measures import Logits, States
 from nmph_db.experiment.plain import PlainPasses, Position
+from nmph_db.experiment.probes import LEAST_LEFT
 from nmph_db.experiment.prompts import Binding
 from nmph_db.records import Floats, LayerScale
 
@@ -36,15 +39,16 @@ def plain_parts(
         ids = [int(next(fillers)) if s == "?" else binding.tokens[s] for s in symbols]
         return [list(binding.items[i]) if i in binding.items else [i] for i in ids]
 
-    study = [binding.bos_id, *binding.prefix]
+    study, key = list(binding.opening), (binding.seed, binding.pair_id)
     for index, block in enumerate(design.study):
         items, times = block.symbols, block.times or repetition - 1
         orders = [list(range(len(items)))] * times
         if block.order == "shuffled":
-            orders = binding.orders(len(items), times).tolist()
+            orders = draws.orders(len(items), times, *key).tolist()
         symbols = [s for order in orders for i in order for s in items[i]]
         if block.order == "walk":
-            symbols = binding.walk(block, index, times * len({s for edge in items for s in edge}))
+            steps = times * len({node for edge in items for node in edge})
+            symbols = draws.walk(block.neighbours, steps, *key, index)
         study += chain(*spell(symbols, "block", index))
     return study, [spell(test, "test", index) for index, test in enumerate(design.tests)]
 
@@ -66,7 +70,8 @@ def plain_lag(design: Design, binding: Binding, repetition: int, cue: str, respo
     block = design.study[design.listed_block]
     order = list(range(len(block.items)))
     if block.order == "shuffled":
-        order = binding.orders(len(order), block.times or repetition - 1 or 1)[-1].tolist()
+        passes = block.times or repetition - 1 or 1
+        order = draws.orders(len(order), passes, binding.seed, binding.pair_id)[-1].tolist()
     listed = [block.items[index] for index in order]
     return listed.index(response) - listed.index(cue) if {cue, response} <= set(listed) else 0
 
@@ -76,6 +81,18 @@ def _compared_places(design: Design) -> list[int]:
     if design.compare is None:
         return [-2, -1]
     return [-1 - design.tests[0][::-1].index(symbol) for symbol in parse_item(design.compare)]
+
+
+def _continuations(
+    response: tuple[int, ...], probed: Sequence[tuple[int, ...]]
+) -> set[tuple[int, ...]]:
+    """For each item that begins with the response, its shortest longer start that is probed."""
+    found = set()
+    for item in probed:
+        if item != response and item[: len(response)] == response:
+            starts = [item[:length] for length in range(len(response) + 1, len(item) + 1)]
+            found.add(next(start for start in starts if start in probed))
+    return found
 
 
 class _Item(NamedTuple):
@@ -138,13 +155,22 @@ class PlainTrials:
         """For each other probed item: its `logprobs` after the cue, and `similarity` by layer."""
         study, tests = plain_parts(design, binding, repetition)
         items = partial(self._items, study, readout=binding.readout, lesion=lesion, jitter=jitter)
-        (own,), logprobs, similarities = items(tests[cue]), [], []
-        for (response,) in tests[:cue] + tests[cue + 1 :]:
+        (own,) = items(tests[cue])
+
+        def logprobs_of(response: list[int]) -> list[float]:
             before = [own.position.logprobs]
             if len(response) > 1:
                 before += items([*tests[cue], response], with_last_token=False)[1].before[1:]
-            logprobs.append(sum(row[token] for row, token in zip(before, response, strict=True)))
-            similarities.append(self._similarities(own.position, items([response])[0].position))
+            return [row[token] for row, token in zip(before, response, strict=True)]
+
+        probed, logprobs, similarities = [tuple(test[0]) for test in tests], [], []
+        for response in probed[:cue] + probed[cue + 1 :]:
+            left = 1.0  # the chance that the response does not go on to be a longer probed item
+            for longer in _continuations(response, probed):
+                left -= math.exp(sum(logprobs_of(list(longer))[len(response) :]))
+            logprobs.append(sum(logprobs_of(list(response))) + math.log(max(left, LEAST_LEFT)))
+            as_cue = items([list(response)])[0]
+            similarities.append(self._similarities(own.position, as_cue.position))
         return {"logprobs": np.array(logprobs), "similarity": np.array(similarities)}
 
     def interference(self, binding: Binding, repetition: int, sample: Sequence[int]) -> Floats:

@@ -16,6 +16,9 @@ from nmph_db.experiment.prompts import Binding, lags
 from nmph_db.lm.model import LanguageModel, finite_array
 from nmph_db.records import Floats, ProbeBatch
 
+# A response keeps at least this part of its probability, since rounding could leave it none.
+LEAST_LEFT = 1e-12
+
 
 def run_probes(
     model: LanguageModel,
@@ -27,7 +30,7 @@ def run_probes(
 ) -> list[ProbeBatch]:
     batches, count = [], len(design.probed)
     for one_pass in passes(model, [design], repetitions, bindings):
-        probed = sorted((_Probed(one_pass, b) for b in bindings), key=lambda each: len(each.tree))
+        probed = sorted((ProbeTree(one_pass, b) for b in bindings), key=lambda each: len(each.tree))
         read = partial(_read, model, metric, layers, probed)
         parts = model.in_batches(len(probed), tokens_each([each.tree for each in probed]), read)
         logprob, similarity = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -49,7 +52,7 @@ def run_probes(
     return batches
 
 
-class _Probed:
+class ProbeTree:
     """One pair's tree. It wants each cue's state and logits, and then those within responses."""
 
     def __init__(self, one_pass: Pass, binding: Binding) -> None:
@@ -66,29 +69,55 @@ class _Probed:
         tree.logits = [[cue.last] for cue in cues]
         # For each place, the tokens whose log-probabilities are kept.
         self.wanted = [[tokens[0] for tokens in items]] * len(cues)
-        self._later_cells = []
+        self._longer = _longer_items(items)
+        continuing = {other for others in self._longer.values() for other in others}
+        self._later: dict[tuple[int, int], slice] = {}  # the places of a cell's later tokens
         for number, cue in enumerate(cues):
             for response, tokens in enumerate(items):
-                if len(tokens) > 1 and response != number % len(items):
+                is_needed = response != number % len(items) or response in continuing
+                if len(tokens) > 1 and is_needed:
                     branch = tree.grow(cue.branch, tokens[:-1])
                     within = Span(branch, cue.stop + 1, cue.stop + len(tokens)).predicting
+                    first = len(self.wanted)
                     tree.logits += [[place] for place in within]
                     self.wanted += [[token] * len(items) for token in tokens[1:]]
-                    self._later_cells += [number * len(items) + response] * len(within)
+                    self._later[number, response] = slice(first, len(self.wanted))
+        self._lengths = list(map(len, items))
 
     def whole_responses(self, kept: Floats) -> Floats:
         """Repetition × cue × response, from the log-probabilities of `wanted`."""
-        cues = len(self.tree.states)
-        cells = kept[:cues].astype(np.float64).ravel()
-        np.add.at(cells, np.array(self._later_cells, int), kept[cues : len(self.wanted), 0])
+        cells = kept[: len(self.tree.states)].astype(np.float64)
+        of_later_tokens = kept[:, 0].astype(np.float64)
+        for cell, places in self._later.items():
+            cells[cell] += of_later_tokens[places].sum()
+        for response, others in self._longer.items():
+            shared = self._lengths[response] - 1
+            for cue in range(len(cells)):
+                goes_on = [of_later_tokens[self._later[cue, n]][shared:].sum() for n in others]
+                left = -np.expm1(np.logaddexp.reduce(goes_on))
+                cells[cue, response] += np.log(max(left, LEAST_LEFT))
         return cells.reshape(self.shape)
+
+
+def _longer_items(items: Sequence[list[int]]) -> dict[int, list[int]]:
+    """For each item that begins others, as `ant` does `antelope`, the places of those others.
+
+    One that begins with another of them is left out, since its probability is part of that one's.
+    """
+    places = {tuple(tokens): place for place, tokens in enumerate(items)}
+    longer: dict[tuple[int, ...], list[int]] = {}
+    for tokens, place in places.items():
+        starts = [tokens[:length] for length in range(1, len(tokens)) if tokens[:length] in places]
+        if starts:
+            longer.setdefault(starts[-1], []).append(place)
+    return {n: longer[tuple(tokens)] for n, tokens in enumerate(items) if tuple(tokens) in longer}
 
 
 def _read(
     model: LanguageModel,
     metric: Metric,
     layers: Sequence[int],
-    probed: Sequence[_Probed],
+    probed: Sequence[ProbeTree],
     rows: slice,
 ) -> tuple[Floats, Floats]:
     batch = probed[rows]
@@ -100,7 +129,11 @@ def _read(
         return (unit @ unit.mT).clamp(-1, 1)
 
     def judge(part: slice, logits: Tensor) -> Tensor:
-        return logits[:, :, 0].float().log_softmax(-1).gather(-1, wanted[:, part])
+        # `log_softmax` would round a near certainty to 0, and what it leaves may be needed.
+        logits = logits[:, :, 0].float()
+        top, place = logits.max(-1, keepdim=True)
+        others = (logits - top).exp_().scatter_(-1, place, 0).sum(-1, keepdim=True)
+        return logits.gather(-1, wanted[:, part]) - top - others.log1p()
 
     similarities, kept = model.read_trees([each.tree for each in batch], layers, compare, judge)
     assert kept is not None

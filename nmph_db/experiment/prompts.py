@@ -8,11 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from nmph_db import draws
 from nmph_db.config import Design
-from nmph_db.config.design import Block
 from nmph_db.config.symbols import FILLER
 from nmph_db.errors import ComputeError
-from nmph_db.experiment import draws
 from nmph_db.records import Ints
 
 _TO_BE_DRAWN = -1
@@ -28,37 +27,15 @@ class Binding:
 
     pair_id: int
     tokens: Mapping[str, int]
-    bos_id: int
+    opening: Sequence[int]
     seed: int = 0
     words: Ints | None = None
     reserved: Sequence[int] = ()
-    prefix: Sequence[int] = ()
     items: Mapping[int, Sequence[int]] = field(default_factory=dict)
     readout: str = "last"
 
     def spell(self, items: Iterable[int]) -> list[int]:
         return [token for item in items for token in self.items.get(item, (item,))]
-
-    def walk(self, block: Block, index: int, steps: int) -> list[str]:
-        """The first nodes of a seeded walk in the graph of a design's block."""
-        graph, walked = block.neighbours, []
-        choices: Sequence[str] = list(graph)
-        for key in draws.raw(steps, self.seed, "walk", self.pair_id, index).tolist():
-            walked.append(choices[key % len(choices)])
-            choices = graph[walked[-1]]
-        return walked
-
-    def orders(self, items: int, passes: int) -> Ints:
-        """Pass × place: seeded permutations, in which none of three or more items repeats."""
-        keys = draws.raw(passes * (items + 1), self.seed, "order", self.pair_id, items)
-        keys = keys.reshape(passes, items + 1)
-        orders = np.argsort(keys[:, :items], axis=1, kind="stable")
-        for index in range(1, passes if items >= 3 else 0):
-            order = orders[index]
-            if order[0] == orders[index - 1, -1]:  # a swap keeps all allowed orders equally likely
-                other = 1 + int(keys[index, -1]) % (items - 1)
-                order[0], order[other] = order[other], order[0]
-        return orders
 
     def fillers(self, design: Design, count: int, part: str, index: int) -> Ints:
         """The first `count` tokens for `?` in a block or test. Designs get the same ones."""
@@ -66,9 +43,16 @@ class Binding:
         own = [self.tokens[symbol] for symbol in design.symbols - {FILLER}]
         spare = self._free[~np.isin(self._free, own)]
         if not len(spare):
-            raise ComputeError(f"The model has too few words to draw ? from in {design.name}.")
+            raise ComputeError(f"There are too few words to draw ? from in {design.name}.")
         drawn = draws.with_replacement(self._free, count, *key)
         return np.where(np.isin(drawn, own), draws.with_replacement(spare, count, *key, 1), drawn)
+
+    @property
+    def longest_filler(self) -> int:
+        """The most tokens that `?` can have."""
+        assert self.words is not None
+        several = self.words[np.isin(self.words, list(self.items))]
+        return max((len(self.items[item]) for item in several.tolist()), default=1)
 
     @cached_property
     def _free(self) -> Ints:
@@ -81,14 +65,7 @@ def items_of_study(design: Design, binding: Binding, repetition: int) -> list[in
     """Each block's passes are the first of those at any later repetition."""
     studied = []
     for index, block in enumerate(design.study):
-        listed, passes = block.symbols, block.passes(repetition)
-        if block.order == "walk":
-            symbols = binding.walk(block, index, passes * block.pass_length)
-        elif block.order == "shuffled":
-            places = binding.orders(len(listed), passes).ravel().tolist()
-            symbols = [symbol for place in places for symbol in listed[place]]
-        else:
-            symbols = [symbol for item in listed for symbol in item] * passes
+        symbols = block.studied(repetition, binding.seed, binding.pair_id, index)
         studied += _filled(_known(symbols, binding), design, binding, "block", index)
     return studied
 
@@ -110,7 +87,7 @@ def compared_items(design: Design, binding: Binding) -> list[int]:
 def prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
     """The tokens of one prompt for each test or probe."""
     study = binding.spell(items_of_study(design, binding, repetition))
-    start = [binding.bos_id, *binding.prefix, *study]
+    start = [*binding.opening, *study]
     return [start + binding.spell(test) for test in items_of_tests(design, binding)]
 
 
@@ -122,7 +99,8 @@ def lags(design: Design, binding: Binding, repetition: int) -> Ints:
     block = design.study[index]
     listed = list(block.items)
     if block.order == "shuffled":
-        last = binding.orders(len(listed), max(1, block.passes(repetition)))[-1]
+        passes = max(1, block.passes(repetition))
+        last = draws.orders(len(listed), passes, binding.seed, binding.pair_id)[-1]
         listed = [listed[place] for place in last]
     places = np.array([listed.index(s) if s in listed else np.nan for s in probed])
     return np.asarray(np.nan_to_num(places - places[:, None]), np.int64)

@@ -1,13 +1,13 @@
 """Seeded choices of the other pairs and the words that a pair's symbols stand for."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
+from nmph_db import draws
 from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
 from nmph_db.config.symbols import WORDS, pair_number, word_number
-from nmph_db.experiment import draws
 from nmph_db.records import Ints, PairTokens
 
 _QUICK_TRIES = 16
@@ -22,37 +22,33 @@ def draw_context(
     return next((other for other in tried if used.isdisjoint((other.x_id, other.y_id))), None)
 
 
-def draw_symbols(
-    pair: PairTokens, taken: Mapping[str, int], others: Sequence[PairTokens], words: Ints, seed: int
+def draw_further_pairs(
+    pair: PairTokens, taken: Mapping[str, int], others: Sequence[PairTokens], most: int, seed: int
 ) -> dict[str, int]:
-    """`taken`, with every further symbol that the run has a token for.
-
-    All are drawn at once, needed or not, so that a later design changes no earlier prompt.
-    """
-    symbols = dict(taken)
-    if "x2" in symbols:
-        used = {pair.x_id, pair.y_id, *symbols.values()}
-        number = max(map(pair_number, symbols))
-        tries = _QUICK_TRIES * MAX_PAIRS_IN_A_DESIGN
-        for other in _tries(others, tries, seed, "further pairs", pair.pair_id):
-            if number == MAX_PAIRS_IN_A_DESIGN:
-                break
-            if other.x_id != other.y_id and used.isdisjoint((other.x_id, other.y_id)):
-                number += 1
-                symbols |= {f"x{number}": other.x_id, f"y{number}": other.y_id}
-                used |= {other.x_id, other.y_id}
-    if WORDS[0] not in symbols:
-        free = words[~np.isin(words, [pair.x_id, pair.y_id, *symbols.values()])]
-        if len(free) > len(WORDS):  # one more must be left for `?`
-            chosen = draws.sample(free, len(WORDS), seed, "words", pair.pair_id)
-            in_order = draws.shuffled(chosen, seed, "order of words", pair.pair_id).tolist()
-            symbols |= zip(WORDS, in_order, strict=True)
+    """`x3 y3` and so on, up to `most` pairs, as far as they can avoid the `taken` symbols."""
+    if "x2" not in taken:
+        return {}
+    used, symbols = {pair.x_id, pair.y_id, *taken.values()}, {}
+    number = max(map(pair_number, taken))
+    tries = _QUICK_TRIES * MAX_PAIRS_IN_A_DESIGN
+    for other in _tries(others, tries, seed, "further pairs", pair.pair_id):
+        if number >= most:
+            break
+        if other.x_id != other.y_id and used.isdisjoint((other.x_id, other.y_id)):
+            number += 1
+            symbols |= {f"x{number}": other.x_id, f"y{number}": other.y_id}
+            used |= {other.x_id, other.y_id}
     return symbols
 
 
-def in_order_of_text(vocabulary: Ints, text_of: Callable[[int], str]) -> Ints:
-    """Drawn from this order, one list of words gives every model the same ones."""
-    return np.array(sorted(vocabulary.tolist(), key=text_of), np.int64)
+def draw_letters(pair: PairTokens, taken: Iterable[int], words: Ints, seed: int) -> dict[str, int]:
+    """All of `a` to `h` at once, so that a later design changes no earlier prompt."""
+    free = words[~np.isin(words, [pair.x_id, pair.y_id, *taken])]
+    if len(free) <= len(WORDS):  # one more must be left for `?`
+        return {}
+    chosen = draws.sample(free, len(WORDS), seed, "words", pair.pair_id)
+    in_order = draws.shuffled(chosen, seed, "order of words", pair.pair_id).tolist()
+    return dict(zip(WORDS, in_order, strict=True))
 
 
 def draw_list_words(
@@ -78,10 +74,7 @@ def pairs_at_hand(pair: PairTokens, others: Sequence[PairTokens], needed: int, s
     if context is None:
         return 1
     symbols = {"x2": context.x_id, "y2": context.y_id}
-    if needed > 2:
-        no_words = np.zeros(0, np.int64)
-        symbols = draw_symbols(pair, symbols, others, no_words, seed)
-    return 1 + len(symbols) // 2
+    return 2 + len(draw_further_pairs(pair, symbols, others, needed, seed)) // 2
 
 
 def _tries(

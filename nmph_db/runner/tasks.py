@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from nmph_db.records import PairTokens
 from nmph_db.store.queue.leases import Claim, NewTask
@@ -35,13 +35,6 @@ class Plan(_Task):
     balanced: bool = False
     after: int = -1
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_0001(cls, task: Any) -> Any:
-        if task.get("step") not in ("screen", "spill"):
-            return task
-        return {"step": "search", "notes": {"failures": task.get("failures", 0)}}
-
 
 class Calibrate(_Task):
     stage: Literal["calibrate"] = "calibrate"
@@ -64,13 +57,6 @@ class Search(_Task):
     stage: Literal["search", "screen"]
     job: dict[str, Any]
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_0001(cls, task: Any) -> Any:
-        if "job" in task:
-            return task
-        return {"stage": task["stage"], "job": {k: v for k, v in task.items() if k != "stage"}}
-
 
 class Trials(_Task):
     """Conditions that share their passes, or one that probes.
@@ -83,18 +69,6 @@ class Trials(_Task):
     repetitions: list[int]
     pair_ids: list[int]
     measures: list[str] = []
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_0001(cls, task: Any) -> Any:
-        if "condition" not in task:
-            return task
-        return {
-            "stage": task["stage"],
-            "conditions": [task["condition"]],
-            "repetitions": task["repetitions"],
-            "pair_ids": [pair[0] for pair in task["pairs"]],
-        }
 
 
 class Interference(_Task):

@@ -16,26 +16,30 @@ class SpeltOut:
         self.run, self.network, self.readout = run, Plain(folder).network, readout
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.opening = [0, *self.tokenizer.encode(prefix, add_special_tokens=False)]
-        self.words, self.texts = set(run.token_ids("words").tolist()), run.token_text()
+        self.texts = run.token_text()
+        self.words = [self.of_item(item) for item in run.token_ids().tolist()]
         self.symbols = symbols_of(db, run)
 
     def tokens(self, pair_id, symbol):
-        if symbol.startswith("'"):
-            text = symbol[1:-1]
-            if text in self.tokenizer.get_vocab():
-                return [self.tokenizer.convert_tokens_to_ids(text)]
-        elif (item := self.symbols[pair_id][symbol]) < self.run.model.vocab_size:
+        if not symbol.startswith("'"):
+            return self.of_item(self.symbols[pair_id][symbol])
+        if (text := symbol[1:-1]) in self.tokenizer.get_vocab():
+            return [self.tokenizer.convert_tokens_to_ids(text)]
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def of_item(self, item):
+        if item < self.run.model.vocab_size:
             return [item]
-        else:
-            text = self.texts[item].replace("▁", " ")
+        text = self.texts[item].replace("▁", " ")
         return self.tokenizer.encode(text, add_special_tokens=False)
 
     def matched(self, pair_id, symbols, shown):
         """Each symbol's tokens, if `shown` starts with them all."""
         items, at = [], 0
         for symbol in symbols:
-            own = shown[at : at + 1] if symbol == "?" else self.tokens(pair_id, symbol)
-            if shown[at : at + len(own)] != own or (symbol == "?" and not self.words & set(own)):
+            allowed = self.words if symbol == "?" else [self.tokens(pair_id, symbol)]
+            own = next((own for own in allowed if shown[at : at + len(own)] == own), None)
+            if own is None:
                 return None
             items.append(own)
             at += len(own)

@@ -77,6 +77,7 @@ def mine(**parts):
         (mine(study=[{"item": ["x y"]}]), "'items'"),
         (mine(study=[{"items": ["x y"], "order": "random"}]), "order: .*'shuffled' or 'walk'"),
         (mine(study=[{"items": ["x y"], "times": 0}]), "times"),
+        (mine(probe=["w1 w2", "w3"]), "'w1 w2' has several.* test"),
         (mine(test="y"), "needs two"),
         (mine(test=["x", "y", "a"]), "one test or two"),
         (mine(tset="x y"), "Did you mean 'test'"),

@@ -125,8 +125,20 @@ def test_added_ones_give_their_values_and_are_read_without_their_code(db, model,
 def test_a_name_cannot_be_taken_twice():
     with pytest.raises(nmph_db.InputError, match="strategy named 'gcg' already"):
         extending.register_strategy("gcg")(RandomWalk)
-    with pytest.raises(nmph_db.InputError, match="value named 'x_drift' already"):
-        extending.register_measure("x_drift", description="")(distance)
+    with pytest.raises(nmph_db.InputError, match="'distance' already"):
+        extending.register_measure("other", description="")(distance)
+
+
+def test_a_measures_value_cannot_have_a_name_that_results_use(finished):
+    def mine(states):
+        return [states.x.sum(-1)]
+
+    frames = [analysis.tidy(finished), finished.trials(None), finished.probes(), finished.pairs()]
+    frames += [finished.similarities(), finished.measures(), analysis.change(finished)[["q", "n"]]]
+    for name in {"accuracy", "x_drift", "drift"}.union(*(frame.columns for frame in frames)):
+        with pytest.raises(nmph_db.InputError, match=f"'{name}' already"):
+            extending.register_measure(name, description="")(mine)
+    assert "mine" not in MEASURES
 
 
 def test_a_run_that_asks_for_no_measure_stores_none(db, model):

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import nmph_db
+from nmph_db import draws
 from nmph_db.config import built_in_design
 from nmph_db.experiment.passes import tokens_read
-from nmph_db.experiment.prompts import Binding
 from nmph_db.runner.models import Placement, using_model
 from nmph_db.runner.planning import drawing
 from tests import tiny
@@ -142,7 +142,7 @@ def test_shuffled_passes_are_matched_nested_and_never_repeat_an_item(drawn):
 
 
 def test_every_allowed_order_is_equally_likely():
-    orders = Binding(0, {}, 0).orders(3, 24_000).tolist()
+    orders = draws.orders(3, 24_000, 0, 0).tolist()
     after_the_same_item = Counter(tuple(b) for a, b in pairwise(orders) if a[-1] == 0)
     shares = np.array(list(after_the_same_item.values())) / after_the_same_item.total()
     np.testing.assert_allclose(shares, [0.25] * 4, atol=0.02)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from nmph_db import draws
 from nmph_db.config import built_in_design
 from nmph_db.experiment.calibration import scale_pairs
 from nmph_db.experiment.metrics import Metric
@@ -147,7 +148,7 @@ def test_random_items_designs_and_prefixes(db, tmp_path, architecture, tokenizer
         tokenizer=tiny.make_sentencepiece_tokenizer() if tokenizer == "sentencepiece" else None,
         **changes if architecture == "longrope" else {},
     )
-    pool = words(chance, 24)
+    pool = words(chance, 36)
     (tmp_path / "pool.txt").write_text("\n".join(pool[12:]))
     rows = [",".join(pool[3 * n : 3 * n + 3]) for n in range(4)]
     (tmp_path / "pairs.csv").write_text("\n".join(["x,y,hint", *rows]))
@@ -199,12 +200,45 @@ def test_random_items_designs_and_prefixes(db, tmp_path, architecture, tokenizer
     assert db.check().problems == []
 
 
+@pytest.mark.parametrize("certainty", [1, 20])
+def test_responses_are_exclusive(db, tmp_path, certainty):
+    """With great certainty, the longer word takes all but a tiny part of the shorter one's."""
+    folder = tiny.make_model(tmp_path / "model")
+    network = Plain(folder).network
+    network.lm_head.weight.data *= certainty
+    network.lm_head.weight.data[np.r_[:66, 70 : network.config.vocab_size]] = 0  # all but a to d
+    network.save_pretrained(folder)
+    texts = ["a", "aa", "ab", "abc", "ac", "b", "bc", "bcda", "c", "ca", "d", "dd"]
+    design = {"name": "mine", "study": "x y", "probe": [f"'{text}'" for text in texts]}
+    run = db.run(folder, participants=1, designs=design, repetitions=1, progress=False)
+    tokenizer, found, least_left = tiny.make_tokenizer(), run.probes(), 1
+
+    def chance(cue, response):
+        start, tokens = [0, *tokenizer.encode(cue)], tokenizer.encode(response)
+        with torch.no_grad():
+            logits = network(torch.tensor([start + tokens])).logits[0, len(start) - 1 :]
+        return np.exp(logprob(logits.double(), tokens))
+
+    for cue in texts:
+        exclusive = {}
+        for text in sorted(texts, key=len, reverse=True):
+            whole = chance(cue, text)
+            exclusive[text] = whole - sum(p for t, p in exclusive.items() if t.startswith(text))
+            least_left = min(least_left, exclusive[text] / whole)
+        expected = np.array([exclusive[text] for text in texts if text != cue])
+        rows = found[found.cue_text == cue]
+        np.testing.assert_allclose(rows.logprob, np.log(expected), atol=1e-3)
+        np.testing.assert_allclose(rows.share, expected / expected.sum(), rtol=2e-3)
+    assert (least_left < 1e-6) == (certainty > 1)
+    assert (verification := run.verify(samples=1)), verification
+
+
 def test_a_target_is_correct_only_if_every_token_wins(model):
     fast, network = load_fast(model), Plain(model).network
     greedy = network.generate(torch.tensor([[0, 300]]), max_new_tokens=3, do_sample=False)[0, 2:]
     right, late_slip = greedy.tolist(), [*greedy[:2].tolist(), int(greedy[2]) + 1]
     items = {900: right, 901: late_slip, 902: right[:2]}
-    bindings = [Binding(y, {"x": 300, "y": y}, 0, items=items) for y in (900, 901, 902, right[0])]
+    bindings = [Binding(y, {"x": 300, "y": y}, [0], items=items) for y in (900, 901, 902, right[0])]
     (batch,) = run_trials(fast, Metric(), [built_in_design("paired")], bindings, [1])
     assert dict(zip(batch.pair_ids, batch.correct[:, 0], strict=True)) == {
         y: y != 901 for y in (900, 901, 902, right[0])
@@ -270,10 +304,10 @@ def test_words_are_distinct_and_stay_when_a_run_grows(db, model):
 
 def test_a_walk_takes_each_edge_of_a_node_equally_often():
     (block,) = built_in_design("communities").study
-    steps = Counter(pairwise(Binding(0, {}, 0).walk(block, 0, 60_000)))
+    steps = Counter(pairwise(draws.walk(block.neighbours, 60_000, 0, 0)))
     assert {frozenset(step) for step in steps} == set(map(frozenset, block.symbols))
     np.testing.assert_allclose(list(steps.values()), 1000, rtol=0.2)
-    assert len({Binding(n, {}, 0).walk(block, 0, 1)[0] for n in range(200)}) == 15
+    assert len({draws.walk(block.neighbours, 1, 0, n)[0] for n in range(200)}) == 15
 
 
 def test_verify_finds_a_wrong_probe(db, model):

@@ -29,7 +29,7 @@ def chosen(lesion, scores, seed):
 
 
 def test_more_shams_at_once_or_later_are_the_same(db, model):
-    run, later = db.run(model, "three", shams=3, **LESION), db.run(model, "one", **LESION)
+    run, later = db.run(model, "three", shams=3, **LESION), db.run(model, "one", shams=1, **LESION)
     assert later.config.sham_conditions() == ("sham",)
     assert later.trials("sham").equals(run.trials("sham").astype(later.trials("sham").dtypes))
     assert nmph("extend", "one", "--shams=3", f"--db={db.url}").code == 0
@@ -55,7 +55,7 @@ def test_more_shams_at_once_or_later_are_the_same(db, model):
 
 
 def test_a_design_of_the_user_keeps_its_name(db, model):
-    run = db.run(model, designs=MINE, **LESION)
+    run = db.run(model, designs=MINE, shams=1, **LESION)
     before = run.trials("sham2").target_logprob
     run.extend(shams=3, designs="sham3_apart")
     assert run.config.sham_conditions() == ("sham", "sham2_", "sham3")
@@ -69,6 +69,15 @@ def test_shams_that_repeat_are_reported(db, model, caplog):
     distinct = {heads for name, heads in heads_of(run).items() if name != "lesioned"}
     for text in (caplog.text, " ".join(run.warnings())):
         assert f"5 shams count as {len(distinct)}" in text
+
+
+def test_a_lesion_has_eight_shams_unless_told_otherwise(db, model):
+    assert len(db.submit(model, "at once", lesion="0.0").config.sham_conditions()) == 8
+    for name, options, shams in (("usual", {}, 8), ("fewer", {"shams": 3}, 3)):
+        run = db.submit(model, name, shams=1)  # as the config of an older export says
+        assert (
+            len(run.extend(lesion="0.0", queue=True, **options).config.sham_conditions()) == shams
+        )
 
 
 def test_shams_need_a_lesion():

@@ -61,11 +61,11 @@ REFUSALS = {
         {"pairs": LIST, "designs": [{"name": "mine", "study": f"x '{'q' * 33}'"}]},
         "'mine'.* limit of 32",
     ),
-    "no room": ({"pairs": LIST, "prefix": "q" * 510}, "512.* prefix take 511"),
-    "no room for r": ({"pairs": LIST, "prefix": "q" * 485}, "prefix take 486.* at most 1 "),
+    "no room": ({"pairs": LIST, "prefix": "q" * 510}, "512.* takes 511"),
+    "no room for r": ({"pairs": LIST, "prefix": "q" * 485}, "takes 486.* at most 1 "),
     "no room for a design": (
         {"participants": 1, "vocabulary": "pool.txt", "prefix": "q" * 490, "designs": "serial"},
-        "'serial' needs .* prefix take 491",
+        "'serial' needs .* takes 491",
     ),
     "question past the room": (
         {"pairs": LIST, "repetitions": "1,2,20", "control": True}
@@ -89,6 +89,10 @@ REFUSALS = {
     ),
     "few words beside pairs": (
         {"participants": 9, "vocabulary": "pool.txt"} | probing("x2 w27"),
+        "needs 30 words.* has 29",
+    ),
+    "few words for fillers": (
+        {"participants": 1, "vocabulary": "pool.txt"} | probing("w1 w17 ?"),
         "needs 30 words.* has 29",
     ),
     "few pairs": ({"participants": 813, "vocabulary": "pool.txt"}, "only 812 pairs"),
@@ -125,11 +129,14 @@ def test_text_that_a_tokenizer_does_not_know_is_refused(db, tmp_path):
         db.submit(folder, pairs=[("cat", "dog")], prefix="a猫", **WORDS)
 
 
-def test_the_limit_itself_is_allowed_and_skipping_names_the_option(db, model):
+def test_the_limit_itself_is_allowed_and_words_are_skipped_only_if_asked(db, model):
     run = db.submit(model, "kept", pairs=[("cat", "q" * 31)], **WORDS)
     assert list(map(len, run.item_tokens().values())) == [32] and run.skipped().empty
-    run = db.submit(model, "cut", pairs=[("cat", "dog"), *LIST], as_words=True, **SMALL)
-    assert len(run.skipped()) == 5 and any("--multi-token" in each for each in run.warnings())
+    options = SMALL | {"pairs": [("cat", "dog"), *LIST], "as_words": True}
+    assert len(texts(db.submit(model, "whole", **options))) == 6
+    run = db.submit(model, "cut", multi_token=False, **options)
+    assert len(run.skipped()) == 5 and run.config.multi_token is False
+    assert db.submit(model, "cut", multi_token=False, **options).id == run.id
 
 
 @pytest.mark.parametrize("text", ["ice\xa0cream", "\u200bcat", "a\tb", "ice cream"])
@@ -170,15 +177,13 @@ def test_a_users_own_lengths_survive_an_export(db, model):
     assert again.extra_columns == ["x_tokens"] and again.config == db["first"].config
 
 
-def test_a_chat_template_holds_the_prefix_and_is_missed_without_chat(db, other):
+def test_a_chat_template_holds_the_prefix(db, other):
     plain, chat = (
         db.run(other, str(on), pairs=[("a", "b")], prefix="Go.", chat=on, progress=False, **WORDS)
         for on in (False, True)
     )
     assert "".join(plain.prompts(0, 1, text=True)[0]) == "<s>▁Go.▁a▁b"
     assert "".join(chat.prompts(0, 1, text=True)[0]).replace("<s>▁", "<s>") == "<s>[Go.]>▁a▁b"
-    noticed = [any("chat template" in each for each in run.warnings()) for run in (plain, chat)]
-    assert noticed == [True, False]
 
 
 def test_participants_see_the_same_words_in_every_model_and_when_added_later(db, model, other):
@@ -197,7 +202,69 @@ def test_participants_see_the_same_words_in_every_model_and_when_added_later(db,
         later.extend(participants=4)
 
 
-def test_flags_and_keys_give_one_config_and_show_the_design(db, other, tmp_path):
+FILLED = {"name": "filled", "study": "x a ? w1 b ? w2 '.'", "test": "x2 y"}
+
+
+def studied_words(run, pair_id, repetition):
+    text = "".join(run.prompts(pair_id, repetition, "filled", text=True)[0][1:])
+    return text.replace(".", "").split("▁")[1:]
+
+
+def test_fillers_come_from_the_list_and_are_the_same_in_every_model(db, model, other):
+    options = WORDS | {"vocabulary": "pool.txt", "participants": 30, "progress": False}
+    run, again = (
+        db.run(folder, str(number), designs=[FILLED, "list"], **options)
+        for number, folder in enumerate([model, other])
+    )
+    assert run.trials(["filled", "list"]).groupby("condition").size().tolist() == [60, 60]
+    fillers = set()
+    for pair_id in range(30):
+        words = studied_words(run, pair_id, 6)
+        assert words == studied_words(again, pair_id, 6)
+        named = {*(words[place] for place in (0, 1, 3, 4, 6)), *words[-2:]}
+        own = {*words[2:-2:7], *words[5:-2:7]}
+        assert len(named) == 7 and not named & own
+        fillers |= own
+    assert fillers == set(POOL)
+    assert again.verify(samples=2).passed and db.check().problems == []
+
+
+def test_fillers_added_later_avoid_the_words_that_a_pair_has(db, model):
+    options = WORDS | {"vocabulary": "pool.txt", "participants": 20, "progress": False}
+    run = db.run(model, designs=["serial", "list"], **options)
+    before = run.prompts(3, 2, "serial"), run.prompts(3, 2, "list")
+    run.extend(designs=FILLED, progress=False)
+    assert (run.prompts(3, 2, "serial"), run.prompts(3, 2, "list")) == before
+    assert all(len(set(studied_words(run, pair_id, 2)[:5])) == 5 for pair_id in range(20))
+
+
+def test_long_fillers_count_towards_a_prompts_length(db, model, tmp_path):
+    write(tmp_path / "long.txt", "\n".join("q" * 8 + a + b for a in "abcd" for b in "abcd"))
+    options = WORDS | {"vocabulary": "long.txt", "repetitions": "1,2,22,23"}
+    run = db.submit(model, pairs=[("cat", "dog")], designs="spaced", **options)
+    assert run.conditions["spaced"].left_out == (23,)  # 1 + 22 × (2 + 2 × 11) + 2 is over 512
+
+
+@pytest.mark.parametrize("vocabulary", ["words", "wordnet"])
+def test_as_words_leaves_only_whole_words_of_a_built_in_vocabulary(db, model, vocabulary):
+    options = WORDS | {"vocabulary": vocabulary, "participants": 3, "progress": False}
+    run = db.run(model, designs=FILLED, **options)
+    words = set(run.token_text(run.token_ids()).values())
+    assert {"▁cat", "▁river", "▁dove"} < words and not words & {"cat", "▁bafa", "▁the"}
+    assert {f"▁{word}" for word in studied_words(run, 0, 20)} <= words
+
+
+def test_a_run_shows_one_real_prompt_of_each_design(db, model):
+    arguments = ["--participants=2", "--repetitions=1-3", "--designs=spaced", "--prefix=Go"]
+    shown = nmph("run", model, "--name=mine", *arguments).err
+    more = nmph("extend", "mine", "--designs=ring").err
+    for name, output in (("paired", shown), ("spaced", shown), ("ring", more)):
+        tokens = db["mine"].prompts(0, 2, name, text=True)[0]
+        assert (shown + more).count(repr("".join(tokens).replace("▁", " "))) == 1
+        assert f"prompt of {name}" in output
+
+
+def test_flags_and_keys_give_one_config(db, other, tmp_path):
     keys = 'participants = 2\nvocabulary = "pool.txt"\nas_words = true\nmulti_token = true\n'
     keys += 'prefix = "Go.\\n"\nchat = true\ndesigns = "ring"\nprobe_layers = [0, -1]\n'
     write(tmp_path / "keys.toml", keys)
@@ -206,7 +273,6 @@ def test_flags_and_keys_give_one_config_and_show_the_design(db, other, tmp_path)
     for name, arguments in {"keys": ["--config=keys.toml"], "flags": typed}.items():
         finished = nmph("submit", other, "--name", name, "--repetitions=1,2", *arguments)
         assert finished.code == 0, finished.err
-        assert db[name].conditions["ring"].design.example(2)[0] in finished.err
     assert db["keys"].config == db["flags"].config
     assert (db["flags"].config.prefix, db["flags"].config.interference_sample) == ("Go.\n", 0)
 

@@ -1,13 +1,17 @@
 """A store of every format still opens whole, and its interrupted run still resumes."""
 
 import gzip
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
 import nmph_db
+from nmph_db import host
 from tests.helpers import assert_same_results, nmph
+from tests.release.make_fixture import OPTIONS
 
 HERE = Path(__file__).parent
 RELEASED = sorted(path.name.partition(".")[0] for path in HERE.glob("*.sqlite.gz"))
@@ -61,3 +65,46 @@ def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch)
         assert set(db["supplied"].extend(designs=[design]).probes().cue) == {"x", "y", "w1"}
     assert db["complete"].verify(samples=3).passed  # last, since it also unloads the model
     assert db.check().problems == []
+
+
+def edited(revision, tmp_path, *statements):
+    """A released SQLite store, as if it had been made with the model where that is now."""
+    path = tmp_path / "old.db"
+    path.write_bytes(gzip.decompress((HERE / f"{revision}.sqlite.gz").read_bytes()))
+    with closing(sqlite3.connect(path)) as connection, connection:
+        model = [str(HERE / "model")]
+        connection.execute("update models set name = ?", model)
+        connection.execute("update run_configs set config = json_set(config, '$.model', ?)", model)
+        connection.execute("update runs set owner = ?", [host.user_name()])
+        for statement in statements:
+            connection.execute(statement)
+    return nmph_db.connect(path)
+
+
+@pytest.mark.parametrize("revision", ["0002", "0003"])
+def test_an_old_command_still_means_its_one_sham(revision, tmp_path):
+    db = edited(revision, tmp_path)
+    run = db.submit(HERE / "model", "interrupted", **OPTIONS)
+    assert run.id == db["interrupted"].id and run.config.sham_conditions() == ("sham",)
+    with pytest.raises(nmph_db.InputError, match="shams: stored 1, requested 8"):
+        db.submit(HERE / "model", "interrupted", shams=8, **OPTIONS)
+    assert db["supplied"].extend(lesion="0.0", queue=True).config.shams == 8
+
+
+def test_an_old_run_keeps_its_fillers_and_still_skips_long_words(tmp_path):
+    skipping = "update run_configs set config = json_set(config, '$.multi_token', null)"
+    run = edited("0003", tmp_path, skipping)["probed"].extend(designs="spaced")
+    assert run.config.multi_token is False
+    (prompt,) = run.prompts(0, 30, "spaced")
+    assert len(set(prompt) & set(run.token_ids("words").tolist())) > 40  # its list has six
+
+
+def test_trials_that_format_0001_left_waiting_are_done(tmp_path):
+    of_run = "run_id = (select id from runs where name = 'complete')"
+    waiting = f"update tasks set state = 'pending' where stage = 'controls' and {of_run}"
+    lost = [
+        f"delete from {t} where condition_id > 0 and {of_run}" for t in ("similarities", "trials")
+    ]
+    db = edited("0001", tmp_path, waiting, *lost)
+    assert db["complete"].trials("novel").empty
+    assert_same_results(db["complete"].resume(), db["interrupted"].resume())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from nmph_db.experiment import draws
+from nmph_db import draws
 from nmph_db.experiment.search.strategy import Advance, Job, Json, LastRound, Round, Strategy
 from nmph_db.records import Attempt, Outcome, Row, Step, failures_in_a_row
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nmph_db import draws
 from nmph_db.config.registry import SearchTraits
-from nmph_db.experiment import draws
 from nmph_db.experiment.search.stimuli import Stimuli
 from nmph_db.experiment.search.strategy import (
     Advance,

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nmph_db import draws
 from nmph_db.config import Groups, RunConfig
-from nmph_db.experiment import draws
 from nmph_db.records import Ints, Pair, Step
 
 

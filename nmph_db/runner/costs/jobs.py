@@ -137,7 +137,7 @@ def _perform(
         case tasks.Trials():
             _trials(counts, stand_ins, task, model, briefly)
         case tasks.Interference(pairs=pairs, repetition=repetition):
-            bindings = [Binding(n, {"x": x, "y": y}, 0, items=counts.items) for n, x, y in pairs]
+            bindings = [Binding(n, {"x": x, "y": y}, [0], items=counts.items) for n, x, y in pairs]
             measure_interference(model, Cosine(), bindings[part], repetition, sample)
         case tasks.Survey(cues=cues):
             for x in cues[part]:

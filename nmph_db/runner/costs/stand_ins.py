@@ -51,4 +51,4 @@ class StandIns:
         lengths = dict(self.lengths(designs, pair_id))
         ids = {symbol: STAND_IN_TOKENS + length for symbol, length in lengths.items()}
         items = {STAND_IN_TOKENS + length: [1] * length for length in lengths.values()}
-        return Binding(pair_id, ids, 0, words=np.arange(STAND_IN_TOKENS), items=items)
+        return Binding(pair_id, ids, [0], words=np.arange(STAND_IN_TOKENS), items=items)

@@ -37,7 +37,8 @@ TOLERANCE = 1e-4
 HUGE_SCORES_TOLERANCE = 2e-2
 X, Y = 11, 12
 CASTS = [
-    Binding(n, {"x": X + 4 * n, "y": Y + 4 * n, "x2": 40 + n, "y2": 50, "f": 60}, 0) for n in (0, 1)
+    Binding(n, {"x": X + 4 * n, "y": Y + 4 * n, "x2": 40 + n, "y2": 50, "f": 60}, [0])
+    for n in (0, 1)
 ]
 # The longest prompts are many times the sliding window, and over one block of its attention.
 GRIDS = {"paired": (1, 2, 10, 300), "random_apart": (1, 3, 20)}

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
 
 from nmph_db.config import Design
-from nmph_db.config.symbols import is_drawn, word_number
+from nmph_db.config.faults import shortened
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
+from nmph_db.config.symbols import WORDS, is_drawn, pair_number, word_number
 from nmph_db.experiment.lesions import choose_heads
 from nmph_db.experiment.symbol_draws import (
     draw_context,
+    draw_further_pairs,
+    draw_letters,
     draw_list_words,
-    draw_symbols,
-    in_order_of_text,
 )
 from nmph_db.records import ControlContext, LesionedHead, PairSymbol, PairTokens, Row
+from nmph_db.run_prompts import prompt_text, read_bindings
+from nmph_db.runner.context import RunContext
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.design_warnings import repeated_shams
 from nmph_db.store.queue import planning
-
-if TYPE_CHECKING:
-    from nmph_db.runner.context import RunContext
 
 logger = logging.getLogger(__name__)
 
@@ -46,16 +46,14 @@ def draw_page(context: RunContext, after: int) -> tuple[list[Row], int | None]:
 def _draws(
     context: RunContext, page: Sequence[PairTokens], needed: set[str], listing: Sequence[Design]
 ) -> Iterator[Row]:
-    others, seed = (
-        planning.pairs(context.store, context.run_id, balanced=False),
-        context.config.seed,
-    )
+    run, seed = context.run, context.config.seed
+    others = planning.pairs(context.store, context.run_id, balanced=False)
     with context.store.read() as connection:
         stored = symbols.of_pairs(connection, context.run_id, [pair.pair_id for pair in page])
     beside_words = {symbol for design in listing for symbol in design.symbols}
-    words, vocabulary = list(filter(word_number, beside_words)), context.run.token_ids()
-    if words:
-        vocabulary = in_order_of_text(vocabulary, context.run.token_text().__getitem__)
+    if run.fills_from_vocabulary:
+        beside_words.update(WORDS)
+    words = list(filter(word_number, beside_words))
     for pair in page:
         tokens, reserved = stored[pair.pair_id]
         taken = {s: token for s, token in tokens.items() if is_drawn(s)}
@@ -64,14 +62,34 @@ def _draws(
             yield ControlContext(pair.pair_id, other.pair_id)
             drawn = {"x2": other.x_id, "y2": other.y_id}
         if not needed <= taken.keys():
-            everything = draw_symbols(pair, taken | drawn, others, context.words, seed)
+            everything = _pairs_and_letters(context, pair, tokens | drawn, others, needed)
             # The first draw also lists `x2 y2`, so that it holds all that `?` must avoid.
             new = {s: token for s, token in everything.items() if not (reserved and s in taken)}
         if not tokens.keys() >= set(words):
             avoided = {s: t for s, t in (tokens | drawn | new).items() if s in beside_words}
-            new |= draw_list_words(pair, words, avoided, vocabulary, seed)
+            new |= draw_list_words(pair, words, avoided, run.vocabulary_by_text, seed)
         for symbol, token in new.items():
             yield PairSymbol(pair.pair_id, symbol, token, context.revision)
+
+
+def _pairs_and_letters(
+    context: RunContext,
+    pair: PairTokens,
+    tokens: Mapping[str, int],
+    others: Sequence[PairTokens],
+    needed: set[str],
+) -> dict[str, int]:
+    """A pair's other pairs and its `a` to `h`, with those that are among its `tokens` already."""
+    run, seed = context.run, context.config.seed
+    drawn = {symbol: token for symbol, token in tokens.items() if is_drawn(symbol)}
+    if run.fills_from_vocabulary:  # a list may be short, so only what is needed is drawn
+        most_pairs, needs_letters = max(map(pair_number, needed)), not needed.isdisjoint(WORDS)
+    else:  # all are drawn at once, so that no design's prompts depend on the other designs
+        most_pairs, needs_letters, tokens = MAX_PAIRS_IN_A_DESIGN, True, drawn
+    drawn = drawn | draw_further_pairs(pair, drawn, others, most_pairs, seed)
+    if needs_letters and WORDS[0] not in drawn:
+        drawn |= draw_letters(pair, [*tokens.values(), *drawn.values()], run.filler_ids, seed)
+    return drawn
 
 
 def new_lesions(context: RunContext) -> list[LesionedHead]:
@@ -86,3 +104,18 @@ def new_lesions(context: RunContext) -> list[LesionedHead]:
     for warning in repeated_shams(context.config, stored + new) if new else ():
         logger.warning("%s: %s", context.run.name, warning)
     return new
+
+
+def show_prompts(context: RunContext) -> None:
+    """One real prompt of each new design, so that words which run together are seen at once."""
+    run, before = context.run, context.previous_config
+    known = before.conditions(None) if before else {}
+    same_prompts = context.config.lesion_designs()
+    for name, (design, grid, _) in context.conditions.items():
+        if name in known or design in same_prompts:
+            continue
+        first_pair = planning.able_pairs(context.store, context.run_id, design)[:1]
+        for binding in read_bindings(run, [design], first_pair) if grid else ():
+            repetition = grid[1] if len(grid) > 1 else grid[0]
+            text = shortened(prompt_text(run, design, binding, repetition), 300)
+            logger.info("%s: a prompt of %s at r = %d: %r", run.name, name, repetition, text)

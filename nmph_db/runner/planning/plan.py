@@ -9,8 +9,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 
+from nmph_db import draws
 from nmph_db.config import PAIRED, ResolvedConfig
-from nmph_db.experiment import draws
 from nmph_db.experiment.balancing import balanced_pairs
 from nmph_db.experiment.search.strategy import LastRound
 from nmph_db.records import PairTokens, Record, SampledToken
@@ -116,7 +116,11 @@ def _measure(context: RunContext, task: Plan) -> Commit:
 
 def _trials(context: RunContext, task: Plan) -> Commit:
     config = context.config
-    work = [] if task.balanced else missing_work.new_measures(context, TASK_TOKENS)
+    work = []
+    if not task.balanced:
+        if logger.isEnabledFor(logging.INFO):
+            drawing.show_prompts(context)
+        work += missing_work.new_measures(context, TASK_TOKENS)
     is_first = not context.revision and not task.balanced
     work += measuring_tasks(config, missing_work.Lacking.of(context), is_first)
     return _then(Plan(step="balance") if config.survey and not task.balanced else None, work)

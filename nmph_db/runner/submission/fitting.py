@@ -49,7 +49,7 @@ def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int, room: Room
     )
     conditions = resolved.conditions(room)
     for design in resolved.designs:
-        _check_prompts(conditions[design.name], info, word_count, room)
+        _check_prompts(conditions[design.name], info, room)
     return resolved
 
 
@@ -66,7 +66,7 @@ def _check_pairs_fit(most: int, info: ModelInfo, room: Room) -> None:
 
 
 def _what_takes_room(design: Design, room: Room) -> str:
-    causes = [f" BOS and the prefix take {room.opening:,}."] if room.opening > 1 else []
+    causes = [f" The opening, with the prefix, takes {room.opening:,}."] if room.opening > 1 else []
     if (longest := room.longest_item(design)) > 1:
         causes.append(f" The longest item has {longest} tokens.")
     return "".join(causes)
@@ -78,7 +78,7 @@ def _probe_layers(config: RunConfig, info: ModelInfo) -> list[int]:
     return sorted({resolve_layer(layer, info.layers) for layer in config.probe_layers})
 
 
-def _check_prompts(condition: Condition, info: ModelInfo, word_count: int, room: Room) -> None:
+def _check_prompts(condition: Condition, info: ModelInfo, room: Room) -> None:
     design, grid, left_out = condition
     if left_out and len(grid) < 2:
         raise InputError(
@@ -91,9 +91,6 @@ def _check_prompts(condition: Condition, info: ModelInfo, word_count: int, room:
             f"The design {design.name!r} has {length:,} tokens at r = "
             f"{grid[-1]:,}, over the limit of {MAX_PROMPT_TOKENS:,}."
         )
-    enough = len(WORDS) + 2 * MAX_PAIRS_IN_A_DESIGN + len(design.symbols)
-    if word_count <= enough and design.symbols & {FILLER, *WORDS}:
-        raise InputError(f"{info.name} has too few word tokens for the design {design.name!r}.")
 
 
 def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens]) -> None:
@@ -121,18 +118,32 @@ def _pairs_sought(config: ResolvedConfig) -> int:
     return config.per_group * len(config.similarity_groups)
 
 
-def check_probes(config: ResolvedConfig, room: Room, pairs: int, vocabulary: int) -> None:
-    """Refuse designs with more words than the vocabulary has, or with too many cells to store."""
+def check_words_suffice(
+    config: ResolvedConfig, vocabulary: int, word_tokens: int, fills_from_vocabulary: bool
+) -> None:
+    """Refuse designs that draw more words than the run's vocabulary or the model has."""
+    filling = [design for design in config.designs if design.symbols & {FILLER, *WORDS}]
     listing = [design for design in config.designs if any(map(word_number, design.symbols))]
-    of_pairs = 2 + len({s for design in listing for s in design.symbols if pair_number(s)})
-    for design in listing:
-        words = max(map(word_number, design.symbols))
-        if vocabulary < words + of_pairs:
-            raise InputError(
-                f"The design {design.name!r} needs {words + of_pairs} words of the vocabulary (w1 "
-                f"to w{words}, and {of_pairs} that pairs may take), and it has {vocabulary}. Give "
-                "more words."
-            )
+    symbols = {symbol for design in listing for symbol in design.symbols}
+    needs = {"w1 and up": max(map(word_number, symbols), default=0)}
+    if filling and fills_from_vocabulary:
+        needs["a to h and ?"] = len(WORDS) + 1
+        needs["pairs"] = 2 * max(2, *(design.pairs_needed for design in config.designs))
+    elif listing:
+        needs["pairs"] = 2 + len(list(filter(pair_number, symbols)))
+    if vocabulary < sum(needs.values()):
+        parts = ", ".join(f"{count} for {use}" for use, count in needs.items() if count)
+        raise InputError(
+            f"The design {[*listing, *filling][0].name!r} needs {sum(needs.values())} words of the "
+            f"vocabulary ({parts}), and it has {vocabulary}. Give more words."
+        )
+    for design in () if fills_from_vocabulary else filling:
+        if word_tokens <= len(WORDS) + 2 * MAX_PAIRS_IN_A_DESIGN + len(design.symbols):
+            raise InputError(f"The model has too few word tokens for the design {design.name!r}.")
+
+
+def check_probes(config: ResolvedConfig, room: Room, pairs: int) -> None:
+    """Refuse designs with too many cells to store."""
     cells = 0
     for design, grid, _ in config.conditions(room).values():
         cells += len(grid) * len(design.probed) * (len(design.probed) - 1)

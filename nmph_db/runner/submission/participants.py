@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
+from nmph_db import draws
 from nmph_db.errors import InputError
-from nmph_db.experiment import draws
-from nmph_db.experiment.symbol_draws import in_order_of_text
 from nmph_db.records import Ints, SuppliedPair
 
 
@@ -12,7 +11,7 @@ def draw_participants(
     count: int, vocabulary: Ints, text_of: Callable[[int], str], seed: int
 ) -> list[SuppliedPair]:
     """Distinct pairs of two different words. They are the first pairs of any larger count."""
-    words = in_order_of_text(vocabulary, text_of).tolist()
+    words = sorted(vocabulary.tolist(), key=text_of)  # so that every model gets the same pairs
     possible = len(words) * (len(words) - 1)
     if count > possible:
         raise InputError(

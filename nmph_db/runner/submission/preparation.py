@@ -7,14 +7,14 @@ import json
 import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nmph_db import host
-from nmph_db.config import METRICS, STRATEGIES, RunConfig
+from nmph_db.config import RunConfig
 from nmph_db.config.labels import check_label
 from nmph_db.config.options import BUILT_IN_VOCABULARIES, RUN_PREFIX
 from nmph_db.config.symbols import is_literal
@@ -25,11 +25,12 @@ from nmph_db.inputs.pairs import PairList, pairs_label, read_pairs, resolve_pair
 from nmph_db.inputs.spelling import Skipped, Spelling
 from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
-from nmph_db.records import Ints, PairTokens, Row
+from nmph_db.records import SPACE_MARK, Ints, PairTokens, Row
 from nmph_db.runner.submission.fitting import (
     check_heads,
     check_pairs_suffice,
     check_probes,
+    check_words_suffice,
     fit_to_model,
 )
 from nmph_db.runner.submission.opening import opening_of, template_notices
@@ -37,8 +38,8 @@ from nmph_db.runner.submission.participants import draw_participants
 from nmph_db.runner.submission.rooms import room_of
 from nmph_db.runner.submission.run_pairs import by_text, pairs_of
 from nmph_db.store.queries.design_warnings import other_comparisons
-from nmph_db.store.queries.lists import DIGESTS, SKIPPED_ROWS
-from nmph_db.store.queries.view import RunView
+from nmph_db.store.queries.lists import DIGESTS
+from nmph_db.store.queries.view import SKIPPED_ROWS, RunView
 from nmph_db.store.writing.runs import NewRun
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Request:
                     f"file.{did_you_mean(config.vocabulary, BUILT_IN_VOCABULARIES)}"
                 )
             words = read_words(config.vocabulary, config.encoding, config.as_words)
-        for option in ("as_words", "shared_words", "encoding"):
+        for option in ("shared_words", "encoding"):
             if getattr(config, option) and pairs is None and words is None:
                 raise InputError(f"{option} needs a list: pairs, or a file as the vocabulary.")
         quotes = any(map(is_literal, (s for design in config.designs for s in design.symbols)))
@@ -122,8 +123,20 @@ class _Draft:
     skipped: dict[str, list[Skipped]] = field(default_factory=lambda: {"pairs": [], "words": []})
 
 
-def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()) -> NewRun:
-    """`study` has the models whose words the run shares, if it asks for `shared_words`."""
+def resolve(
+    request: Request,
+    identity: Identity,
+    study: Sequence[Identity] = (),
+    earlier: RunView | None = None,
+) -> NewRun:
+    """`study` has the models whose words the run shares, if it asks for `shared_words`.
+
+    A request that repeats an `earlier` run has the defaults that held when that was made.
+    """
+    if earlier:
+        defaults, given = earlier.row.origin.get("former_defaults", {}), request.config
+        unsaid = {name: defaults[name] for name in defaults.keys() - given.model_fields_set}
+        request = replace(request, config=given.replace(**unsaid))
     config, info, words = request.config, identity.info, identity.word_ids()
     sharing = [identity, *study] if config.shared_words else []
     tables = {each.info.name: token_table(each) for each in sharing}
@@ -131,7 +144,7 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     spelling = Spelling(token_table(identity), config.as_words, tables, several)
     # A list is known by its content, so the way in which it was read is no part of the config.
     changes = {"model": info.name, "columns": None, "encoding": None}
-    draft = _Draft(changes, _origin(config, identity), template_notices(config, identity))
+    draft = _Draft(changes, _origin(config, identity, earlier), template_notices(config, identity))
     eligible = _vocabulary(request, identity, spelling, draft)
     supplied = _pairs(request, [identity, *sharing], eligible, spelling, draft)
     symbols, of_designs = spelt_symbols(config.designs, supplied, spelling)
@@ -143,7 +156,8 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     if fitted.interference_sample < config.interference_sample:
         draft.notices.append(f"The interference sample is all of the model's {len(words):,} words.")
     check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs])
-    check_probes(fitted, room, len(supplied.pairs), len(eligible))
+    check_words_suffice(fitted, len(eligible), len(words), origin["fills_from_vocabulary"])
+    check_probes(fitted, room, len(supplied.pairs))
     if fitted.scores_heads:
         check_heads(fitted, identity, len(words))
     origin["notices"] = [*draft.notices, *of_designs, *other_comparisons(fitted.designs)]
@@ -156,15 +170,14 @@ def resolve(request: Request, identity: Identity, study: Sequence[Identity] = ()
     return replace(new, config=fitted, room=room)
 
 
-def _origin(config: RunConfig, identity: Identity) -> dict[str, Any]:
+def _origin(config: RunConfig, identity: Identity, earlier: RunView | None) -> dict[str, Any]:
+    has_own_words = config.as_words or config.vocabulary != "words"
     return {
         "user": host.user_name(),
         "host": socket.gethostname(),
         "versions": host.versions(),
-        "search_traits": asdict(STRATEGIES[config.strategy].traits),
-        "metric_traits": asdict(METRICS[config.metric].traits),
-        "opening": opening_of(config, identity),
-        "has_chat_template": identity.has_chat_template,
+        "opening": earlier.opening if earlier else opening_of(config, identity),
+        "fills_from_vocabulary": earlier.fills_from_vocabulary if earlier else has_own_words,
         **{key: value for key in ("columns", "encoding") if (value := getattr(config, key))},
     }
 
@@ -172,6 +185,8 @@ def _origin(config: RunConfig, identity: Identity) -> dict[str, Any]:
 def _vocabulary(request: Request, identity: Identity, spelling: Spelling, draft: _Draft) -> Ints:
     config = request.config
     if request.words is None:
+        if config.as_words:
+            return _whole_words(identity)
         return identity.word_ids(wordnet=config.vocabulary == "wordnet")
     listed = resolve_words(request.words, spelling, config.searches)
     draft.notices += listed.notices
@@ -181,6 +196,12 @@ def _vocabulary(request: Request, identity: Identity, spelling: Spelling, draft:
     content = list(map(spelling.items.content, listed.ids))
     draft.changes["vocabulary"] = _fingerprint(content, "listed words")
     return np.array(listed.ids, np.int64)
+
+
+def _whole_words(identity: Identity) -> Ints:
+    """A token with a leading space may be only the start of a word, so WordNet must have it."""
+    ids, texts = identity.word_ids(wordnet=True), identity.token_texts
+    return ids[[texts[each].startswith(SPACE_MARK) and texts[each].islower() for each in ids]]
 
 
 def _pairs(

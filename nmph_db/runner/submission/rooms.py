@@ -12,6 +12,8 @@ from nmph_db.store.writing.runs import NewRun
 def room_of(new: NewRun, items: ItemTable) -> Room:
     """Participants count as any two words, so that adding more of them keeps the grid."""
     meanings = dict.fromkeys(("x", "y", "w"), new.eligible.tolist())
+    if new.origin["fills_from_vocabulary"]:
+        meanings |= dict.fromkeys(("?", "a"), new.eligible.tolist())
     if not new.config.participants:
         meanings["x"] = [pair.x_id for pair in new.supplied]
         meanings["y"] = [pair.y_id for pair in new.supplied]

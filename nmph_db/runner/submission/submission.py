@@ -11,6 +11,7 @@ from typing import Any
 
 from nmph_db.config import Design, Question, ResolvedConfig, RunConfig
 from nmph_db.config.extension import merged, require_growth
+from nmph_db.config.faults import shortened
 from nmph_db.config.question_scope import baselines, check_question
 from nmph_db.config.room import Room
 from nmph_db.config.symbols import is_column, is_literal
@@ -89,7 +90,6 @@ def submit(
     for new in fresh:
         for notice in new.origin["notices"]:
             logger.warning("%s: %s", new.name, notice)
-    show_examples(design for new in fresh for design in new.config.designs)
     if fresh and load_on is not None:
         preload(fresh[0].model, fresh[0].config.dtype, load_on)
     with store.write() as connection:
@@ -112,7 +112,7 @@ def submit(
 
 def show_examples(designs: Iterable[Design]) -> None:
     for design in dict.fromkeys(designs):
-        logger.info("The design %s at r = 2: %s", design.name, design.short_example(2)[0])
+        logger.info("The design %s at r = 2: %s", design.name, shortened(design.example(2)[0]))
 
 
 def resolve_together(
@@ -121,16 +121,20 @@ def resolve_together(
     """Resolve the runs of a study. `earlier` has those that are stored already, by name."""
     from nmph_db.lm.identity import identify
 
+    earlier = earlier or {}
     identity_of, source_of = cache(identify), cache(locate)
     sources: dict[str, Source] = {}
     for request in requests:
         if request.name in sources:
             raise InputError(f"Two runs are named {request.name!r}.")
-        config, run = request.config, (earlier or {}).get(request.name)
+        config, run = request.config, earlier.get(request.name)
         pinned = _pinned_source(run, config)
         sources[request.name] = pinned or source_of(config.model, config.revision)
     study = [identity_of(source) for source in dict.fromkeys(sources.values())]
-    return [resolve(request, identity_of(sources[request.name]), study) for request in requests]
+    return [
+        resolve(request, identity_of(sources[request.name]), study, earlier.get(request.name))
+        for request in requests
+    ]
 
 
 def _pinned_source(earlier: RunView | None, config: RunConfig) -> Source | None:
@@ -225,7 +229,9 @@ def _check_pairs(
         added = drawn[len(pairs) :]
     pairs += [PairTokens(*pair[:3]) for pair in added]
     fitting.check_pairs_suffice(new, pairs)
-    fitting.check_probes(new, room, len(pairs), len(vocabulary))
+    word_tokens = len(run.token_ids("words"))
+    fitting.check_words_suffice(new, len(vocabulary), word_tokens, run.fills_from_vocabulary)
+    fitting.check_probes(new, room, len(pairs))
     return added
 
 
@@ -237,7 +243,6 @@ def _check_against_model(
     The model's files are read only if need be.
     """
     added = [design for design in new.designs if design not in old.designs]
-    show_examples(added)
     for notice in other_comparisons(added):
         logger.warning("%s: %s", run.name, notice)
     spells = any(is_literal(s) or is_column(s) for design in added for s in design.symbols)

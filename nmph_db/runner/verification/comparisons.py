@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nmph_db import draws
 from nmph_db.config import MEASURES, PAIRED, Design
 from nmph_db.config.lesion import Lesion
-from nmph_db.experiment import draws, lesions
+from nmph_db.experiment import lesions
 from nmph_db.experiment.plain_lesions import plain_heads
 from nmph_db.experiment.plain_trials import PlainTrials, plain_lag, plain_target
 from nmph_db.experiment.prompts import Binding

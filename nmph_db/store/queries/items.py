@@ -44,6 +44,10 @@ def opening(origin: Mapping[str, Any], bos_id: int) -> tuple[int, ...]:
     return tuple(origin.get("opening", [bos_id]))
 
 
+def fills_from_vocabulary(origin: Mapping[str, Any]) -> bool:
+    return bool(origin.get("fills_from_vocabulary"))
+
+
 def vocabulary(connection: sa.Connection, run_id: int, name: str = "eligible") -> Ints:
     query = sa.select(Vocabulary.bitmap).filter_by(run_id=run_id, name=name)
     bits = np.unpackbits(np.frombuffer(connection.scalar(query) or b"", np.uint8))
@@ -63,6 +67,8 @@ def room(connection: sa.Connection, run_id: int, config: RunConfig) -> Room:
 
     words = vocabulary(connection, run_id).tolist()
     meanings: dict[str, Iterable[int]] = dict.fromkeys(("x", "y", "w"), words)
+    if fills_from_vocabulary(origin):
+        meanings |= {"?": words, "a": words}
     if not config.participants:
         meanings |= {"x": ids(SuppliedPair.x_id), "y": ids(SuppliedPair.y_id)}
     for symbol in filter(is_column, {s for design in config.designs for s in design.symbols}):

@@ -16,7 +16,7 @@ _CONTEXT = aliased(Pair)  # made once, since that takes longer than the query
 
 
 class Symbols(NamedTuple):
-    """`reserved` holds the tokens of a pair's first draw, which `?` avoids."""
+    """`reserved` holds what `?` avoids: `a` to `h`, and the other pairs of the first draw."""
 
     tokens: dict[str, int]
     reserved: list[int]
@@ -90,5 +90,6 @@ def of_pairs(connection: sa.Connection, run_id: int, pair_ids: Sequence[int]) ->
             tokens |= {"x2": x2, "y2": y2}
         drawn = [row for row in rows[pair_id] if is_drawn(row.symbol)]
         first = min((row.revision for row in drawn), default=0)
-        found[pair_id] = Symbols(tokens, [row.token_id for row in drawn if row.revision == first])
+        reserved = [row.token_id for row in drawn if row.revision == first or row.symbol in WORDS]
+        found[pair_id] = Symbols(tokens, reserved)
     return found

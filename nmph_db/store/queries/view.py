@@ -8,6 +8,7 @@ from dataclasses import asdict, fields
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -28,10 +29,8 @@ from nmph_db.store.queries import (
     design_warnings,
     frames,
     items,
-    lists,
     probe_frames,
     symbols,
-    traits,
     trial_frames,
 )
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
@@ -60,6 +59,7 @@ from nmph_db.store.queue import planning
 from nmph_db.store.queue.status import failures, status_column
 
 Found = TypeVar("Found")
+SKIPPED_ROWS = "skipped_rows"  # a key of a run's origin
 
 
 @lru_cache(maxsize=256)
@@ -147,7 +147,7 @@ class RunView:
         >>> run.search_traits.description
         'a greedy coordinate gradient search (gcg)'
         """
-        return traits.search_traits(self.config, self.row.origin)
+        return SearchTraits(**self.row.origin["search_traits"])
 
     @cached_property
     def metric_traits(self) -> MetricTraits:
@@ -156,7 +156,7 @@ class RunView:
         >>> run.metric_traits.uses_scales
         False
         """
-        return traits.metric_traits(self.config, self.row.origin)
+        return MetricTraits(**self.row.origin["metric_traits"])
 
     @property
     def metric_description(self) -> str:
@@ -201,7 +201,7 @@ class RunView:
         """
         with self.store.read() as connection:
             work = work_summary(connection, self.id)
-        hidden = ("search_traits", "metric_traits", lists.SKIPPED_ROWS)
+        hidden = ("search_traits", "metric_traits", "former_defaults", SKIPPED_ROWS)
         return {
             "skipped": {"pairs": 0, "words": 0},
             **{key: value for key, value in self.row.origin.items() if key not in hidden},
@@ -534,13 +534,29 @@ class RunView:
         """
         return as_frame(self.stored_questions())
 
+    @property
+    def fills_from_vocabulary(self) -> bool:
+        """Whether `?` and `a` to `h` are words of its vocabulary, and not any of the model's."""
+        return items.fills_from_vocabulary(self.row.origin)
+
+    @cached_property
+    def filler_ids(self) -> Ints:
+        """What `?` and `a` to `h` are drawn from."""
+        return self.vocabulary_by_text if self.fills_from_vocabulary else self.token_ids("words")
+
+    @cached_property
+    def vocabulary_by_text(self) -> Ints:
+        """Drawn from this order, one list of words gives every model the same ones."""
+        ids = self.token_ids().tolist()
+        return np.array(sorted(ids, key=self.token_text(ids).__getitem__), np.int64)
+
     def item_tokens(self) -> dict[int, tuple[int, ...]]:
         """The tokens of each item of several, by its id."""
         return dict(self._until_extended("items", lambda c: items.tokens_of_items(c, self.id)))
 
     @property
     def opening(self) -> tuple[int, ...]:
-        """What every prompt starts with: BOS, and any prefix."""
+        """What every prompt starts with: BOS and any prefix, or a chat template."""
         return items.opening(self.row.origin, self.model.bos_id)
 
     @property

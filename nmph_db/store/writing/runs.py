@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 import sqlalchemy as sa
 
-from nmph_db.config import Question, ResolvedConfig, RunConfig
+from nmph_db.config import METRICS, STRATEGIES, Question, ResolvedConfig, RunConfig
 from nmph_db.config.labels import check_label, check_note
 from nmph_db.config.room import Room
 from nmph_db.errors import InputError
@@ -46,6 +46,10 @@ class NewRun:
 
 def create_run(connection: sa.Connection, new: NewRun) -> int | None:
     """Insert a run with its first task. Returns its key, or None if the name is taken."""
+    traits = {
+        "search_traits": asdict(STRATEGIES[new.config.strategy].traits),
+        "metric_traits": asdict(METRICS[new.config.metric].traits),
+    }
     run_id = insert_numbered(
         connection,
         Run,
@@ -55,7 +59,7 @@ def create_run(connection: sa.Connection, new: NewRun) -> int | None:
         model_id=ensure_model(connection, new.model, new.token_texts),
         method_version=METHOD_VERSION,
         config_revision=0,
-        origin=new.origin,
+        origin=traits | new.origin,
         created_at=now(connection),
     )
     if run_id is None:
