@@ -16,6 +16,7 @@ from nmph_db.output_folder import RECORDS, replace_folder
 from nmph_db.store.queries.view import RunView
 
 FORMATS = ("csv", "parquet")
+_OF_TRIALS = ("trials", "similarities", "measures")
 
 
 def export_run(run: RunView, out: str | os.PathLike[str], format: str = "csv") -> list[Path]:
@@ -71,6 +72,8 @@ def _write_tables(
                 continue
             if labelled and "run" not in chunk:
                 chunk = chunk.assign(run=run.name)[["run", *chunk.columns]]
+            if labelled and table in _OF_TRIALS and "compared" not in chunk:
+                chunk = chunk.assign(compared="x y")  # else it is blank beside a run that has it
             files.setdefault(table, TableFile(folder / f"{table}.{format}")).add(chunk)
     for file in files.values():
         file.write()

@@ -1,21 +1,20 @@
 """An export's `config.toml` and the lists that it reads, from which a run can be repeated."""
 
-from __future__ import annotations
-
 import csv
-import json
-import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from nmph_db.config import Question, RunConfig
 from nmph_db.config.grid import format_grid
 from nmph_db.config.options import BUILT_IN_VOCABULARIES
 from nmph_db.config.symbols import is_column
-from nmph_db.inputs.run_names import PLACEHOLDER
+from nmph_db.inputs.extras import typed_column
+from nmph_db.inputs.study import PLACEHOLDER
 from nmph_db.lm.source import CONTENT_HASH
 from nmph_db.spreadsheet import protect
 from nmph_db.store.queries.view import RunView
@@ -23,92 +22,79 @@ from nmph_db.store.queue import planning
 from nmph_db.version import METHOD_VERSION
 
 CONFIG = "config.toml"
-Rows = list[list[object]]
+Rows = list[list[Any]]
 
 # Adding to these later gives the same rows as asking for them at the start.
 _ORDER_FREE = (
     *("repetitions", "interference_repetitions", "control_repetitions", "design_repetitions"),
     *("measures", "head_scores", "lesion", "ablation", "shams", "probe_layers"),
 )
-_HEADER = """\
-# To repeat this in any store: nmph run --config {name}
-# On other hardware, numbers agree only up to rounding, so a search can end on other pairs.
-"""
+_HEADER = (
+    f"To repeat this in any store: nmph run --config {CONFIG}",
+    "On other hardware, numbers agree only up to rounding, so a search can end on other pairs.",
+)
 
 
 def write_config(runs: Sequence[RunView], folder: Path) -> dict[str, int]:
     """Several runs become a study. Returns the number of rows in each list that it reads."""
-    own_name, written = CONFIG, {}
-    lines, is_study = [_HEADER.format(name=own_name)], len(runs) > 1
+    is_study, comments = len(runs) > 1, list(_HEADER)
+    blocks, written = [], {}
     for number, run in enumerate(runs, 1):
         options = _options(run)
         if is_study and not _uses_columns(run.config):
             options["shared_words"] = False  # its lists hold only the words that were kept
-        for option, stem, (header, *rows) in _lists(run):
+        for option, stem, rows in _lists(run):
             options[option] = name = f"{stem}-{number}.csv" if is_study else f"{stem}.csv"
-            _write_csv(folder / name, [header, *rows])
-            written[name] = len(rows)
-        blocks = {
-            "designs": [design.model_dump(mode="json") for design in run.config.designs],
-            "questions": [_question(run, each.question) for each in run.stored_questions()],
-        }
-        lines += ["[[runs]]"] * is_study
-        for caveat in _caveats(run):
-            lines += textwrap.wrap(caveat, 100, initial_indent="# ", subsequent_indent="# ")
-        lines += _assignments(options)
-        for key, tables in blocks.items():
-            for table in tables:
-                lines += ["", f"[[{'runs.' * is_study}{key}]]", *_assignments(table)]
-        lines.append("")
-    (folder / own_name).write_text("\n".join(lines), encoding="utf-8")
+            _write_csv(folder / name, rows)
+            written[name] = len(rows) - 1
+        blocks.append(options)
+        comments += [f"{run.name!r}: {caveat}" for caveat in _caveats(run)]
+    heading = "".join(f"# {line}\n" for text in comments for line in textwrap.wrap(text, 98))
+    body = tomli_w.dumps({"runs": blocks} if is_study else blocks[0])
+    (folder / CONFIG).write_text(f"{heading}\n{body}", encoding="utf-8")
     return written
 
 
 def _options(run: RunView) -> dict[str, Any]:
-    """Defaults are written too, since a later version may have others."""
-    options = run.config.model_dump(mode="json", exclude={"designs"})
+    """Defaults are written too, since a later version may have others. TOML has no null."""
+    options = run.config.model_dump(mode="json", exclude_none=True, exclude={"revision"})
     for key, value in options.items():
-        if key.endswith("repetitions") and value:
+        if key.endswith("repetitions"):
             options[key] = format_grid(value)
-    commit = None if _is_folder(run) else run.model.commit_hash
+    if not _is_folder(run):
+        options["revision"] = run.model.commit_hash
+    questions = [_question(run, each.question, each.declared) for each in run.stored_questions()]
     name = PLACEHOLDER.sub(r"(\1)", run.name)  # in a file, braces stand for an option's value
-    return {"name": name, **options, "model": run.model.name, "revision": commit}
+    options = {"name": name, **options, "model": run.model.name, "questions": questions}
+    # An empty list would keep the user from adding a block such as [[questions]] below.
+    return {key: value for key, value in options.items() if value != []}
 
 
-def _question(run: RunView, question: Question) -> dict[str, Any]:
+def _question(run: RunView, question: Question, declared: str) -> dict[str, Any]:
     """A file's columns are read in lower case, though those of a DataFrame were not."""
-
-    def as_read(column: Any) -> Any:
-        return column.lower() if column in run.extra_columns else column
-
-    keys = question.model_dump(mode="json")
-    keys["predictor"] = as_read(keys["predictor"])
-    if isinstance(keys["adjust"], list):
-        keys["adjust"] = list(map(as_read, keys["adjust"]))
+    as_read = {column: column.lower() for column in run.extra_columns}
+    keys = question.model_dump(mode="json", exclude_none=True)
+    if question.predictor:
+        keys["predictor"] = as_read.get(question.predictor, question.predictor)
+    if not isinstance(question.adjust, bool):
+        keys["adjust"] = [as_read.get(column, column) for column in question.adjust]
+    if declared == "after":
+        keys["declared"] = declared
     return keys
 
 
 def _lists(run: RunView) -> Iterator[tuple[str, str, Rows]]:
     """Each list's option, the stem of its file, and its rows under a header."""
-    config = run.config
-    if config.pairs:
-        yield "pairs", "stimuli", _stimuli(run)
-    if config.vocabulary not in BUILT_IN_VOCABULARIES:
+    if run.config.pairs:
+        # With ids, since two tokens can have one text, and no text is respelt.
+        pairs, columns = planning.supplied_rows(run.store, run.id), run.extra_columns
+        texts = run.token_text({each for pair in pairs for each in (pair.x_id, pair.y_id)})
+        rows = [[texts[x], texts[y], x, y, *map(own.get, columns)] for _, x, y, own in pairs]
+        yield "pairs", "stimuli", [["x", "y", "x_id", "y_id", *columns], *rows]
+    if run.config.vocabulary not in BUILT_IN_VOCABULARIES:
         ids = run.token_ids().tolist()
         texts = run.token_text(ids)
-        words: Rows = [[texts[each]] for each in ids]
-        yield "vocabulary", "vocabulary", [["word"], *words]
-
-
-def _stimuli(run: RunView) -> Rows:
-    """The supplied pairs. With ids, since two tokens can have one text, and no text is respelt."""
-    pairs = planning.supplied_rows(run.store, run.id)
-    texts = run.token_text({each for pair in pairs for each in (pair.x_id, pair.y_id)})
-    columns = run.extra_columns
-    rows: Rows = [["x", "y", "x_id", "y_id", *columns]]
-    for _, x, y, extras in pairs:
-        rows.append([texts[x], texts[y], x, y, *map(extras.get, columns)])
-    return rows
+        yield "vocabulary", "vocabulary", [["word"], *([texts[each]] for each in ids)]
 
 
 def _caveats(run: RunView) -> Iterator[str]:
@@ -129,13 +115,11 @@ def _caveats(run: RunView) -> Iterator[str]:
         yield "May not be exact: the run was made by another version of the method."
     if config.shared_words and _uses_columns(config):
         yield "May not be exact: with shared_words, a {column} depends on the other models."
-    if config.chat:
-        yield "May not be exact: a chat template can hold the date. Compare the prompts."
-    if any(each.declared == "after" for each in run.stored_questions()):
-        yield (
-            "Some questions were asked after their results. A repeat declares all of them before, "
-            "so its q values can differ."
-        )
+    pairs = planning.supplied_rows(run.store, run.id)
+    for column in run.extra_columns:
+        cells = [pair.extras.get(column) for pair in pairs]
+        if typed_column(cells, range(len(cells)))[0] != cells:
+            yield f"May not be exact: the column {column!r} was text only for a row that was left out."
 
 
 def _is_folder(run: RunView) -> bool:
@@ -151,21 +135,3 @@ def _write_csv(path: Path, rows: Rows) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerows([protect(c) if isinstance(c, str) else c for c in row] for row in rows)
-
-
-def _assignments(table: Mapping[str, Any]) -> list[str]:
-    """TOML has no null, so a key without a value is left out."""
-    return [
-        f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else _toml(key)} = {_toml(value)}"
-        for key, value in table.items()
-        if value not in (None, [], {})
-    ]
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(_assignments(value))} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    # JSON writes text, numbers and booleans as TOML does, but for this one character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,7 +1,5 @@
 """A run's tables, read in pieces so that a large run needs little memory."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -76,7 +74,7 @@ def chunks(run: RunView) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "questions", run.questions()
     yield "skipped", lists.skipped(run)
     yield "range_sample", run.range_sample()
-    yield "notes", run.notes().astype({"created_at": "datetime64[us, UTC]"})
+    yield "notes", run.notes()
 
 
 def _items(run: RunView) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from statistics import mean
 
 from nmph_db.inputs.cells import Cell
 from nmph_db.inputs.messages import quoted
@@ -81,6 +82,19 @@ def typed_column(cells: Sequence[Cell], rows: Sequence[int]) -> tuple[list[Cell]
     row, text = next((row, text) for row, text in zip(rows, texts, strict=True) if text in odd)
     cause = "could have a decimal or a thousands comma" if whole else "is not a plain number"
     return values, f"{quoted(text)} in row {row} {cause}"
+
+
+def averaged(copies: Sequence[Sequence[Cell]]) -> list[Cell]:
+    """One value from the cells of each pair's copies: the mean of numbers, or else the first."""
+    kinds = {type(cell) for cells in copies for cell in cells if cell is not None}
+    if not kinds <= {int, float}:
+        return [cells[0] for cells in copies]
+    numbers = ([cell for cell in cells if isinstance(cell, int | float)] for cells in copies)
+    # Unlike `fmean`, `mean` is exact, and gives a whole number for whole numbers where it can.
+    means = [mean(each) if len(each) > 1 else next(iter(each), None) for each in numbers]
+    if any(isinstance(each, float) for each in means):
+        return [None if each is None else float(each) for each in means]
+    return list(means)
 
 
 def _numbers(

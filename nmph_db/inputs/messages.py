@@ -1,6 +1,6 @@
 """Lists of rows and faults, for errors and notices."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from nmph_db.config.options import first_few
 from nmph_db.errors import InputError
@@ -22,18 +22,9 @@ def rows_named(numbers: Sequence[int], unit: str = "row") -> str:
     return f"{unit}{'' if len(numbers) == 1 else 's'} {some(numbers, 5)}"
 
 
-def fault_list(cause: str, faults: Sequence[str], remedy: str) -> InputError:
+def fault_list(
+    cause: str, faults: Sequence[str], remedy: str, worded: Callable[[str], str] = str
+) -> InputError:
     """One error for many rows, with the first few and a count of the rest."""
-    lines = [f"  {fault}" for fault in first_few(faults)]
+    lines = [f"  {fault}" for fault in first_few(faults, worded)]
     return InputError("\n".join([f"{cause}:", *lines, remedy]))
-
-
-def boolean_remarks(cells: Iterable[tuple[int, object]]) -> list[str]:
-    """A spreadsheet stores `true`, `True` and `TRUE` alike, but they are three tokens."""
-    numbers = sorted({number for number, cell in cells if isinstance(cell, bool)})
-    if not numbers:
-        return []
-    return [
-        f"TRUE or FALSE in {rows_named(numbers)} was read as the token True or False. "
-        "For another spelling, format the cell as text and type it again."
-    ]

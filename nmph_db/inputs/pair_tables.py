@@ -1,101 +1,49 @@
-"""A table of pairs from a file, a DataFrame or a Python list."""
+"""A table of pairs from a file, a DataFrame or a list, and its columns of cues and targets."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from nmph_db.config.limits import MAX_PAIRS
 from nmph_db.errors import InputError
-from nmph_db.inputs.cells import Cell, Row, Table, as_cell, check_row_count, check_width, text_of
-from nmph_db.inputs.columns import (
-    Columns,
-    first_full_row,
-    is_header,
-    names_x_and_y,
-    no_header,
-    token_columns,
-    with_header,
-)
-from nmph_db.inputs.delimited import WITH_SPACES, Lines, read_delimited, read_headless
-from nmph_db.inputs.files import ZIP_SIGNATURE, decode, read_bytes
-from nmph_db.inputs.messages import fault_list, quoted, rows_named
-from nmph_db.inputs.workbook import read_workbook
+from nmph_db.inputs.cells import Cell, Row, as_cell, column_key, text_of, within_limit
+from nmph_db.inputs.extras import is_number
+from nmph_db.inputs.messages import fault_list, quoted
+from nmph_db.inputs.tables import Table, read_table
 
-_HTML_TAGS = re.compile(r"(\s*</?[A-Za-z][^<>]*>)+\s*")
+SIDES = ("x", "y")
+OWN_NAMES = ("x", "y", "x_id", "y_id")
+# The headers of published norms, as cue and target.
+FIELD_NAMES = (("word1", "word2"), ("cue", "target"), ("prime", "target"), ("cue", "response"))
+# The `columns` option: names, or places from 1. Empty if it was not given.
+Columns = Sequence[str]
 
 
-def from_file(path: Path, columns: Columns = (), encoding: str | None = None) -> Table:
-    by_place = bool(columns) and all(name.isdecimal() for name in columns)
+def from_file(path: Path, columns: Columns, encoding: str | None) -> Table:
+    def is_header(row: Row, above: Sequence[Row]) -> bool:
+        if columns and all(name.isdecimal() for name in columns):
+            # The list may have no header, so further down `cue` and `target` are a pair.
+            return _names_pairs(row) and all(len(up.filled()) < len(row.filled()) for up in above)
+        return _names_pairs(row, columns)
 
-    def names_the_pairs(row: Row, above: Sequence[Row]) -> bool:
-        return not by_place and is_header(row, columns)
-
-    content, notices = read_bytes(path), list[str]()
-    if content.startswith(ZIP_SIGNATURE):
-        # A sheet with x and y was made for us, and wins over the norms that it was made from.
-        table = read_workbook(content, path, lambda row, _: not columns and names_x_and_y(row))
-        if table.header is None and not by_place:
-            table = read_workbook(content, path, names_the_pairs)
-    else:
-        text, notices = decode(content, path, encoding)
-        lines = Lines(text, path)
-        table = read_delimited(lines, names_the_pairs) or read_headless(lines, WITH_SPACES)
-        if table.separator == " ":  # tried last, since a title has spaces too
-            table = read_delimited(lines, names_the_pairs, " ") or table
-    if table.header is None and table.rows and by_place:
-        table = with_header(table, path.name)
-    if table.header is None and not table.rows:
-        raise InputError(f"{path} has no pairs. It is empty.")
-    if table.header is None:
-        raise no_header(str(path), table.rows[first_full_row(table.rows)], columns)
-    header, rows = table.header, table.rows
-    if not columns and rows and names_x_and_y(rows[0]) and not names_x_and_y(header):
-        header, rows = rows[0], rows[1:]  # "cue, target" was a title over "x, y"
-    table = replace(table, header=header, rows=rows, notices=notices + table.notices)
-    table = _without_stray_rows(table, header, columns, path)
-    check_width(table, path)
+    table = read_table(path, encoding, is_header)
+    if not table.rows:
+        return table
+    first = table.header if table.header.number else table.rows[0]
+    _require_names(first, columns, str(path))
+    table.check_width(path)
+    if not table.header.number and not any(is_number(text_of(cell)) for cell in first.cells):
+        table.remarks.append(
+            f"row {first.number} was read as a pair: {first.listed()}. If it is a header, give "
+            "its names to --columns."
+        )
     return table
 
 
-def _without_stray_rows(table: Table, header: Row, columns: Columns, path: Path) -> Table:
-    """Drop copies of the header, as in joined files; report pairs above it, as after a sort."""
-    notices, rows = list(table.notices), list(table.rows)
-    while rows and len(rows[-1].filled()) == 1 and _HTML_TAGS.fullmatch(text_of(rows[-1].at(0))):
-        rows.pop()  # a table saved from a web page
-    names = [text_of(cell).strip("\ufeff ") for cell in header.cells]
-    copies = {
-        row.number
-        for row in rows
-        if all(text_of(row.at(i)).strip("\ufeff ") == name for i, name in enumerate(names))
-    }
-    if copies:
-        notices.append(
-            f"{path.name}: skipped {rows_named(sorted(copies))}, which repeat the header."
-        )
-    places = token_columns(header, columns, str(path))[0].values()
-    if stray := [
-        row.number
-        for row in table.above
-        if all(len(text_of(row.at(place)).split()) == 1 for place in places)
-    ]:
-        if header.number:
-            cause = f"above the header in row {header.number}. If they are pairs, move the header "
-            cause += "to the top."
-        else:
-            cause = "whose number of cells is not that of the pairs below."
-        notices.append(f"{path.name}: skipped {rows_named(stray)}, {cause}")
-    return replace(table, rows=[row for row in rows if row.number not in copies], notices=notices)
-
-
-def from_object(source: Any, label: str, columns: Columns = ()) -> Table:
-    import pandas as pd
+def from_object(source: Any, label: str, columns: Columns) -> Table:
+    import pandas as pd  # slow to import, and a file does not need it
 
     if isinstance(source, Mapping):
-        if not is_header(Row(0, list(map(as_cell, source))), columns):
-            raise InputError("A dict of pairs needs the keys x and y, or those in columns=.")
+        _require_names(Row(0, list(map(as_cell, source))), columns, label)
         try:
             source = pd.DataFrame(dict(source))
         except ValueError as error:
@@ -109,8 +57,7 @@ def from_object(source: Any, label: str, columns: Columns = ()) -> Table:
             f"Pairs are a file, a run, a DataFrame or a list of (x, y), "
             f"not {type(source).__name__}."
         )
-    items = list(islice(source, MAX_PAIRS + 1))
-    check_row_count(len(items), label)
+    items = within_limit(source, label)
     if items and all(isinstance(item, Mapping) for item in items):
         return _from_frame(pd.DataFrame(items, dtype=object), label, columns)
     if columns:
@@ -119,12 +66,11 @@ def from_object(source: Any, label: str, columns: Columns = ()) -> Table:
 
 
 def _from_frame(frame: Any, label: str, columns: Columns) -> Table:
-    check_row_count(len(frame), label)
     header = Row(0, [as_cell(name) for name in frame.columns])
-    if not is_header(header, columns):
-        raise no_header(label, header, columns)
+    _require_names(header, columns, label)
     values = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    return Table([Row(n, list(map(as_cell, row))) for n, row in enumerate(values, 1)], header)
+    rows = (Row(number, list(map(as_cell, row))) for number, row in enumerate(values, 1))
+    return Table(header, within_limit(rows, label), [])
 
 
 def _from_list(items: list[Any], label: str) -> Table:
@@ -145,4 +91,73 @@ def _from_list(items: list[Any], label: str) -> Table:
             faults,
             'Give two texts or two whole-number ids for each, as in [("cat", "dog"), (17, 42)].',
         )
-    return Table(rows, Row(0, ["x", "y", "x_id", "y_id"]))
+    return Table(Row(0, OWN_NAMES), rows, [])
+
+
+def token_columns(header: Row, columns: Columns, label: str) -> tuple[dict[str, int], list[str]]:
+    """The places of `x`, `y`, `x_id` and `y_id`, and a remark if there was a choice."""
+    if not columns and _names_x_and_y(header):
+        return {name: _place(header, name, label) for name in OWN_NAMES if _named(header, name)}, []
+    chosen, *others = [columns] if columns else _field_names(header)
+    places = {}
+    for side, name in zip(SIDES, chosen, strict=True):
+        place = _place(header, name, label)
+        holds_ids = column_key(header.at(place)) in ("x_id", "y_id")
+        places[f"{side}_id" if holds_ids else side] = place
+    if len(set(places.values())) < 2:
+        raise InputError(f"{label}: --columns {','.join(chosen)} names one column twice.")
+    remark = f"the pairs are its columns {' and '.join(chosen)}. For others, pass --columns."
+    return places, [remark] if others else []
+
+
+def _require_names(header: Row, columns: Columns, label: str) -> None:
+    if _names_pairs(header, columns):
+        return
+    wanted = " and ".join(quoted(name) for name in columns if not name.isdecimal()) or (
+        "x and y, x_id and y_id, word1 and word2, cue or prime and target, or cue and response"
+    )
+    raise InputError(
+        f"{label} has no header that names {wanted}.\nIts columns are: {header.listed()}.\n"
+        "Choose the cue's and the target's with --columns, by name or by place: --columns 1,2."
+    )
+
+
+def _names_pairs(row: Row, columns: Columns = ()) -> bool:
+    if columns:
+        return all(name.isdecimal() or _named(row, name) for name in columns)
+    return _names_x_and_y(row) or bool(_field_names(row))
+
+
+def _names_x_and_y(row: Row) -> bool:
+    keys = row.names()
+    return all(side in keys or f"{side}_id" in keys for side in SIDES)
+
+
+def _field_names(row: Row) -> list[tuple[str, str]]:
+    keys = {column_key(cell).replace("_", "") for cell in row.cells}
+    return [names for names in FIELD_NAMES if keys.issuperset(names)]
+
+
+def _place(header: Row, name: str, label: str) -> int:
+    """From 0, of a column given by name or by place from 1."""
+    if name.isdecimal():
+        if int(name) > len(header.cells):
+            raise InputError(f"{label} has no column {name}. Its columns are: {header.listed()}.")
+        return int(name) - 1
+    found = _named(header, name)
+    if len(found) > 1:  # R names its row numbers X, next to the real x
+        found = [i for i in found if text_of(header.cells[i]).strip() == name] or found
+    if len(found) > 1:
+        raise InputError(
+            f"{label} has {len(found)} columns named {name}. Rename all but one, or give "
+            "--columns their places."
+        )
+    return found[0]
+
+
+def _named(row: Row, name: str) -> list[int]:
+    """`Word 1` is `word1`, unless another column is spelt more like it."""
+    key, keys = column_key(name), row.names()
+    if key not in keys and key not in OWN_NAMES:
+        key, keys = key.replace("_", ""), [each.replace("_", "") for each in keys]
+    return [place for place, each in enumerate(keys) if each == key]

@@ -6,25 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from nmph_db.config.limits import MAX_ITEM_TOKENS
 from nmph_db.errors import InputError
-from nmph_db.inputs import pair_tables
-from nmph_db.inputs.cells import (
-    Cell,
-    Row,
-    booleans_as_words,
-    check_row_length,
-    column_key,
-    is_blank,
-    text_of,
-)
-from nmph_db.inputs.columns import SIDES, Columns, token_columns
-from nmph_db.inputs.extras import clean_text, free_names, typed_column
-from nmph_db.inputs.messages import boolean_remarks, fault_list, quoted, rows_named, some
-from nmph_db.inputs.spelling import KEEP_THEM, Skipped, Spelling
+from nmph_db.inputs.cells import Cell, Row, booleans_as_words, is_blank, text_of
+from nmph_db.inputs.extras import averaged, clean_text, free_names, typed_column
+from nmph_db.inputs.messages import fault_list, quoted, some
+from nmph_db.inputs.pair_tables import SIDES, Columns, from_file, from_object, token_columns
+from nmph_db.inputs.spelling import Skipped, Spelling
 from nmph_db.inputs.tokens import SPREADSHEET_ERROR, Spelt, TokenTable, mark_spaces, trim
 from nmph_db.records import SuppliedPair
 from nmph_db.spreadsheet import unprotect
@@ -90,22 +82,25 @@ def read_pairs(
     """Read a text or xlsx file, a DataFrame, or a list of `(x, y)` ids or texts."""
     if isinstance(source, str | os.PathLike):
         label, short, is_file = os.fspath(source), Path(source).name, True
-        table = pair_tables.from_file(Path(source), columns, encoding)
+        table = from_file(Path(source), columns, encoding)
     else:
         label, short, is_file = "The pair list", "The pair list", False
-        table = pair_tables.from_object(source, label, columns)
-    if table.header is None or not table.rows:
+        table = from_object(source, label, columns)
+    if not table.rows:
         raise InputError(f"{label} has no pairs. Add a row for each pair.")
     places, choices = token_columns(table.header, columns, label)
-    rows = booleans_as_words(table.rows, list(places.values())) if as_words else table.rows
+    rows, of_booleans = table.rows, list[str]()
+    if is_file or as_words:
+        rows, of_booleans = booleans_as_words(rows, list(places.values()))
     tokens = _given_tokens(rows, places, label, is_file)
     extras, remarks = _extras(rows, table.header, set(places.values()), is_file)
     pairs = [
         GivenPair(row.number, x, y, {name: values[index] for name, values in extras.items()})
         for index, (row, (x, y)) in enumerate(zip(rows, tokens, strict=True))
     ]
-    remarks += _doubts(rows, places) if is_file else []
-    notices = table.notices + [f"{short}: {remark}" for remark in choices + remarks]
+    if is_file and all(each.token_id is None and each.text.isdigit() for each in chain(*tokens)):
+        remarks.append("its numbers were read as text. Name the columns x_id and y_id for ids.")
+    notices = [f"{short}: {each}" for each in table.remarks + choices + of_booleans + remarks]
     return PairList(label, pairs, list(extras), notices, from_python=not is_file)
 
 
@@ -150,8 +145,15 @@ def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
             remarks.append(f"this model has {some(spaced, 5)} only with a leading space.")
     remarks += _duplicates(list(same.values()), pair_list.unit)
     name = pair_list.source if pair_list.tokenizer_hash else Path(pair_list.source).name
+    columns = {
+        column: averaged([[pair.extras[column] for pair in copies] for copies in same.values()])
+        for column in pair_list.extra_columns
+    }
     return ResolvedPairs(
-        [SuppliedPair(n, *found, pair.extras) for n, (found, pair) in enumerate(kept.items())],
+        [
+            SuppliedPair(index, x, y, {column: cells[index] for column, cells in columns.items()})
+            for index, (x, y) in enumerate(same)
+        ],
         pair_list.extra_columns,
         pair_list.notices + [f"{name}: {remark}" for remark in remarks],
         [pair.row for pair in kept.values()],
@@ -205,17 +207,9 @@ def _refusal(
         for reading in _unknown(pair, readings):
             unknown[reading.text].append(pair.row)
             exact |= reading.exact
-    if spelling.skips:
-        remedy = " Note: ".join(["No pair is left. Check --columns and --encoding.", *remarks])
-    elif pair_list.tokenizer_hash:
-        remedy = "Pass --shared-words to skip their pairs"
-        remedy += "." if spelling.multi_token else ", or --as-words to use words as well."
-    elif spelling.multi_token:
-        remedy = "Mend them, or remove their rows."
-    else:
-        remedy = "Pass --as-words to read the list as ordinary words and skip these, or mend them."
-    if not spelling.multi_token:
-        remedy += f" {KEEP_THEM}"
+    remedy = spelling.remedy(remarks)
+    if pair_list.tokenizer_hash and not spelling.skips:
+        remedy += " To skip their pairs, pass --shared-words."
     if all(text.isdigit() for text in unknown):
         remedy += " If these are token ids, name the columns x_id and y_id."
     return spelling.refusal(pair_list.source, unknown, remedy, pair_list.unit, exact=exact)
@@ -231,7 +225,6 @@ def _given_tokens(
         if is_file:
             text = "" if is_blank(cell) else trim(text_of(cell))
         else:
-            check_row_length(len(text_of(cell)), row.number, label)
             text = trim(mark_spaces(text_of(cell)))
         if not is_blank(id_cell):
             if (token_id := _whole(id_cell)) is not None:
@@ -256,19 +249,6 @@ def _given_tokens(
             )
         raise fault_list(f"{label} has rows that are not pairs", faults, remedy)
     return tokens
-
-
-def _doubts(rows: list[Row], columns: dict[str, int]) -> list[str]:
-    """Remarks on text cells of a file that may not be what the user meant."""
-    texts = [
-        (row.number, row.at(columns.get(side)))
-        for row in rows
-        for side in SIDES
-        if is_blank(row.at(columns.get(f"{side}_id")))
-    ]
-    if texts and all(text_of(cell).strip().isdigit() for _, cell in texts):
-        return ["the numbers in x and y were read as text. Name the columns x_id and y_id for ids."]
-    return boolean_remarks(texts)
 
 
 def _extras(
@@ -302,7 +282,7 @@ def _item_lengths(rows: list[Row], header: Row) -> Iterator[str]:
 
     In a run's, the items of several tokens have the highest ids.
     """
-    places = {column_key(cell): place for place, cell in enumerate(header.cells)}
+    places = {name: place for place, name in enumerate(header.names())}
     for side in SIDES:
         name = f"{side}_tokens"
         counts, ids = (
@@ -355,7 +335,6 @@ def _duplicates(same: list[list[GivenPair]], unit: str) -> list[str]:
         return []
     listed = some([f"{unit} {copy.row} repeats {unit} {first.row}" for copy, first in repeats])
     remark = f"duplicate pairs are run once ({listed})."
-    if differing := [copy.row for copy, first in repeats if copy.extras != first.extras]:
-        others = rows_named(differing, unit)
-        remark += f" Extra columns keep the first values, not those of {others}."
+    if any(copy.extras != first.extras for copy, first in repeats):
+        remark += " Extra columns give the mean of their numbers, and the first of other values."
     return [remark]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nmph_db.config.question import Question, parse_questions
 from nmph_db.errors import InputError, did_you_mean
-from nmph_db.inputs.toml import read_toml
+from nmph_db.inputs.files import read_toml
 
 
 def read_questions(given: object, folder: Path = Path()) -> tuple[Question, ...]:

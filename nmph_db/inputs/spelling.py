@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from nmph_db.config.options import MAX_LISTED_FAULTS
 from nmph_db.errors import InputError
 from nmph_db.inputs.items import ItemTable
 from nmph_db.inputs.messages import fault_list, quoted, rows_named, some
@@ -55,19 +54,23 @@ class Spelling:
         remarks = _unseen_characters(distinct) if self.multi_token else []
         if not self.as_words:
             return {text: text for text in distinct}, remarks
-        capitals = [text for text in distinct if _bare(text).isupper()]
-        others = [text for text in distinct if _bare(text) != _bare(text).upper()]
-        lower = bool(capitals) and not others
-        if lower:
+        words = {text: _bare(text) for text in distinct}
+        capitals = [word for word in words.values() if word.isupper()]
+        others = [word for word in words.values() if word != word.upper()]
+        # Text that all has the mark is a run's own tokens, as in an export, so its case is meant.
+        is_marked = all(text.startswith(SPACE_MARK) for text in distinct)
+        if capitals and not others and not is_marked:
             remarks.append("its words are all in capitals, and were read in lower case.")
-        elif len(capitals) > len(others):
+            words = {text: word.lower() for text, word in words.items()}
+        elif len(capitals) > len(others) > 0:
             remarks.append(
                 "most of its words are in capitals, but they were not put in lower case, because "
                 f"of {some([quoted(text) for text in others], 3)}."
             )
-        elif changed := [text for text in capitals if text in ("TRUE", "FALSE")]:
+        elif changed := [word for word in capitals if word in ("TRUE", "FALSE")]:
             remarks.append(f"a spreadsheet may have put {' and '.join(changed)} in capitals.")
-        words = {text: _bare(text).lower() if lower else _bare(text) for text in distinct}
+        if sum(text.startswith("Ġ") for text in distinct) > len(distinct) / 2:
+            remarks.append("Ġ was read as a letter. If it marks a space, leave out --as-words.")
         return {text: SPACE_MARK + word for text, word in words.items()}, remarks
 
     def find(self, spelt: str, *, exact: bool = False) -> Spelt | None:
@@ -95,6 +98,16 @@ class Spelling:
             return "it is empty"
         return self.tokens.explain_item(spelt, exact=exact)
 
+    def remedy(self, remarks: Sequence[str], keep_them: str = KEEP_THEM) -> str:
+        """What to do about a list with text that `find` does not find."""
+        if self.skips:
+            advice = " Note: ".join(["Nothing is left. Check --columns and --encoding.", *remarks])
+        elif self.multi_token:
+            advice = "Mend them, or remove their rows."
+        else:
+            advice = "Pass --as-words to read the list as ordinary words, or mend them."
+        return advice if self.multi_token else f"{advice} {keep_them}"
+
     def refusal(
         self,
         source: str,
@@ -105,13 +118,11 @@ class Spelling:
         exact: bool = False,
     ) -> InputError:
         """The error that lists texts that are not tokens, each with its rows and its pieces."""
-        faults = [
-            f"{rows_named(rows, unit)}: {self.explain(text, exact=exact)}"
-            if index < MAX_LISTED_FAULTS
-            else ""
-            for index, (text, rows) in enumerate(unknown.items())
-        ]
-        return fault_list(f"{source} has text that {self.unusable}", faults, remedy)
+
+        def worded(text: str) -> str:
+            return f"{rows_named(unknown[text], unit)}: {self.explain(text, exact=exact)}"
+
+        return fault_list(f"{source} has text that {self.unusable}", [*unknown], remedy, worded)
 
     def mixed_forms(self, items: Iterable[Sequence[tuple[str, int]]], noun: str) -> list[str]:
         """A remark if bare words became tokens both with and without a leading space.
@@ -125,7 +136,7 @@ class Spelling:
             guessed |= {
                 form
                 for (text, _), form in zip(item, forms, strict=True)
-                if text.isalpha() and text == _bare(text)
+                if text.isalpha() and not text.startswith("Ġ")
             }
         if len(guessed) < 2:
             return []

@@ -13,7 +13,6 @@ from nmph_db.records import SPACE_MARK
 from nmph_db.spreadsheet import unprotect
 
 NUL_MARK = "␀"
-_LEADING_SPACES = re.compile(f"^[ Ġ{SPACE_MARK}]+")
 SPREADSHEET_ERROR = re.compile(r"#(NAME\?|(ERROR|VALUE|DIV/0|REF|NUM|NULL|SPILL|CALC)!)|Err:\d+")
 
 
@@ -25,9 +24,13 @@ def trim(text: str) -> str:
 
 
 def mark_spaces(text: str) -> str:
-    """Text as stored, where a leading space, `Ġ` and `▁` are all `▁`."""
-    marked = _LEADING_SPACES.sub(lambda spaces: SPACE_MARK * len(spaces[0]), text)
-    return marked.replace("\0", NUL_MARK)
+    """Text as stored, where each leading space is `▁`."""
+    return _marked(text, f" {SPACE_MARK}").replace("\0", NUL_MARK)
+
+
+def _marked(text: str, spaces: str) -> str:
+    rest = text.lstrip(spaces)
+    return SPACE_MARK * (len(text) - len(rest)) + rest
 
 
 class Spelt(NamedTuple):
@@ -81,7 +84,7 @@ class TokenTable:
 
     def is_one_token(self, text: str) -> bool:
         """As it stands, with no space added."""
-        return mark_spaces(text) in self._ids
+        return _spellings(text)[0] in self._ids
 
     def item(self, text: str, *, exact: bool = False) -> Spelt | None:
         """Text of any length up to the limit. If `exact`, bare text never gains a space."""
@@ -90,11 +93,10 @@ class TokenTable:
 
     def _spelt(self, text: str, exact: bool) -> Spelt:
         token = self.one_token(text)
-        if token and not (exact and token.text.startswith(SPACE_MARK) and _is_bare(text)):
+        if token and (not exact or token.text == mark_spaces(text)):
             return token
         plain = unicodedata.normalize("NFC", _plain(text))
-        stored = SPACE_MARK * (len(plain) - len(plain.lstrip(" "))) + plain.lstrip(" ")
-        return Spelt(tuple(self._pieces(plain)), stored.replace("\0", NUL_MARK))
+        return Spelt(tuple(self._pieces(plain)), mark_spaces(plain))
 
     def _fault(self, tokens: tuple[int, ...]) -> str:
         if not tokens or not all(token in self.texts for token in tokens):
@@ -139,10 +141,6 @@ class TokenTable:
         return f"{quoted(text)} {cause}" + (f" ({known[0]!r} is one token)" if known else "")
 
 
-def _is_bare(text: str) -> bool:
-    return not mark_spaces(text).startswith(SPACE_MARK)
-
-
 def _plain(text: str) -> str:
     """Text as the tokenizer reads it, with no marks."""
     return mark_spaces(text).replace(SPACE_MARK, " ").replace(NUL_MARK, "\0")
@@ -154,6 +152,8 @@ def _spellings(text: str) -> list[str]:
     composed = unicodedata.normalize("NFC", marked)  # macOS writes é as two characters
     if marked.startswith(SPACE_MARK):
         return [marked, composed, text]
+    if marked.startswith("Ġ"):  # a space in a list of tokens, but a letter in Maltese
+        return [_marked(marked, "Ġ"), _marked(composed, "Ġ"), marked, SPACE_MARK + marked]
     return [marked, composed, SPACE_MARK + marked, SPACE_MARK + composed]
 
 

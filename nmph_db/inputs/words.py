@@ -7,24 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nmph_db.errors import InputError
-from nmph_db.inputs.cells import (
-    Row,
-    Table,
-    booleans_as_words,
-    check_width,
-    column_key,
-    is_blank,
-    text_of,
-)
-from nmph_db.inputs.columns import columns_found, first_full_row
-from nmph_db.inputs.delimited import Lines, read_delimited, read_headless, read_plain
-from nmph_db.inputs.files import ZIP_SIGNATURE, decode, read_bytes
-from nmph_db.inputs.messages import boolean_remarks, rows_named, some
+from nmph_db.inputs.cells import Row, booleans_as_words, is_blank, text_of
+from nmph_db.inputs.extras import is_number
+from nmph_db.inputs.messages import rows_named, some
 from nmph_db.inputs.spelling import KEEP_THEM, Skipped, Spelling
+from nmph_db.inputs.tables import Table, holds_numbers, is_one_word, read_table
 from nmph_db.inputs.tokens import trim
-from nmph_db.inputs.workbook import read_workbook
 
 HEADERS = ("word", "words", "token", "tokens")
+# These also serve as titles, so they name a column only in a list that has none of the above.
+OTHER_HEADERS = (
+    *("noun", "nouns", "verb", "verbs", "adjective", "adjectives", "nonword", "nonwords"),
+    *("lemma", "spelling", "stimulus", "stimuli", "item", "items"),
+)
 _NOT_FOR_A_SEARCH = (
     "A search needs single tokens; --participants with --multi-token last keeps them."
 )
@@ -51,23 +46,21 @@ def read_words(
 ) -> WordList:
     """Read a text file with a word on each line, or a table with a column of words."""
     path = Path(path)
-    table = _read_table(path, encoding)
-    check_width(table, path)
+    table = read_table(path, encoding, _is_header, of_words=True)
+    if not table.header.number and _starts_with_header(table.rows):
+        first, *rest = table.rows
+        table = replace(table, header=first, rows=rest)
+        table.remarks.append(f"row {first.number} was read as the header: {first.listed()}.")
+    table.check_width(path)
     column = _word_column(table, path)
-    rows = booleans_as_words(table.rows, [column]) if as_words else table.rows
+    rows, remarks = booleans_as_words(table.rows, [column])
     cells = [(row.number, row.at(column)) for row in rows]
     words = [(number, trim(text_of(cell))) for number, cell in cells if not is_blank(cell)]
     if not words:
         raise InputError(f"{path} has no words. Put one word on each line.")
-    remarks = boolean_remarks(cells)
     if blank := [number for number, cell in cells if is_blank(cell)]:
         remarks.append(f"skipped {rows_named(blank)}, where the word is blank.")
-    if table.header is None and column_key(words[0][1]) in HEADERS:
-        row, word = words[0]
-        remarks.append(f"{word!r} in row {row} was read as a word. If it is a header, remove it.")
-    if stray := [row.number for row in table.above if len(text_of(row.at(column)).split()) == 1]:
-        remarks.append(f"skipped {rows_named(stray)}, above the header.")
-    return WordList(str(path), words, table.notices + [f"{path.name}: {r}" for r in remarks])
+    return WordList(str(path), words, [f"{path.name}: {r}" for r in table.remarks + remarks])
 
 
 def resolve_words(word_list: WordList, spelling: Spelling, searched: bool = False) -> ResolvedWords:
@@ -89,12 +82,7 @@ def resolve_words(word_list: WordList, spelling: Spelling, searched: bool = Fals
         elif first.setdefault(token_id, (row, spelt[word]))[0] != row:
             repeats.append(f"row {row} repeats row {first[token_id][0]}")
     if unknown and not (spelling.skips and first):
-        remedy = "Pass --as-words to read the list as ordinary words and skip these, or mend them."
-        remedy = "Mend them, or remove them." if spelling.multi_token else f"{remedy} {keep_them}"
-        if spelling.skips:
-            remedy = " Note: ".join(["No word is left. Check --encoding.", *remarks])
-            remedy += "" if spelling.multi_token else f" {keep_them}"
-        raise spelling.refusal(word_list.source, unknown, remedy)
+        raise spelling.refusal(word_list.source, unknown, spelling.remedy(remarks, keep_them))
     skipped = [
         Skipped(row, word, spelling.explain(spelt[word]))
         for row, word in word_list.words
@@ -113,44 +101,41 @@ def resolve_words(word_list: WordList, spelling: Spelling, searched: bool = Fals
     return ResolvedWords(sorted(first), notices, skipped)
 
 
-def _read_table(path: Path, encoding: str | None) -> Table:
-    content = read_bytes(path)
-    if content.startswith(ZIP_SIGNATURE):
-        return read_workbook(content, path, _is_header)
-    text, notices = decode(content, path, encoding)
-    table = _text_table(Lines(text, path))
-    return replace(table, notices=notices + table.notices)
-
-
-def _text_table(lines: Lines) -> Table:
-    if lines.path.suffix.lower() in (".csv", ".tsv"):
-        return read_delimited(lines, _is_header) or read_headless(lines)
-    # In plain text a lone "word" is a word; only a header of several columns makes a table.
-    table = read_delimited(lines, lambda row, up: len(row.filled()) > 1 and _is_header(row, up))
-    return table or read_plain(lines)
-
-
 def _is_header(row: Row, above: Sequence[Row]) -> bool:
     """A header has only titles above it. Further down a list, `word` is one of the words."""
-    if not any(column_key(cell) in HEADERS for cell in row.cells):
+    if set(row.names()).isdisjoint(HEADERS):
         return False
-    is_title = len(above) == 1 and row.number > above[0].number + 1
-    return is_title or len(row.filled()) > 1 or not any(map(_is_one_word, above))
+    if not above:
+        return True
+    if len(row.filled()) > 1:
+        return not _has_a_number(row)
+    is_set_apart = len(above) == 1 and row.number > above[0].number + 1
+    return is_set_apart or not any(is_one_word(" ".join(map(text_of, up.cells))) for up in above)
 
 
-def _is_one_word(row: Row) -> bool:
-    return len(" ".join(map(text_of, row.cells)).split()) == 1
+def _starts_with_header(rows: Sequence[Row]) -> bool:
+    """Whether the first row has a usual name, or is the only one that is not in capitals."""
+    first, *rest = ("".join(map(text_of, row.cells)) for row in rows)
+    stands_out = len(rest) > 2 and first != first.upper() and "".join(rest).isupper()
+    is_named = not set(rows[0].names()).isdisjoint(OTHER_HEADERS)
+    return (is_named or stands_out) and not _has_a_number(rows[0])
+
+
+def _has_a_number(row: Row) -> bool:
+    return any(is_number(text_of(cell)) for cell in row.cells)
 
 
 def _word_column(table: Table, path: Path) -> int:
-    if table.header is not None:
-        keys = [column_key(cell) for cell in table.header.cells]
-        return next(keys.index(name) for name in HEADERS if name in keys)
-    columns = {column for row in table.rows for column in row.filled()}
-    if len(columns) > 1:
+    """The one that is named so, or else the only one that holds text."""
+    names = table.header.names()
+    filled = sorted({place for row in table.rows for place in row.filled()})
+    of_text = [place for place in filled if not holds_numbers(table.rows, place)] or filled
+    named = [names.index(name) for name in HEADERS if name in names]
+    named += [place for place in of_text if names[place] in OTHER_HEADERS]
+    if not named and len(of_text) > 1:
+        first = table.header if table.header.number else table.rows[0]
         raise InputError(
-            f"{path} has {len(columns)} columns, and none is named word. "
-            f"{columns_found(table.rows[first_full_row(table.rows)])} "
-            "Put that name above the words, or keep one word on each line."
+            f"{path} has {len(of_text)} columns that could hold the words, and none is named word. "
+            f"Its columns are: {first.listed()}. Put that name above the words."
         )
-    return min(columns, default=0)
+    return next(iter(named or of_text), 0)

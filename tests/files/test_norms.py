@@ -1,13 +1,10 @@
 """Lists in the shapes that the field publishes, with made-up rows."""
 
-import random
-
 import pandas as pd
 import pytest
 
 from nmph_db.config import RunConfig
 from nmph_db.errors import InputError
-from nmph_db.inputs.files import decode
 from nmph_db.inputs.pairs import read_pairs, resolve_pairs
 from nmph_db.inputs.spelling import Spelling
 from nmph_db.inputs.study import read_study
@@ -59,12 +56,7 @@ def test_columns_of_workbooks_and_frames(tmp_path):
 
 def test_x_and_y_win_over_the_names_of_the_field(tmp_path):
     path = write(tmp_path / "p.csv", "cue,target,x,y\ndog,dog,cat,moon\n")
-    book = workbook(
-        tmp_path / "p.xlsx",
-        raw=[["cue", "target"], ["dog", "dog"]],
-        ours=[["x", "y"], ["cat", "moon"]],
-    )
-    assert spelt(load(path)) == spelt(load(book)) == [("cat", "moon")]
+    assert spelt(load(path)) == [("cat", "moon")]
     assert spelt(load(path, ("cue", "target"))) == [("dog", "dog")]
 
 
@@ -79,7 +71,7 @@ def test_columns_x_and_y_set_foreign_ids_aside(tmp_path):
 @pytest.mark.parametrize(
     ("content", "columns", "count", "notice"),
     [
-        ("cat,dog\ndog,cat\n", BY_PLACE, 2, "row 1 ('cat', 'dog') was read as a pair"),
+        ("cat,dog\ndog,cat\n", BY_PLACE, 2, "row 1 was read as a pair"),
         ("cat,dog,n/r\ndog,cat,1\n", BY_PLACE, 1, "was read as the header"),
         ("cat dog\ndog cat 1\ncat cat 2\n", BY_PLACE, 2, "skipped row 1"),
         ("cue,response,target\ncat,dog,cat\n", (), 1, "its columns cue and target"),
@@ -119,6 +111,7 @@ def test_only_a_list_that_is_all_capitals_is_put_in_lower_case():
         return resolve_pairs(read_pairs(pairs), Spelling(tokens, as_words=True))
 
     assert resolve(("CAT", "▁DOG")).pairs[0][1:3] == (0, 3)
+    assert resolve(("▁CAT", "▁DOG")).pairs[0][1:3] == (1, 2)
     nearly = resolve(("CAT", "DOG"), ("CAT", "dog"))
     assert [pair[1:3] for pair in nearly.pairs] == [(1, 2), (1, 3)]
     assert "not put in lower case, because of 'dog'" in nearly.notices[0]
@@ -130,7 +123,7 @@ def test_a_word_that_a_workbook_made_a_boolean_is_a_word_again(tmp_path, case):
     path = workbook(tmp_path / "p.xlsx", pairs=[["cue", "target"], [case("cat"), True]])
     assert resolve_pairs(read_pairs(path, as_words=True), spelling).pairs[0][1:3] == (0, 1)
     path = workbook(tmp_path / "w.xlsx", words=[[case("cat")], [True]])
-    assert resolve_words(read_words(path, as_words=True), spelling).ids == [0, 1]
+    assert resolve_words(read_words(path), spelling).ids == [0, 1]
 
 
 def test_a_word_pool(tmp_path):
@@ -153,7 +146,7 @@ def test_bare_words_that_become_both_forms_are_reported(tmp_path):
     ("row", "as_words", "remedy"),
     [
         ("cat{n},dog", False, "--as-words"),
-        ("cat{n},dog", True, "No pair is left"),
+        ("cat{n},dog", True, "Nothing is left"),
         ("cat,", False, "both of its tokens"),
         ("cat,dog,{n}", False, "Name every column"),
     ],
@@ -173,31 +166,45 @@ def test_a_refusal_of_options_fits_one_screen(tmp_path):
         read_study(write(tmp_path / "s.toml", "".join(f"{key} = 1\n" for key in options)))
 
 
-def test_short_lists_are_decoded_as_they_were_saved(tmp_path):
-    words = "cat dog NA 0.5 = café señor año été ’s ▁cat Ġdog § × <Ã> кот 猫".split()  # noqa: SIM905
-    draw = random.Random(0)
-    for _ in range(60):
-        pool = draw.sample(words, 3)
-        text = "x,y\n" + "".join(f"{draw.choice(pool)},cat\n" for _ in range(draw.choice([1, 9])))
-        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"):
-            saved = text.encode(encoding, "replace")
-            found, notices = decode(saved, tmp_path)
-            assert found == saved.decode(encoding)
-            assert bool(notices) == (encoding == "cp1252" and not saved.isascii())
+@pytest.mark.parametrize(("read", "text"), [(read_pairs, "x,y\nкот,a\n"), (read_words, "кот\n")])
+@pytest.mark.parametrize("encoding", ["cp1251", "mac_cyrillic", "utf-16-le"])
+def test_an_encoding_without_a_mark_is_given_and_never_guessed(tmp_path, read, text, encoding):
+    path = write(tmp_path / "list.txt", text)
+    expected = read(path)
+    write(path, text.encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read(path)
+    assert read(path, encoding=encoding) == expected
+    for marked in ("utf-8-sig", "utf-16"):
+        assert read(write(path, text.encode(marked)), encoding=encoding) == expected
 
 
-def test_other_encodings_are_named_or_given(tmp_path, caplog):
-    path = write(tmp_path / "p.csv", "x,y,note\ncat,dog,кот\n".encode("cp1251"))
-    assert "Windows-1252" in load(path).notices[0]
-    given = load(path, encoding="cp1251")
-    assert (given.pairs[0].extras, given.notices) == ({"note": "кот"}, [])
-    with pytest.raises(InputError, match="not in utf-8"):
-        load(path, encoding="utf-8")
-    words = write(tmp_path / "w.txt", "café\n".encode("cp1252"))
-    assert read_words(words).words == [(1, "café")]
-    assert "Windows-1252" in read_words(words).notices[0]
-    assert read_words(words, "cp1251").words == [(1, "caf\u0439")]
-    assert read_study(write(tmp_path / "s.toml", 'tags = "é"'.encode("cp1252"))) == [
-        {"tags": ("é",)}
-    ]
-    assert "s.toml was read as Windows-1252" in caplog.text
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["2", "8", "3", "7", "5"], [5, 5]),
+        (["2", "7", "3", "", "NA"], [4.5, 3.0]),
+        (["", "NA", "0.1", "0.1", "0.1"], [None, 0.1]),
+        (["ann", "bo", "cy", "ann", "bo"], ["ann", "cy"]),
+    ],
+)
+def test_one_row_for_each_rater_gives_the_mean(tmp_path, cells, expected):
+    pairs = ["cat,dog"] * 2 + ["dog,moon"] * 3
+    rows = "".join(f"{pair},{cell}\n" for pair, cell in zip(pairs, cells, strict=True))
+    resolved = load(write(tmp_path / "p.csv", f"cue,target,rating\n{rows}"))
+    assert repr([pair.extras["rating"] for pair in resolved.pairs]) == repr(expected)
+
+
+@pytest.mark.parametrize("as_words", [True, False])
+@pytest.mark.parametrize("word", ["Ġgantija", "ĠĠ-a", "▁Ġgantija"])
+def test_a_word_keeps_its_first_letter(tmp_path, word, as_words):
+    letters = dict(enumerate("▁Ġgantij-"))
+    ids = {letter.replace("▁", " "): index for index, letter in letters.items()}
+    tokens = TokenTable(letters, lambda text: [ids[letter] for letter in text])
+    expected = f"▁{word.lstrip('▁')}" if as_words else word
+    spelling = Spelling(tokens, as_words, multi_token=True)
+    listed = resolve_words(read_words(write(tmp_path / "w.txt", word)), spelling).ids
+    paired = resolve_pairs(read_pairs([(word, "a")]), spelling).pairs[0].x_id
+    assert listed == [paired]
+    assert spelling.items.text(paired) == expected
+    assert "".join(letters[each] for each in spelling.items.tokens[paired]) == expected

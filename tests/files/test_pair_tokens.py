@@ -122,5 +122,5 @@ def test_duplicates_are_reported_and_run_once(tmp_path):
     assert [(p.pair_id, p.extras["k"]) for p in resolved.pairs] == [(0, "a"), (1, "b"), (2, "d")]
     assert resolved.notices == [
         "p.csv: duplicate pairs are run once (row 4 repeats row 2, row 5 repeats row 3). "
-        "Extra columns keep the first values, not those of row 4."
+        "Extra columns give the mean of their numbers, and the first of other values."
     ]

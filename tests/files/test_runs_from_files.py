@@ -84,4 +84,5 @@ def test_runs_with_different_columns_share_an_export(db, model, tmp_path):
             assert measures["value"][measures["run"] == run.name].tolist() == pytest.approx(
                 expected
             )
-        assert set(measures["compared"][measures["condition"] == "back"]) == {"y x"}
+        compared = set(zip(measures["condition"], measures["compared"], strict=True))
+        assert compared == {("paired", "x y"), ("back", "y x")}

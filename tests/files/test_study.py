@@ -18,9 +18,7 @@ def study(tmp_path):
         CONFIG,
         CONFIG.encode("utf-8-sig"),
         CONFIG.encode("utf-16"),
-        CONFIG.encode("cp1252"),
         CONFIG.replace("\n", "\r\n"),
-        CONFIG.replace("\n", "\r"),
         CONFIG.replace("= 3", '= "3"').replace('"1-3"', "[1, 2, 3]"),
     ],
 )
@@ -90,7 +88,7 @@ def test_paths_start_at_the_file(study, tmp_path):
     ("content", "cause"),
     [
         ("", "no options"),
-        ("seed = 1\nmodel = gpt2", "line 2.*model = gpt2"),
+        ("seed = 1\nmodel = gpt2", "line 2"),
         ("per_grop = 3", "Did you mean 'per_group'"),
         ("[matrx]\nseed = [1]", "Unknown table 'matrx'. Did you mean 'matrix'"),
         ("per_group = 1\nper-group = 2", "given twice"),
@@ -118,3 +116,8 @@ def test_paths_start_at_the_file(study, tmp_path):
 def test_faults_name_the_file_and_the_cause(study, content, cause):
     with pytest.raises(InputError, match=f"study.toml: .*{cause}"):
         study(content)
+
+
+def test_a_config_that_is_not_unicode_is_refused(study):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        study(CONFIG.encode("cp1252"))

@@ -22,6 +22,12 @@ def load(path):
         ("w.txt", LINES.replace("\n", "\r\n").encode("utf-16")),
         ("w.txt", "# concrete nouns\n" + LINES.replace("\n", " \n\n ")),
         ("w.txt", "word\tcount\n" + LINES.replace("\n", "\t3\n")),
+        ("w.txt", "word\n" + LINES),
+        *(
+            ("w.txt", LINES.replace("\n", f"{count}\n"))
+            for count in (",12", " 12", " 1,5", "\t3\t4")
+        ),
+        ("w.txt", "".join(f"  {rank} {word}\n" for rank, word in enumerate(WORDS))),
         ("w.csv", LINES),
         ("w.csv", LINES.replace("\n", ";\n")),
         ("w.CSV", "Word\n" + LINES),
@@ -49,10 +55,11 @@ def test_word_is_a_word_further_down(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "texts", "notice"),
     [
-        ("w.txt", "word\ncat\n", ["cat", "word"], "'word' in row 1 was read as a word"),
+        ("w.csv", "noun\ncat\ndog\n", ["cat", "dog"], "row 1 was read as the header"),
+        ("w.txt", "Wort Zahl\ncat 1\n", ["cat"], "row 1 was read as the header"),
         ("w.txt", "river\nĠriver\n", ["▁river"], "row 2 repeats row 1"),
         ("w.csv", "word,n\ncat,1\n,2\n", ["cat"], "skipped row 3"),
-        ("w.csv", "dog,1\nword,2\ncat,3\n", ["cat"], "skipped row 1, above the header"),
+        ("w.csv", "dog,1\nword,n\ncat,3\n", ["cat"], "skipped row 1"),
     ],
 )
 def test_notices(tmp_path, name, content, texts, notice):
@@ -71,8 +78,31 @@ def test_all_words_that_are_not_one_token_are_listed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("\n", "has no words"), ("cat,dog\n", "none is named word")]
+    ("content", "cause"),
+    [
+        ("\n", "is empty"),
+        ("word\n", "has no words"),
+        ("Pets\tCAT\nPets\tDOG\n", "none is named word"),
+        ("cat 1\nice cream 2\ndog 3\n", "row 2: 3 cells"),
+        ("cat,dog\n", "none is named word"),
+    ],
 )
-def test_bad_files(tmp_path, content, cause):
+@pytest.mark.parametrize("name", ["w.txt", "w.csv"])
+def test_bad_files(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=cause):
-        read_words(write(tmp_path / "w.csv", content))
+        read_words(write(tmp_path / name, content))
+
+
+@pytest.mark.parametrize("header", ["word", "Wort", "NOUN"])
+def test_a_header_does_not_keep_a_list_in_capitals(tmp_path, header):
+    words = read_words(write(tmp_path / "w.txt", f"{header}\nCAT\nDOG\nRIVER\n"))
+    resolved = resolve_words(words, Spelling(TOKENS, as_words=True))
+    assert (resolved.ids, resolved.skipped) == ([ID["▁cat"], ID["▁dog"], ID["▁river"]], [])
+
+
+@pytest.mark.parametrize(
+    "items", [["ice cream", "word play", "hot dog"], ["cat", ",", "a;b", '"', "dog", "1,000", "#"]]
+)
+def test_a_line_is_one_item_whatever_it_holds(tmp_path, items):
+    words = read_words(write(tmp_path / "w.txt", "\n".join(items))).words
+    assert words == list(enumerate(items, 1))

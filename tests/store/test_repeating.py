@@ -39,7 +39,30 @@ RUNS = {
         "multi_token": "mean",
         "designs": [{"name": "mine", "study": ["{hint} x ' is\\n' y"], "test": "x y"}],
     },
-    "bare items": {"pairs": [("'=b", "-ing"), ("007", " zorp")], "multi_token": "last"},
+    "capitals": {
+        "participants": 2,
+        "vocabulary": "capitals.txt",
+        "as_words": True,
+        "multi_token": False,
+        "control": True,
+        "control_repetitions": "1",
+        "metric": "standardized",
+        "layer": "mid",
+    },
+    "skipping": {
+        "pairs": pd.DataFrame({"x": ["cat", "zork", "cat"], "y": "dog", "n": [1, 2, 4]}),
+        "as_words": True,
+        "multi_token": False,
+        "lesion": "1.0",
+        "ablation": "zero",
+        "shams": 1,
+        "design_repetitions": "1,2",
+        "measures": "drift",
+    },
+    "bare items": {
+        "pairs": [("'=b", "-ing"), ("007", " zorp"), ("Ġgantija", " Ġebel")],
+        "multi_token": "last",
+    },
     "participants": {
         "participants": 3,
         "vocabulary": "pool.txt",
@@ -56,6 +79,10 @@ def db(tmp_path, monkeypatch):
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
     (tmp_path / "here" / "pool.txt").write_text("\n".join(POOL), encoding="utf-8")
+    # The last word keeps the others in capitals, and is then skipped.
+    (tmp_path / "here" / "capitals.txt").write_text(
+        "\n".join([*"ABCDEF", "zork"]), encoding="utf-8"
+    )
     return nmph_db.connect(tmp_path / "first.db")
 
 
