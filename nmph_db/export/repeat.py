@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from nmph_db.config import Question, RunConfig
+from nmph_db.config import Kind, Question, RunConfig, options_of
 from nmph_db.config.grid import format_grid
 from nmph_db.config.options import BUILT_IN_VOCABULARIES
 from nmph_db.config.symbols import is_column
@@ -24,11 +24,6 @@ from nmph_db.version import METHOD_VERSION
 CONFIG = "config.toml"
 Rows = list[list[Any]]
 
-# Adding to these later gives the same rows as asking for them at the start.
-_ORDER_FREE = (
-    *("repetitions", "interference_repetitions", "control_repetitions", "design_repetitions"),
-    *("measures", "head_scores", "lesion", "ablation", "shams", "probe_layers"),
-)
 _HEADER = (
     f"To repeat this in any store: nmph run --config {CONFIG}",
     "On other hardware, numbers agree only up to rounding, so a search can end on other pairs.",
@@ -105,7 +100,8 @@ def _caveats(run: RunView) -> Iterator[str]:
             f"The repeat's `model.commit_hash` should be {run.model.commit_hash}."
         )
     changes = (old.differences(new) for old, new in pairwise(run.config_history))
-    if added := sorted({option for each in changes for option in each} - set(_ORDER_FREE)):
+    changed = {option for each in changes for option in each}
+    if added := sorted(changed.difference(options_of(Kind.ORDER_FREE))):
         yield (
             f"May not be exact: the run was extended ({', '.join(added)}), and this file asks for "
             "all of it at once, which can draw other pairs and words. For the same ones, start "
@@ -113,13 +109,18 @@ def _caveats(run: RunView) -> Iterator[str]:
         )
     if run.method_version != METHOD_VERSION:
         yield "May not be exact: the run was made by another version of the method."
+    has_own_words = config.as_words or config.vocabulary != "words"
+    if config.designs and has_own_words and not run.fills_from_vocabulary:
+        yield "May not be exact: an earlier version drew the words of its designs in another way."
+    if (config.chat or config.prefix.endswith(" ")) and "former_defaults" in run.row.origin:
+        yield "May not be exact: an earlier version made its opening. Compare the prompts."
     if config.shared_words and _uses_columns(config):
         yield "May not be exact: with shared_words, a {column} depends on the other models."
     pairs = planning.supplied_rows(run.store, run.id)
     for column in run.extra_columns:
         cells = [pair.extras.get(column) for pair in pairs]
         if typed_column(cells, range(len(cells)))[0] != cells:
-            yield f"May not be exact: the column {column!r} was text only for a row that was left out."
+            yield f"May not be exact: the column {column!r} may now be read as numbers."
 
 
 def _is_folder(run: RunView) -> bool:

@@ -18,6 +18,7 @@ QUICK = {"interference_sample": 0, "repetitions": "1-3", "groups": "-1:1:1"}
 NORMS = (
     "cue,target,via,rating\nCAT,DOG,MOON,1\nZEBRA,DOG,MOON,2\nRIVER,SHIRT,YAK,3\nMOON,CAT,DOG,4\n"
 )
+SKIPPING = {"as_words": True, "multi_token": False}
 VIA = {"name": "via", "study": "x {via} y"}
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*peak accuracy")  # random weights learn nothing
@@ -57,7 +58,7 @@ def nmph(db, *arguments):
 def test_a_run_keeps_what_it_skipped(url, model, norms, tmp_path):
     db = nmph_db.connect(url)
     pool = write(tmp_path / "pool.txt", "CAT\nYAK\nEMU\nDOG\n")
-    db.submit(model, name="w", pairs=norms, vocabulary=pool, as_words=True, **QUICK)
+    db.submit(model, name="w", pairs=norms, vocabulary=pool, **SKIPPING, **QUICK)
     run = db["w"]
     assert run.skipped()[["row", "text", "list"]].values.tolist() == [
         [3, "ZEBRA, DOG", "pairs"],
@@ -74,9 +75,9 @@ def test_a_run_keeps_what_it_skipped(url, model, norms, tmp_path):
 
 
 def test_how_a_list_was_read_does_not_make_it_another(db, model, norms, tmp_path):
-    first = db.submit(model, name="w", pairs=norms, as_words=True)
+    first = db.submit(model, name="w", pairs=norms, **SKIPPING)
     renamed = write(tmp_path / "b.txt", NORMS.replace("cue,target", "a,b").encode("utf-16"))
-    options = {"pairs": renamed, "as_words": True, "encoding": "utf-16"}
+    options = {"pairs": renamed, **SKIPPING, "encoding": "utf-16"}
     assert db.submit(model, name="w", columns="a,b", **options).uuid == first.uuid
     with pytest.raises(InputError, match="another config"):
         db.submit(model, name="w", columns=[2, 1], **options)
@@ -92,12 +93,12 @@ def test_diff_knows_one_list_under_two_tokenizers(db, model, other, norms, tmp_p
     same = {"pairs": [("▁cat", "▁moon")], "vocabulary": pool}
     assert differing(same, same) == set()
     assert differing(same, same | {"pairs": [("cat", "▁moon")]}) == {"pairs"}
-    as_words = {"pairs": norms, "as_words": True}
+    as_words = {"pairs": norms, **SKIPPING}
     assert differing(as_words, as_words) == {"skipped pairs"}
 
 
 def test_a_study_keeps_the_words_that_all_its_models_have(db, model, other, norms, tmp_path):
-    study = "pairs = 'norms.csv'\nas_words = true\nshared_words = true\n"
+    study = "pairs = 'norms.csv'\nas_words = true\nmulti_token = false\nshared_words = true\n"
     study += f"matrix.model = {[model, other]}"
     path = write(tmp_path / "s.toml", study)
     runs = [run.resume(progress=False) for run in db.submit_study(path, **QUICK)]
@@ -107,7 +108,7 @@ def test_a_study_keeps_the_words_that_all_its_models_have(db, model, other, norm
 
 
 def test_pairs_come_from_another_run(db, model, other, norms, tmp_path):
-    source = db.run(model, name="source", pairs=norms, as_words=True, **QUICK)
+    source = db.run(model, name="source", pairs=norms, **SKIPPING, **QUICK)
     again = db.run(model, name="again", pairs=source, **QUICK)
     pd.testing.assert_frame_equal(again.pairs(), source.pairs())
     assert again.provenance["pairs_source"] == "run:source"
@@ -125,7 +126,6 @@ def test_options_that_cannot_apply_are_refused(db, model):
     for options, cause in [
         ({"pairs": queued}, "may gain pairs"),
         ({"pairs": "run:queue"}, "Did you mean 'queued'"),
-        ({"as_words": True}, "as_words needs a list"),
         ({"columns": "1,2"}, "columns needs pairs"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -133,11 +133,11 @@ def test_options_that_cannot_apply_are_refused(db, model):
 
 
 def test_the_words_of_a_design_follow_as_words(db, model, norms):
-    run = db.run(model, name="w", pairs=norms, as_words=True, designs=[VIA], **QUICK)
+    run = db.run(model, name="w", pairs=norms, **SKIPPING, designs=[VIA], **QUICK)
     assert run.prompts(0, 2, "via", text=True)[0][1:4] == ["▁cat", "▁moon", "▁dog"]
     assert set(run.trials("via")["pair_id"]) == {0, 2}
     assert any("1 of 3 pairs" in w and "(row 4)" in w for w in run.warnings())
-    later = db.run(model, name="later", pairs=norms, as_words=True, **QUICK).extend(designs=[VIA])
+    later = db.run(model, name="later", pairs=norms, **SKIPPING, **QUICK).extend(designs=[VIA])
     pd.testing.assert_frame_equal(later.trials("via"), run.trials("via"))
 
 
@@ -154,7 +154,7 @@ def test_several_runs_are_exported_together(db, model, norms, tmp_path, format):
     worded = pd.DataFrame({"x": ["cat"], "y": ["dog"], "rating": ["high"], "seen": [True]})
     runs = [
         db.submit(model, name="queued"),
-        db.run(model, name="norms", pairs=norms, as_words=True, measures="norm", **QUICK),
+        db.run(model, name="norms", pairs=norms, **SKIPPING, measures="norm", **QUICK),
         db.run(model, name="worded", pairs=worded, **QUICK),
         db.run(model, name="searched", per_group=1, max_steps=2, patience=2, **QUICK),
     ]

@@ -166,7 +166,7 @@ def test_a_refusal_of_options_fits_one_screen(tmp_path):
         read_study(write(tmp_path / "s.toml", "".join(f"{key} = 1\n" for key in options)))
 
 
-@pytest.mark.parametrize(("read", "text"), [(read_pairs, "x,y\nкот,a\n"), (read_words, "кот\n")])
+@pytest.mark.parametrize(("read", "text"), [(read_pairs, "x,y\nщи,a\n"), (read_words, "щи\n")])
 @pytest.mark.parametrize("encoding", ["cp1251", "mac_cyrillic", "utf-16-le"])
 def test_an_encoding_without_a_mark_is_given_and_never_guessed(tmp_path, read, text, encoding):
     path = write(tmp_path / "list.txt", text)

@@ -61,7 +61,7 @@ def test_python_sources(source):
         (5, "not int"),
         (("cat", "dog"), "row 1: 'cat'"),
         ([(0, 1), (0, 1, 2), (0.5, 1), (True, 1)], "row 2.*\n  row 3.*\n  row 4"),
-        ({"cat": "dog"}, "needs the keys"),
+        ({"cat": "dog"}, "no header that names x and y"),
         (pd.DataFrame({"cue": ["cat"]}), "columns are: 1 'cue'"),
         (pd.DataFrame({"x": [0], "y": [2]}), "ids go in a column named x_id"),
         (pd.DataFrame({"x": [None], "y": [None]}), "(?s)x is blank.*keep_default_na"),

@@ -56,7 +56,7 @@ def test_word_is_a_word_further_down(tmp_path, name):
     ("name", "content", "texts", "notice"),
     [
         ("w.csv", "noun\ncat\ndog\n", ["cat", "dog"], "row 1 was read as the header"),
-        ("w.txt", "Wort Zahl\ncat 1\n", ["cat"], "row 1 was read as the header"),
+        ("w.txt", "Wort Zahl\ncat 1\ndog 2\n", ["cat", "dog"], "row 1 was read as the header"),
         ("w.txt", "river\nĠriver\n", ["▁river"], "row 2 repeats row 1"),
         ("w.csv", "word,n\ncat,1\n,2\n", ["cat"], "skipped row 3"),
         ("w.csv", "dog,1\nword,n\ncat,3\n", ["cat"], "skipped row 1"),

@@ -20,6 +20,7 @@ NORMS = pd.DataFrame(
         "x": ["cat", "NA", "=sum", "\n"],
         "y": ["dog", "42", " moon", "null"],
         "Rating": [1.0, None, 1 / 3, 5.0],
+        "Size": [3, 1, 4, 1],
         "label": ["=1+1", 'a,"b"\nc', None, "007"],
     }
 )
@@ -31,7 +32,9 @@ RUNS = {
     | {"tags": "a", "seed": 3, "prefix": ODD, "interference_sample": 4},
     "supplied {seed}": {
         "pairs": NORMS,
-        "questions": [{"name": ODD[:9], "test": "regress", "predictor": "Rating"}],
+        "questions": [
+            {"name": ODD[:9], "test": "regress", "predictor": "Rating", "adjust": ["Size"]}
+        ],
     },
     "items": {
         "pairs": WORDS,
@@ -43,14 +46,14 @@ RUNS = {
         "participants": 2,
         "vocabulary": "capitals.txt",
         "as_words": True,
-        "multi_token": False,
+        "shared_words": True,
         "control": True,
         "control_repetitions": "1",
         "metric": "standardized",
         "layer": "mid",
     },
     "skipping": {
-        "pairs": pd.DataFrame({"x": ["cat", "zork", "cat"], "y": "dog", "n": [1, 2, 4]}),
+        "pairs": pd.DataFrame({"x": ["cat", "zork", "cat"], "y": "dog", "k": [1, 2, 4]}),
         "as_words": True,
         "multi_token": False,
         "lesion": "1.0",
@@ -81,7 +84,7 @@ def db(tmp_path, monkeypatch):
     (tmp_path / "here" / "pool.txt").write_text("\n".join(POOL), encoding="utf-8")
     # The last word keeps the others in capitals, and is then skipped.
     (tmp_path / "here" / "capitals.txt").write_text(
-        "\n".join([*"ABCDEF", "zork"]), encoding="utf-8"
+        "\n".join([*"ABCDEF", "q" * 40]), encoding="utf-8"
     )
     return nmph_db.connect(tmp_path / "first.db")
 
@@ -113,7 +116,8 @@ def test_several_runs_are_repeated_as_a_study(db, model, tmp_path):
             assert_repeats(again, run)
     again, run = other["supplied (seed)"], runs[1]
     assert again.pairs().equals(run.pairs().rename(columns=str.lower))
-    assert again.questions()[["name", "predictor"]].to_numpy().tolist() == [[ODD[:9], "rating"]]
+    question = again.stored_questions()[0].question
+    assert (question.name, question.predictor, question.adjust) == (ODD[:9], "rating", ("size",))
 
 
 def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
@@ -123,10 +127,14 @@ def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
     asked = {"name": "lag", "condition": "serial:lag+1", "baseline": "serial:lag-1"}
     options = {"participants": 2, "designs": "serial", "questions": [asked | {"value": "share"}]}
     run = db.run(chatting, prefix=ODD, chat=True, **SMALL | options)
+    run.ask(name="late", test="change")
     again = repeated([run], db, tmp_path)[1][run.name]
     assert_repeats(again, run)
     assert again.prompts(0, 2, "serial") == run.prompts(0, 2, "serial")
-    assert again.stored_questions()[0][:2] == run.stored_questions()[0][:2]
+    assert [each[:2] for each in again.stored_questions()] == [
+        (run.stored_questions()[0].question, "before"),
+        (run.stored_questions()[1].question, "after"),
+    ]
 
 
 @pytest.mark.usefixtures("hub")

@@ -1,18 +1,13 @@
 """What a run keeps of the pair list and the word list that it was given."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from nmph_db.store.queries.view import SKIPPED_ROWS, RunView
 from nmph_db.store.queue import planning
 
-if TYPE_CHECKING:
-    from nmph_db.store.queries.view import RunView
-
-# Keys of `run.origin`. Runs made by the first release have neither.
-SKIPPED_ROWS = "skipped_rows"
+# Keys of `run.origin`, which the oldest runs lack.
 DIGESTS = {"pairs": "pairs_digest", "vocabulary": "vocabulary_digest"}
 
 
