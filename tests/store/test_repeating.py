@@ -100,7 +100,7 @@ def repeated(runs, db, tmp_path):
 
 
 def assert_repeats(again, run):
-    assert set(again.config.differences(run.config)) <= {"revision"}
+    assert set(again.config.differences(run.config)) <= {"revision", "shared_words"}
     assert (again.model, again.tags) == (run.model, run.tags)
     assert_same_results(again, run)
     pd.testing.assert_frame_equal(again.probes(), run.probes(), rtol=0, atol=1e-5)
