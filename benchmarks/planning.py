@@ -15,8 +15,8 @@ SHORT = "--repetitions=1-10,20 --interference-sample=200 --metric=standardized"
 ON_CPU_TIME = """
 import time
 from nmph_db import cli
-from nmph_db.runner.costs import estimate, timing
-estimate.perf_counter = timing.perf_counter = time.process_time
+from nmph_db.runner.costs import estimate
+estimate.perf_counter = time.process_time
 cli.main()
 """
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nmph_db.lm.hub import first_line
+from nmph_db.lm.source import first_line
 
 aten = torch.ops.aten
 

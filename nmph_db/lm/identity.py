@@ -26,10 +26,8 @@ from transformers.utils import logging as transformers_logging
 
 from nmph_db.errors import ModelError, NmphError
 from nmph_db.lm import vocabulary
-from nmph_db.lm.folder import CONFIG, read_json
-from nmph_db.lm.hub import first_line
 from nmph_db.lm.hub_kernels import without_hub_kernels
-from nmph_db.lm.source import Source
+from nmph_db.lm.source import CONFIG, Source, first_line, read_json
 from nmph_db.records import Ints, ModelInfo
 
 # The names under which configs give their context length, most common first.

@@ -15,13 +15,19 @@ from transformers.utils.import_utils import is_peft_available
 
 from nmph_db.errors import InputError, ModelError
 from nmph_db.lm import attention, compact, kernels
-from nmph_db.lm.folder import ADAPTER_CONFIG, adapter_refusal
-from nmph_db.lm.hub import first_line
-from nmph_db.lm.identity import loading, model_class, read_config, read_tokenizer, vocabulary_hash
-from nmph_db.lm.model import LanguageModel
+from nmph_db.lm.identity import (
+    Identity,
+    loading,
+    model_class,
+    outline,
+    read_config,
+    read_tokenizer,
+    vocabulary_hash,
+)
+from nmph_db.lm.model import LanguageModel, batch_tokens
 from nmph_db.lm.precision import full_precision, require_full_precision
 from nmph_db.lm.probe import Probe
-from nmph_db.lm.source import locate_pinned
+from nmph_db.lm.source import ADAPTER_CONFIG, adapter_refusal, first_line, locate_pinned
 from nmph_db.lm.weights import Checkpoint, choose_weights, footprint
 from nmph_db.records import ModelInfo
 
@@ -49,6 +55,16 @@ def device_label(device: torch.device) -> str:
 
 def load(info: ModelInfo, dtype: str, device: torch.device, weights: str = "auto") -> LanguageModel:
     return with_fast_paths(load_network(info, dtype, device, weights), info)
+
+
+def without_weights(identity: Identity, device: torch.device) -> LanguageModel:
+    """A model that can compute nothing, but arranges its passes as the loaded one should."""
+    with loading(identity.info.name):
+        model = LanguageModel(outline(identity.config), identity.info)
+    model.batch_tokens = batch_tokens(device.type)
+    if model.network.is_backend_compatible() and not _obstacle_to_sharing(identity.config):
+        model.forward.shares_prefixes = True
+    return model
 
 
 def load_reference(info: ModelInfo, device: torch.device) -> LanguageModel:
@@ -127,10 +143,8 @@ def with_fast_paths(network: Any, info: ModelInfo) -> LanguageModel:
                     turn_on(undo)
                     probe.check()
                 except Exception as error:
-                    logger.warning(
-                        "%s runs without %s, which is slower but exact (%s).",
-                        *(info.name, name, first_line(error)),
-                    )
+                    message = "%s runs without %s, which is slower but exact (%s)."
+                    logger.warning(message, info.name, name, first_line(error))
                 else:
                     undo.pop_all()
                     model.fast_paths.append(name)
@@ -142,14 +156,21 @@ def _use_hooks(model: LanguageModel, undo: ExitStack) -> None:
 
 
 def _use_branch_attention(model: LanguageModel, undo: ExitStack) -> None:
-    config = model.network.config
-    if getattr(config.get_text_config(), "attn_temperature_tuning", False):
-        raise NotImplementedError("it scales attention by a token's index in the pass")
-    kinds = set(getattr(config.get_text_config(), "layer_types", None) or ())
+    if obstacle := _obstacle_to_sharing(model.network.config):
+        raise NotImplementedError(obstacle)
+    _set(model.network.config, "_attn_implementation", attention.NAME, undo)
+    _set(model.forward, "shares_prefixes", True, undo)
+
+
+def _obstacle_to_sharing(config: Any) -> str | None:
+    """What rules out shared prefixes, though the probe's short prompts might not show it."""
+    text = config.get_text_config()
+    if getattr(text, "attn_temperature_tuning", False):
+        return "it scales attention by a token's index in the pass"
+    kinds = set(getattr(text, "layer_types", None) or ())
     if others := kinds - {"full_attention", "sliding_attention", "chunked_attention"}:
-        raise NotImplementedError(f"it has layers of the kind {min(others)}")
-    _set(config, "_attn_implementation", attention.NAME, undo)
-    _set(model, "shares_prefixes", True, undo)
+        return f"it has layers of the kind {min(others)}"
+    return None
 
 
 def _use_onednn(model: LanguageModel, undo: ExitStack) -> None:

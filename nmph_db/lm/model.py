@@ -5,8 +5,9 @@ from __future__ import annotations
 import gc
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,11 +17,10 @@ from torch import Tensor
 
 from nmph_db.errors import ComputeError
 from nmph_db.lm import compact
-from nmph_db.lm.embeddings import EmbeddingTable, token_tables
+from nmph_db.lm.attention import Layout
 from nmph_db.lm.forward import Forward, Judge, Reading, Reduce, keep_all
-from nmph_db.lm.tree import Place, Tree
-from nmph_db.lm.tree_reading import read_trees
-from nmph_db.records import ModelInfo
+from nmph_db.lm.tree import Branch, Place, Tree
+from nmph_db.records import Ints, ModelInfo
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +40,8 @@ _OUT_OF_MEMORY = (
 )
 
 Result = TypeVar("Result")
+# Tree × set × member, with the same number of each.
+Wanted = list[list[list[Place]]]
 
 
 class LanguageModel:
@@ -53,7 +55,8 @@ class LanguageModel:
         self.forward = Forward(network, info.layers)
         self.weights = "compact" if compact.is_compact(network) else "full"
         self.fast_paths: list[str] = []
-        self.batch_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
+        self.token_tables: dict[Any, Any] = {}  # found by the first gradient
+        self.batch_tokens = batch_tokens(self.device.type)
 
     @property
     def all_layers(self) -> range:
@@ -63,10 +66,6 @@ class LanguageModel:
     def shares_prefixes(self) -> bool:
         return self.forward.shares_prefixes
 
-    @shares_prefixes.setter
-    def shares_prefixes(self, value: bool) -> None:
-        self.forward.shares_prefixes = value
-
     def open_with(self, opening: Sequence[int]) -> None:
         """Begin all later prompts with these tokens. Callers give only the last, `start_id`."""
         self.start_id = opening[-1]
@@ -74,8 +73,7 @@ class LanguageModel:
 
     def release(self) -> None:
         """Give back the memory, even while an interrupted call's traceback refers to the model."""
-        del self.network, self.forward
-        self.__dict__.pop("token_tables", None)
+        del self.network, self.forward, self.token_tables
         release_memory()
 
     def ids(self, values: Any) -> Tensor:
@@ -109,7 +107,30 @@ class LanguageModel:
 
         The trees want equally many states. One with fewer logits than another repeats its last.
         """
-        return read_trees(self, trees, layers, reduce, judge)
+        states, logits = _padded([t.states for t in trees]), _padded([t.logits for t in trees])
+        widest = len(states[0][0])
+        if widest > 1:
+            counts = self.ids([[len(places) for places in tree.states] for tree in trees])
+            weights = (self.ids(range(widest)) < counts[..., None]) / counts[..., None]
+
+        def reduce_means(layer: int, read: Tensor) -> Tensor:
+            means = (read * weights[..., None]).sum(2) if widest > 1 else read[:, :, 0]
+            return reduce(layer, means)
+
+        if self.fits_one_pass(trees):
+            return _read_together(self, trees, states, logits, layers, reduce_means, judge)
+        read, predictions = _read_apart(self, trees, states, logits, layers)
+        kept = [reduce_means(layer, values) for layer, values in zip(layers, read, strict=True)]
+        if predictions is None:
+            return Reading(kept, None)
+        return Reading(kept, judge(slice(0, predictions.shape[1]), predictions))
+
+    def fits_one_pass(self, trees: Sequence[Tree]) -> bool:
+        """If not, the trees are read prompt by prompt."""
+        if not self.shares_prefixes and any(tree.tokens for tree in trees):
+            return False
+        lengths = {places[0].branch.length for t in trees for places in (*t.states, *t.logits)}
+        return len(lengths) == 1 or self.forward.is_stable(max(lengths))
 
     def read_branches(
         self,
@@ -128,16 +149,13 @@ class LanguageModel:
         """
         trees = []
         for own_trunk, own_branches in zip(trunk.tolist(), branches.tolist(), strict=True):
-            trees.append(tree := Tree(own_trunk))
+            tree = Tree(own_trunk)
             for fork, tokens in zip(forks, own_branches, strict=True):
                 branch = tree.grow(tree.fork(fork), tokens)
                 tree.states += [[Place(branch, at)] for at in range(fork, branch.length)]
             tree.logits = [tree.states[index] for index in logits_at or ()]
+            trees.append(tree)
         return self.read_trees(trees, layers, reduce, lambda at, logits: judge(at, logits[:, :, 0]))
-
-    @cached_property
-    def token_tables(self) -> dict[Any, EmbeddingTable]:
-        return token_tables(self.forward)
 
     def in_batches(
         self, count: int, tokens_each: float, compute: Callable[[slice], Result]
@@ -164,6 +182,124 @@ class LanguageModel:
             self.batch_tokens = max(1, int(size * tokens_each / 2))
             logger.warning("Out of memory; going on with %d tokens a batch.", self.batch_tokens)
         return results
+
+
+def _padded(wanted: Wanted) -> Wanted:
+    """A short list repeats its last entry."""
+    sets = max(map(len, wanted))
+    size = max((len(places) for own in wanted for places in own), default=0)
+    return [
+        [
+            places + places[-1:] * (size - len(places))
+            for places in own + own[-1:] * (sets - len(own))
+        ]
+        for own in wanted
+    ]
+
+
+def _read_together(
+    model: LanguageModel,
+    trees: Sequence[Tree],
+    states: Wanted,
+    logits: Wanted,
+    layers: Sequence[int],
+    reduce: Reduce,
+    judge: Judge,
+) -> Reading:
+    """Each row is a trunk and then its branches. Nothing that is read can see the padding."""
+    trunk, count = max(t.trunk_length for t in trees), max(len(t.tokens) for t in trees)
+    tokens = np.full((len(trees), trunk + count), model.start_id)
+    for row, tree in zip(tokens, trees, strict=True):
+        row[: tree.trunk_length] = tree.trunk
+        row[trunk : trunk + len(tree.tokens)] = tree.tokens
+
+    def index(place: Place) -> int:
+        (fork, path), position = place
+        return position if position < fork else trunk + path[position - fork]
+
+    def indexes(wanted: Wanted) -> Tensor:
+        return model.ids([[list(map(index, places)) for places in own] for own in wanted])
+
+    layout = _layout(model, trees, trunk, count) if count else None
+    predicting = indexes(logits) if logits[0] else None
+    return model.forward(
+        model.ids(tokens), indexes(states), layers, reduce, predicting, layout, judge
+    )
+
+
+def _layout(model: LanguageModel, trees: Sequence[Tree], trunk: int, count: int) -> Layout:
+    deepest = max(len(end.path) for tree in trees for end in tree.ends) - 1
+    forks, depths = np.ones((len(trees), count)), np.zeros((len(trees), count))
+    earlier = np.zeros((len(trees), count, deepest))
+    for row, tree in enumerate(trees):
+        for token, (fork, path) in enumerate(tree.ends):
+            forks[row, token], depths[row, token] = fork, len(path) - 1
+            earlier[row, token, : len(path) - 1] = path[:-1]
+    return Layout(trunk, model.ids(forks), model.ids(depths), model.ids(earlier))
+
+
+class _Collector:
+    """Gathers the values at wanted places, from passes over whole prompts."""
+
+    def __init__(self, model: LanguageModel, wanted: Wanted) -> None:
+        self._model, self._shape = model, (len(wanted), len(wanted[0]), -1)
+        self.by_prompt: dict[tuple[int, Branch], list[tuple[int, int]]] = defaultdict(list)
+        flat = ((row, place) for row, own in enumerate(wanted) for each in own for place in each)
+        for number, (row, place) in enumerate(flat):
+            self.by_prompt[row, place.branch].append((number, place.position))
+        self._numbers: list[Ints] = []
+        self._values: list[list[Tensor]] = []
+
+    def positions(self, prompts: Sequence[tuple[int, Branch]]) -> list[int]:
+        return sorted({at for prompt in prompts for _, at in self.by_prompt.get(prompt, ())})
+
+    def take(self, prompts: Sequence[tuple[int, Branch]], read: Sequence[Tensor]) -> None:
+        """Each of `read` is prompt × `positions`."""
+        column = {position: index for index, position in enumerate(self.positions(prompts))}
+        found = [
+            (number, row, column[position])
+            for row, prompt in enumerate(prompts)
+            for number, position in self.by_prompt.get(prompt, ())
+        ]
+        if found:
+            numbers, rows, columns = np.array(found).T
+            self._values.append([v[self._model.ids(rows), self._model.ids(columns)] for v in read])
+            self._numbers.append(numbers)
+
+    def in_order(self) -> list[Tensor]:
+        order = self._model.ids(np.argsort(np.concatenate(self._numbers)))
+        parts = zip(*self._values, strict=True)
+        return [torch.cat(part)[order].unflatten(0, self._shape) for part in parts]
+
+
+def _read_apart(
+    model: LanguageModel,
+    trees: Sequence[Tree],
+    wanted_states: Wanted,
+    wanted_logits: Wanted,
+    layers: Sequence[int],
+) -> tuple[list[Tensor], Tensor | None]:
+    """Prompts of one length share a batch, since some models' positions depend on that length."""
+    states, logits = _Collector(model, wanted_states), _Collector(model, wanted_logits)
+    by_length = defaultdict(list)
+    for row, branch in states.by_prompt | logits.by_prompt:
+        by_length[branch.length].append((row, branch))
+
+    def read(alike: list[tuple[int, Branch]], part: slice) -> tuple[slice, Reading]:
+        tokens = model.ids([trees[row].prompt(branch) for row, branch in alike[part]])
+        at, predicting = states.positions(alike[part]), logits.positions(alike[part])
+        return part, model.read_positions(tokens, at, layers, logits_at=predicting or None)
+
+    for length, alike in by_length.items():
+        for part, reading in model.in_batches(len(alike), length, partial(read, alike)):
+            states.take(alike[part], reading.layers)
+            if reading.predictions is not None:
+                logits.take(alike[part], [reading.predictions])
+    return states.in_order(), logits.in_order()[0] if logits.by_prompt else None
+
+
+def batch_tokens(device_type: str) -> int:
+    return CPU_BATCH_TOKENS if device_type == "cpu" else GPU_BATCH_TOKENS
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -51,6 +51,11 @@ class Tree:
     def trunk(self) -> Sequence[int]:
         return self._trunk[: self.trunk_length]
 
+    @property
+    def prompts(self) -> set[Branch]:
+        """Those in which something is wanted."""
+        return {place.branch for places in (*self.states, *self.logits) for place in places}
+
     def fork(self, length: int) -> Branch:
         """The prompt that is the first tokens of the trunk."""
         self.trunk_length = max(self.trunk_length, length)

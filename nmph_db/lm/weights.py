@@ -9,23 +9,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
-from nmph_db.errors import InputError, ModelError
+from nmph_db.errors import ModelError
 from nmph_db.lm import compact
-from nmph_db.lm.hub import cached_weights
 from nmph_db.lm.identity import loading, outline, read_config
 from nmph_db.lm.memory import free_memory
-from nmph_db.lm.source import locate_pinned
+from nmph_db.lm.source import cached_weights, locate_pinned
 from nmph_db.records import ModelInfo
 
 logger = logging.getLogger(__name__)
-
-Weights = Literal["auto", "compact", "full"]
 
 # `auto` leaves this much beside full weights, for the passes.
 WORKING_BYTES = 2 * 10**9
@@ -60,25 +57,24 @@ def choose_weights(
     name: str, size: Footprint, dtype: str, device: torch.device, weights: str
 ) -> Literal["compact", "full"]:
     """What `weights` comes to on this device now. Only a float32 run has a choice."""
-    if weights not in get_args(Weights):
-        raise InputError(f"Unknown weights {weights!r}: use auto, compact or full.")
     if dtype != "float32" or weights == "full":
         return "full"
-    if size.compact_bytes is not None and (obstacle := compact.obstacle()):
+    if size.compact_bytes is None:
+        if weights == "compact":
+            raise ModelError(
+                f"{name} is stored in {size.stored_dtype}, and compact weights need a checkpoint "
+                "in bfloat16 or float16: keeping it in half the memory would round it. Use auto or "
+                "full."
+            )
+        return "full"
+    if obstacle := compact.obstacle():
         problem = f"Compact weights do not work with torch {torch.__version__} ({obstacle})."
         if weights == "compact":
             raise ModelError(f"{problem} Use auto or full, which give the same values.")
         logger.warning("%s %s gets full ones.", problem, name)
         return "full"
-    if size.compact_bytes is not None:
-        fits = weights == "auto" and room_for_full_weights(size.full_bytes) <= free_memory(device)
-        return "full" if fits else "compact"
-    if weights == "compact":
-        raise ModelError(
-            f"{name} is stored in {size.stored_dtype}, and compact weights need a checkpoint in "
-            "bfloat16 or float16: keeping it in half the memory would round it. Use auto or full."
-        )
-    return "full"
+    fits = weights == "auto" and room_for_full_weights(size.full_bytes) <= free_memory(device)
+    return "full" if fits else "compact"
 
 
 class Checkpoint:

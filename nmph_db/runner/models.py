@@ -18,11 +18,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-WEIGHTS = ("auto", "compact", "full")
-
 
 def check_weights(weights: str) -> None:
-    if weights not in WEIGHTS:
+    if weights not in ("auto", "compact", "full"):
         raise InputError(f"Unknown weights {weights!r}: use auto, compact or full.")
 
 

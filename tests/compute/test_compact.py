@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig
 
 import nmph_db
-from nmph_db import InputError, ModelError
+from nmph_db import ModelError
 from nmph_db.lm import compact, kernels, memory, weights
 from nmph_db.lm.gradient import token_gradients
 from nmph_db.lm.identity import identify, model_class
@@ -220,8 +220,6 @@ def test_auto_is_compact_only_where_full_weights_would_not_fit(half, model, monk
         assert load(half(), "float32", CPU).weights == expected
     assert load(info_of(model), "float32", CPU).weights == "full"
     assert load(half(), "bfloat16", CPU, "compact").network.dtype == torch.bfloat16
-    with pytest.raises(InputError, match="use auto, compact or full"):
-        load(half(), "float32", CPU, "small")
 
 
 def test_the_reference_of_a_half_precision_run_is_as_small_as_it_can_be(half, model):

@@ -9,8 +9,8 @@ from importlib import metadata
 import pytest
 import torch
 
-from nmph_db.lm import attention, compact, embeddings, heads, kernels
-from nmph_db.runner.doctor import arithmetic, checks, tiny_models
+from nmph_db.lm import attention, compact, gradient, heads, kernels
+from nmph_db.runner.doctor import arithmetic, tiny_models
 from tests.helpers import nmph
 
 
@@ -71,7 +71,7 @@ def round_long_products(monkeypatch):
 
 
 def spoil_gradient(monkeypatch):
-    table = embeddings.EmbeddingTable
+    table = gradient.EmbeddingTable
     monkeypatch.setattr(table, "along", scaled(table.along, 1.01))
 
 
@@ -165,7 +165,7 @@ def test_a_library_below_its_floor_fails(only, monkeypatch):
 
 def test_stores_are_checked_and_left_as_they_are(only, url, tmp_path):
     only()
-    assert "runs: 0" in checks.store(url)
+    assert "runs: 0" in nmph("doctor", "--db", url).out
     with closing(sqlite3.connect(tmp_path / "other.db")) as other:
         other.execute("CREATE TABLE theirs (a)")
     assert "not an nmph-db store" in failures("--db=other.db")

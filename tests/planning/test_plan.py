@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from pathlib import Path
+from string import ascii_lowercase
 
 import pytest
 import torch
@@ -11,11 +12,10 @@ from huggingface_hub import constants
 
 import nmph_db
 from nmph_db.api.planning import plan
-from nmph_db.lm.identity import identify, read_config
-from nmph_db.lm.loading import load
+from nmph_db.lm.identity import identify
+from nmph_db.lm.loading import load, without_weights
 from nmph_db.lm.source import locate
-from nmph_db.runner.costs import estimate, timing
-from nmph_db.runner.costs.rehearsal import should_share_prefixes
+from nmph_db.runner.costs import estimate
 from nmph_db.runner.working import stages
 from tests import tiny
 from tests.helpers import flags, nmph
@@ -70,7 +70,9 @@ def real_run(tmp_path, model, **options):
     [
         ("llama", {}, DESIGNS | {"lesion": "induction:2", "metric": "standardized"}),
         ("llama", {"rope_parameters": DYNAMIC}, DESIGNS),
+        ("llama", {"rope_parameters": DYNAMIC}, {"prefix": "the cat", "measures": "drift"}),
         ("bloom", {}, DESIGNS),
+        ("bloom", {}, {"survey": True, "balanced_per_cell": 0, "prefix": "the cat"}),
         ("gpt2", {"n_positions": 30}, {"designs": "spaced,unpaired_apart", "control": True}),
         ("llama", {}, {"survey": True, "balanced_per_cell": 0}),
         (
@@ -97,7 +99,11 @@ def test_pairs_that_lack_a_designs_word_are_not_counted(tmp_path, model, tokens_
         "x,y,hint\ncat,dog,moon\nriver,garden,zebras\nmoon,earth,\n"
     )
     options = SUPPLIED | {"pairs": tmp_path / "pairs.csv", "as_words": True, "lesion": "0.1"}
-    options |= {"shams": 3, "designs": {"name": "hinted", "study": "{hint} x y"}}
+    options |= {
+        "shams": 3,
+        "designs": {"name": "hinted", "study": "{hint} x y"},
+        "multi_token": False,
+    }
     assert len(real_run(tmp_path, model, **options).trials("hinted").pair_id.unique()) == 1
     assert planned(model, **options)["tokens"] == dict(tokens_read)
 
@@ -105,11 +111,11 @@ def test_pairs_that_lack_a_designs_word_are_not_counted(tmp_path, model, tokens_
 @pytest.mark.parametrize("architecture", ["llama", "bloom"])
 def test_items_a_prefix_and_probes_are_counted(tmp_path, tiny_models, tokens_read, architecture):
     (tmp_path / "pairs.csv").write_text("x,y\ncat,blick\nwug,dog\nzorp,fep\nmoon,earth\n")
-    (tmp_path / "pool.txt").write_text("\n".join(f"q{letter}" for letter in "abcdefghijklmn"))
+    (tmp_path / "pool.txt").write_text("\n".join(f"q{letter}" for letter in ascii_lowercase))
     options = SUPPLIED | {"pairs": tmp_path / "pairs.csv", "vocabulary": tmp_path / "pool.txt"}
     options |= {"as_words": True, "multi_token": "mean", "prefix": "the cat", "repetitions": "1-3"}
     triad = {"name": "triad", "study": ["x w1 '.'", "w1 y ' and so'"], "probe": "all"}
-    options |= {"designs": [triad, "ring", {"name": "said", "study": "x ' and so' y"}]}
+    options |= {"designs": [triad, "ring", {"name": "said", "study": "x ' and so' y a ?"}]}
     real_run(tmp_path, tiny_models(architecture), **options)
     assert planned(tiny_models(architecture), **options)["tokens"] == dict(tokens_read)
 
@@ -124,7 +130,6 @@ def test_many_tasks_are_counted(tmp_path, model, tokens_read, monkeypatch):
 
 def test_interference_is_counted_across_batches(tmp_path, model, tokens_read, monkeypatch):
     monkeypatch.setattr("nmph_db.lm.model.CPU_BATCH_TOKENS", 50)
-    monkeypatch.setattr("nmph_db.runner.costs.memory.CPU_BATCH_TOKENS", 50)
     nmph_db.free_model()
     options = SUPPLIED | {"interference_sample": 120, "interference_repetitions": "1,3"}
     real_run(tmp_path, model, **options)
@@ -134,9 +139,9 @@ def test_interference_is_counted_across_batches(tmp_path, model, tokens_read, mo
 
 @pytest.mark.parametrize("name", ["gemma2", "gpt_neox", "mamba", "mpt", "mixtral", "opt"])
 def test_sharing_prefixes_is_foreseen(tiny_models, name):
-    info = identify(locate(tiny_models(name))).info
-    foreseen = should_share_prefixes(read_config(name, Path(info.name)))
-    assert foreseen == load(info, "float32", torch.device("cpu")).shares_prefixes
+    identity, cpu = identify(locate(tiny_models(name))), torch.device("cpu")
+    foreseen = without_weights(identity, cpu).shares_prefixes
+    assert foreseen == load(identity.info, "float32", cpu).shares_prefixes
 
 
 @pytest.mark.parametrize(("strategy", "stage"), [("gcg", "search"), ("screen", "screen")])
@@ -257,7 +262,7 @@ def test_measuring_scales_its_sample_to_the_run(tmp_path, model, monkeypatch):
         if isinstance(module, torch.nn.Embedding):
             ticks[0] += arguments[0].numel()
 
-    monkeypatch.setattr(timing, "perf_counter", lambda: ticks[0])
+    monkeypatch.setattr(estimate, "perf_counter", lambda: ticks[0])
     options = {"groups": "0.2:0.8:0.2", "per_group": 3, "candidates": 32, "control": True}
     options |= {"repetitions": "1-3", "interference_sample": 12}
     with torch.nn.modules.module.register_module_forward_pre_hook(tick):
@@ -269,7 +274,6 @@ def test_measuring_scales_its_sample_to_the_run(tmp_path, model, monkeypatch):
     low, high = found["ranges"]["hours"]
     assert low < found["hours"] == pytest.approx(sum(found["seconds"].values()) / 3600)
     assert found["hours"] < high
-    assert "3 real attempts" in " ".join(found["notes"])
 
 
 def test_pairs_of_a_stored_run_and_words_that_a_study_shares(finished, model, tmp_path):

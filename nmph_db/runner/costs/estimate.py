@@ -3,38 +3,44 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from time import perf_counter
 
 import psutil
 import torch
+from torch import Tensor
 
 from nmph_db import display
 from nmph_db.config.grid import format_grid
-from nmph_db.display import counted
+from nmph_db.config.symbols import FILLER, is_drawn, word_number
 from nmph_db.errors import ComputeError, InputError
-from nmph_db.lm.identity import Identity, identify, loading, read_config
-from nmph_db.lm.loading import choose_device, device_label, load
+from nmph_db.lm.identity import Identity, identify
+from nmph_db.lm.loading import choose_device, device_label, load, without_weights
 from nmph_db.lm.memory import free_memory
 from nmph_db.lm.model import LanguageModel
 from nmph_db.lm.precision import full_precision
 from nmph_db.lm.source import locate
 from nmph_db.lm.weights import Footprint, choose_weights, footprint
+from nmph_db.records import ModelInfo
 from nmph_db.runner.costs import counts as assumed
-from nmph_db.runner.costs import storage, timing
-from nmph_db.runner.costs.counts import Counts
-from nmph_db.runner.costs.jobs import Job, jobs_of
-from nmph_db.runner.costs.memory import batch_tokens, peak_memory
+from nmph_db.runner.costs import storage
+from nmph_db.runner.costs.batches import Batch, Workload, pass_shapes, whole_prompts
+from nmph_db.runner.costs.counts import Counts, Span
+from nmph_db.runner.costs.memory import PassShape, peak_memory
 from nmph_db.runner.costs.plans import RunPlan, StudyPlan, Unplanned
-from nmph_db.runner.costs.rehearsal import Rehearsal, should_share_prefixes
-from nmph_db.runner.costs.span import Span
 from nmph_db.runner.models import check_weights, without_model
 from nmph_db.runner.submission.preparation import Request, resolve
 from nmph_db.store.writing.runs import NewRun
 
 logger = logging.getLogger(__name__)
+
+# A quicker batch is repeated for this long, and its first time, which warms up, is left out.
+SAMPLE_SECONDS = 1.0
+# These stages are short, so they go by the rate of the trials.
+UNTIMED_STAGES = ("calibrate", "heads", "score", "precision")
 
 
 @dataclass(frozen=True)
@@ -104,13 +110,9 @@ def _identity(model: str, revision: str | None) -> Identity | InputError:
 def _plan(
     run: NewRun, identity: Identity, machine: Machine, measure: bool, is_new_tokenizer: bool
 ) -> RunPlan:
-    info, counts, device = run.model, Counts.of(run), machine.device
-    with loading(info.name):
-        model_config = read_config(info.name, identity.source.folder())
-        shares = should_share_prefixes(model_config)
+    info, counts, device = run.model, Counts(run), machine.device
     size = footprint(info, download=measure)
     held = machine.held(run, size)
-    seconds, search = None, None
     if measure:
         logger.info("Timing a sample of %s.", run.name)
         with without_model(), full_precision(device):
@@ -118,22 +120,19 @@ def _plan(
             model = load(info, run.config.dtype, device, held)
             seconds = {"loading": Span.exactly(perf_counter() - start)}
             try:
-                shares = model.shares_prefixes
-                rehearsal = Rehearsal(model_config, info, shares, model.batch_tokens)
-                if search := timing.sample_search(model, run, counts):
-                    counts = replace(counts, search_steps=search.all_steps(counts))
-                seconds |= _seconds(model, rehearsal, jobs_of(run, counts), counts, search)
+                shares, batches = model.shares_prefixes, Workload(counts, model).batches
+                seconds |= _seconds(model, batches, counts.config.layer)
             finally:
                 model.release()
-    rehearsal = Rehearsal(model_config, info, shares, batch_tokens(device.type))
-    tokens: dict[str, Span] = {}
-    passes = []
-    for job in jobs_of(run, counts):
-        passes += (own := rehearsal.passes(job.perform))
-        before = tokens.get(job.stage, Span.exactly(0))
-        tokens[job.stage] = before + job.times * sum(shape.tokens for shape in own)
+    else:
+        model = without_weights(identity, device)
+        shares, batches = model.shares_prefixes, Workload(counts, model).batches
+    tokens: dict[str, Span] = defaultdict(lambda: Span.exactly(0))
+    for batch in batches:
+        tokens[batch.stage] += batch.times * sum(shape.tokens for shape in batch.passes)
+    passes = {shape for batch in batches for shape in batch.passes}
     memory = peak_memory(info, counts.config, size, held, device.type, passes, len(counts.pairs))
-    notes = [*run.origin["notices"], *_assumptions(counts, search)]
+    notes = [*run.origin["notices"], *_assumptions(counts)]
     if not shares:
         notes.append("This model cannot share prefixes, so it reads each whole prompt.")
     if machine.is_here and memory.device > (room := _room(device)):
@@ -142,30 +141,67 @@ def _plan(
         name=run.name,
         model=info.name,
         pairs=Span.exactly(len(counts.pairs)) + counts.balanced,
-        tokens=tokens,
+        tokens=dict(tokens),
         weights=held if run.config.dtype == "float32" else run.config.dtype,
         memory_bytes=memory.device,
         host_memory_bytes=memory.host,
         store_bytes=storage.store_bytes(
-            run, counts, Span.total(tokens.values()), machine.on_sqlite, is_new_tokenizer
+            counts, Span.total(tokens.values()), machine.on_sqlite, is_new_tokenizer
         ),
-        seconds=seconds,
+        seconds=seconds if measure else None,
         notes=notes,
     )
 
 
-def _seconds(
-    model: LanguageModel,
-    rehearsal: Rehearsal,
-    jobs: list[Job],
-    counts: Counts,
-    search: timing.SearchSample | None,
-) -> dict[str, Span]:
-    if search is None:
-        return timing.seconds_by_stage(model, rehearsal, jobs)
-    others = [job for job in jobs if job.stage != "search"]
-    searching = counts.search_steps * (search.seconds / search.steps)
-    return {"search": searching, **timing.seconds_by_stage(model, rehearsal, others)}
+def _seconds(model: LanguageModel, batches: Sequence[Batch], layer: int) -> dict[str, Span]:
+    """Each stage's costliest batch is timed, and the others are scaled by their arithmetic."""
+
+    def arithmetic(batch: Batch) -> Span:
+        return batch.times * _arithmetic(model.info, batch.passes)
+
+    stages, rates = defaultdict(list), {}
+    for batch in batches:
+        stages[batch.stage].append(batch)
+    for stage, own in stages.items():
+        if stage not in UNTIMED_STAGES:
+            costliest = max((b for b in own if b.trees), key=lambda b: arithmetic(b).likely)
+            layers = [layer] if stage in ("search", "screen", "survey") else model.all_layers
+            rates[stage] = _rate(model, costliest, layers)
+    return {
+        stage: Span.total(map(arithmetic, own)) * rates.get(stage, rates["trials"])
+        for stage, own in stages.items()
+    }
+
+
+def _rate(model: LanguageModel, batch: Batch, layers: Sequence[int]) -> float:
+    """Seconds for each multiplication."""
+    trees = batch.trees
+    if sum(shape.tokens for shape in batch.passes) > 2 * model.batch_tokens:  # too slow a sample
+        length = min(trees[0].trunk_length, model.batch_tokens)
+        trees = whole_prompts(length, model.batch_tokens // length)
+
+    def reduce(layer: int, states: Tensor) -> Tensor:
+        return states.square().sum(-1)
+
+    def judge(part: slice, logits: Tensor) -> Tensor:
+        return logits.log_softmax(-1).amax(-1)
+
+    laps: list[float] = []
+    while sum(laps) < SAMPLE_SECONDS:
+        start = perf_counter()
+        model.read_trees(trees, layers, reduce, judge).layers[-1].cpu()  # waits for the device
+        laps.append(perf_counter() - start)
+    return fmean(laps[1:] or laps) / _arithmetic(model.info, pass_shapes(model, trees))
+
+
+def _arithmetic(info: ModelInfo, passes: Iterable[PassShape]) -> float:
+    """Multiplications in the blocks, in causal attention and in the output head."""
+    head = info.vocab_size * info.hidden_size
+    blocks, attention = max(1, info.parameters - head), info.layers * info.hidden_size
+    return sum(
+        shape.tokens * (blocks + attention * shape.length) + shape.rows * shape.predictions * head
+        for shape in passes
+    )
 
 
 def _room(device: torch.device) -> int:
@@ -174,15 +210,9 @@ def _room(device: torch.device) -> int:
     return free_memory(device) + own
 
 
-def _assumptions(counts: Counts, search: timing.SearchSample | None) -> list[str]:
+def _assumptions(counts: Counts) -> list[str]:
     config, notes = counts.config, []
-    if search:
-        notes.append(
-            f"The search is a range: {_between(timing.SEARCH_DOUBT)} times what {search.attempts} "
-            f"real attempts imply, which took {counted(search.steps, 'step')} and found "
-            f"{counted(search.found, 'pair')}."
-        )
-    elif config.searches and assumed.screens(config):
+    if config.searches and assumed.screens(config):
         cues = _between(assumed.CUES_PER_PAIR)
         notes.append(f"The screen is a range: it assumes {cues} cues per pair.")
     elif config.searches:
@@ -192,7 +222,8 @@ def _assumptions(counts: Counts, search: timing.SearchSample | None) -> list[str
         notes.append(
             "Later stages assume that the search fills every group. Fewer pairs cost less."
         )
-    if counts.items and any(design.pairs_needed > 1 or design.probed for design in counts.able):
+    symbols = {symbol for design in counts.able for symbol in design.symbols}
+    if counts.items and any(s == FILLER or is_drawn(s) or word_number(s) for s in symbols):
         notes.append("Items that are yet to be drawn are counted at their mean length.")
     if counts.balanced.high:
         notes.append(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from nmph_db.config import ResolvedConfig
 from nmph_db.lm.forward import PREDICTIONS_AT_ONCE
-from nmph_db.lm.model import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
 from nmph_db.lm.weights import Footprint
 from nmph_db.records import ModelInfo
 
@@ -41,10 +40,6 @@ class Memory(NamedTuple):
 
     device: int
     host: int
-
-
-def batch_tokens(device_type: str) -> int:
-    return CPU_BATCH_TOKENS if device_type == "cpu" else GPU_BATCH_TOKENS
 
 
 def process_bytes(info: ModelInfo) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nmph_db import display
-from nmph_db.runner.costs.span import Span
+from nmph_db.runner.costs.counts import Span
 
 
 @dataclass(frozen=True)

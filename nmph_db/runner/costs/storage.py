@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 from nmph_db.config import MEASURES, METRICS
 from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
-from nmph_db.config.symbols import WORDS, is_drawn, word_number
+from nmph_db.config.symbols import WORDS, is_drawn, pair_number, word_number
 from nmph_db.experiment.calibration import RANGE_CUES, RANGE_TARGETS
-from nmph_db.runner.costs.counts import Counts, screens
-from nmph_db.runner.costs.span import Span
+from nmph_db.runner.costs.counts import Counts, Span, screens
 from nmph_db.runner.planning.plan import TASK_TOKENS
 from nmph_db.store.queries.symbols import needed_rows
-from nmph_db.store.writing.runs import NewRun
 
 
 class Size(NamedTuple):
@@ -37,25 +35,23 @@ CUE_IN_A_GROUP = Size(30, 30)  # in a screen's task
 FLOAT32 = Size(4, 4)
 
 
-def store_bytes(
-    run: NewRun, counts: Counts, tokens: Span, on_sqlite: bool, is_new_tokenizer: bool
-) -> Span:
+def store_bytes(counts: Counts, tokens: Span, on_sqlite: bool, is_new_tokenizer: bool) -> Span:
     """Runs with one tokenizer share its table of tokens."""
-    parts = [*_results(run, counts), *_preparations(run, counts)]
+    parts = [*_results(counts), *_preparations(counts)]
     parts.append((tokens * (1 / TASK_TOKENS), TASK))
     if is_new_tokenizer:
-        parts.append((Span.exactly(len(run.token_texts)), SHORT_ROW))
+        parts.append((Span.exactly(len(counts.run.token_texts)), SHORT_ROW))
     return Span.total(rows * size.on(on_sqlite) for rows, size in parts)
 
 
-def _results(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
-    config, layers = counts.config, run.model.layers + 1
+def _results(counts: Counts) -> Iterator[tuple[Span, Size]]:
+    config, layers = counts.config, counts.run.model.layers + 1
     pairs = Span.exactly(len(counts.pairs)) + counts.balanced
     measures = [MEASURES[name] for name in config.measures]
     values = sum(len(m.values) * (layers if m.reads == "states" else 1) for m in measures)
     yield pairs, PAIR
     for design, grid, _ in counts.conditions.values():
-        trials = counts.pairs_in(design) * len(grid)
+        trials = (Span.exactly(len(counts.able[design])) + counts.balanced) * len(grid)
         if cues := len(design.probed):
             yield trials * (cues * (cues - 1)), PROBE
             yield trials * (cues * (cues - 1) * len(config.probed_layers)), PROBE_SIMILARITY
@@ -66,15 +62,18 @@ def _results(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
         yield pairs * (layers * len(config.interference_repetitions)), VALUE
     if config.survey:
         yield Span.exactly(config.interference_sample**2), WIDE_ROW
-    if any(is_drawn(symbol) for design in counts.able for symbol in needed_rows(design)):
-        yield pairs * (len(WORDS) + 2 * min(len(counts.pairs), MAX_PAIRS_IN_A_DESIGN)), SHORT_ROW
-    words = {symbol for design in counts.able for symbol in design.symbols if word_number(symbol)}
+    needed = {symbol for design in counts.able for symbol in needed_rows(design)}
+    if drawn := set(filter(is_drawn, needed)):
+        is_sparing = counts.run.origin["fills_from_vocabulary"]  # it draws no more than it needs
+        others = max(map(pair_number, drawn)) if is_sparing else MAX_PAIRS_IN_A_DESIGN
+        yield pairs * (len(WORDS) + 2 * min(len(counts.pairs), others)), SHORT_ROW
+    words = set(filter(word_number, needed))
     yield pairs * len(words), SHORT_ROW
 
 
-def _preparations(run: NewRun, counts: Counts) -> Iterator[tuple[Span, Size]]:
-    config, info = counts.config, run.model
-    yield Span.exactly(config.interference_sample + len(run.symbols)), SHORT_ROW
+def _preparations(counts: Counts) -> Iterator[tuple[Span, Size]]:
+    config, info = counts.config, counts.run.model
+    yield Span.exactly(config.interference_sample + len(counts.run.symbols)), SHORT_ROW
     yield counts.search_steps, SEARCH_STEP
     if config.searches:
         yield Span.exactly(RANGE_CUES * RANGE_TARGETS), VALUE

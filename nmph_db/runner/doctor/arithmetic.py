@@ -64,22 +64,24 @@ class Comparison:
     def make(self, weights: str) -> str:
         """Says what agreed, or raises what did not."""
         network = load_network(self._info, "float32", self._device, weights)
-        # Huge scores round too coarsely for the check that turns the fast paths on.
-        model = (LanguageModel if self._gradient_only else with_fast_paths)(network, self._info)
+        if self._gradient_only:  # huge scores round too coarsely to pass the fast paths' check
+            model = LanguageModel(network, self._info)
+        else:
+            model = with_fast_paths(network, self._info)
         try:
             _require_as_asked(model, self._device, weights)
-            if not self._gradient_only:
-                _require_fast_paths(model)
             with full_precision(self._device):
                 scorer = Scorer(model, Cosine(), model.info.layers)
                 found = {GRADIENTS: scorer.gradients(SEARCHED)[1]}
-                found |= {} if self._gradient_only else _fast_values(model)
+                if not self._gradient_only:
+                    _require_fast_paths(model)
+                    found |= _fast_values(model)
         finally:
             model.release()
         errors = {name: np.abs(found[name] - plain).max() for name, plain in self._plain.items()}
-        if wrong := [
-            f"{n} by {error:.1e}" for n, error in errors.items() if not error <= self._tolerance
-        ]:
+        # `not <=` also catches NaN.
+        wrong = [f"{n} by {e:.1e}" for n, e in errors.items() if not e <= self._tolerance]
+        if wrong:
             raise ComputeError(
                 f"{self._device} differs from plain CPU passes in {', '.join(wrong)}, where "
                 f"{self._tolerance:.0e} is allowed. Do not compute runs on it."

@@ -54,7 +54,7 @@ def check(location: Location, assignment: Assignment) -> None:
     login_environment(location)
     if location.path is None:
         return
-    if location.network_filesystem():
+    if location.is_on_network:
         raise InputError(
             f"Workers on several nodes would corrupt the SQLite file {location}. Move the runs to "
             "PostgreSQL with `nmph copy`."
@@ -102,7 +102,7 @@ def _job_environment(location: Location) -> Iterator[None]:
 def work_in_job(target: str, assignment: Assignment) -> None:
     """The body of a job."""
     # submitit ignores SIGTERM, and on the time limit's warning requeues before any clean-up.
-    interrupt_on_termination(submitit.JobEnvironment._usr_sig())
+    interrupt_on_termination(signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"])
     signal.signal(signal.SIGCONT, signal.SIG_DFL)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     ours = logging.getLogger("nmph_db")
