@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 from safetensors.torch import save_file
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, PreTrainedTokenizerFast
 
 from nmph_db.lm.identity import outline
@@ -72,6 +72,7 @@ def write_checkpoint(name, parent, device, blocks=None):
 
 def three_letter_words():
     words = map("".join, itertools.product(string.ascii_lowercase, repeat=3))
-    ids = {text: index for index, text in enumerate(["<s>", "</s>", "a", *words])}
+    ids = {text: index for index, text in enumerate(["<s>", "</s>", "a", "b", *words])}
     tokenizer = Tokenizer(models.WordLevel(ids, "a"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")

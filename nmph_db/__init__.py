@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from nmph_db.api.planning import plan
     from nmph_db.api.run import Run
     from nmph_db.config import Design, Question, RunConfig
-    from nmph_db.repl import load_ipython_extension as load_ipython_extension
     from nmph_db.runner.models import free_model
 
 __all__ = [

@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import pandas as pd
 
@@ -31,12 +31,17 @@ from nmph_db.store.writing.questions import add_questions
 
 if TYPE_CHECKING:
     from nmph_db.analysis import RunPlots
-    from nmph_db.api.database import Database
 
 _READOUTS: dict[str | None, str] = {
     "last": "read at their last token",
     "mean": "read as the mean of their tokens",
 }
+
+
+class HasStore(Protocol):
+    """A `Database`, whose own module needs this one."""
+
+    store: Store
 
 
 class Run(RunView):
@@ -133,7 +138,8 @@ class Run(RunView):
         `pairs` or `words`.
 
         >>> given = [("cat", "dog"), ("cat", "catdogcat")]
-        >>> words = db.submit(run.config.model, name="words", pairs=given, as_words=True)
+        >>> skipping = {"as_words": True, "multi_token": False}
+        >>> words = db.submit(run.config.model, name="words", pairs=given, **skipping)
         >>> words.skipped()[["row", "text"]].values.tolist()
         [[2, 'cat, catdogcat']]
         """
@@ -229,8 +235,8 @@ class Run(RunView):
     ) -> list[list[int]] | list[list[str]]:
         """What the model reads in a trial: a list of token ids for each test or probed cue.
 
-        Each starts with BOS and the prefix. With `text`, the tokens are spelt, with `▁` for a
-        leading space. No model is needed.
+        Each starts with BOS and the prefix, or the chat template. With `text`, the tokens are
+        spelt, with `▁` for a leading space. No model is needed.
 
         >>> (prompt,) = run.prompts(run.pairs().pair_id[0], 2, "unpaired")
         >>> len(prompt), prompt[0] == run.model.bos_id, prompt[1] == prompt[-2]
@@ -270,27 +276,6 @@ class Run(RunView):
             self, pair_id, repetition, layer, condition, standardized, Placement(device, weights)
         )
 
-    def activations(
-        self,
-        pair_id: int,
-        repetition: int = 1,
-        layer: int | None = None,
-        *,
-        device: str | None = None,
-        weights: str = "auto",
-    ) -> recomputing.Activations:
-        """Recompute a pair's two hidden vectors, at the run's layer unless another is named.
-
-        They are raw, even if the run's metric is standardised. `vectors` can z-score them.
-
-        >>> x, y = run.activations(run.pairs().pair_id[0], repetition=3)
-        >>> x.shape == (run.model.hidden_size,)
-        True
-        """
-        layers = [self.config.layer if layer is None else layer]
-        vectors = self.vectors([pair_id], [repetition], layers, device=device, weights=weights)
-        return recomputing.Activations(*vectors.to_numpy(copy=True))
-
     def verify(
         self,
         samples: int = 20,
@@ -327,7 +312,7 @@ class Run(RunView):
 
     def copy_to(
         self,
-        target: Database | str | os.PathLike[str],
+        target: HasStore | str | os.PathLike[str],
         *,
         name: str | None = None,
         replace: bool = False,

@@ -50,6 +50,7 @@ class Question(BaseModel):
     - `repetitions` or `phase` says which trials of a pair are averaged.
     - `expect` is `lower` or `higher`; for a U, that is its trough against 0.
     - `smallest` is the smallest effect that would matter.
+    - `declared = "after"` says that you had seen the results elsewhere. An export's config has it.
 
     >>> nmph_db.Question(name="order", baseline="random", repetitions="2-4").repetitions
     (2, 3, 4)
@@ -72,6 +73,7 @@ class Question(BaseModel):
     smallest: (
         Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(not_boolean)] | None
     ) = None
+    declared: Literal["after"] | None = Field(default=None, exclude=True)
 
     def __init__(self, /, **keys: Any) -> None:
         try:

@@ -33,7 +33,8 @@ def add_questions(connection: sa.Connection, run_id: int, asked: Sequence[Questi
     for question in new:
         check(question)
         seen = _has_results(connection, run_id, conditions_read(question, config))
-        rows.append(StoredQuestion(question, "after" if seen else "before", asker, moment))
+        declared = "after" if seen or question.declared else "before"
+        rows.append(StoredQuestion(question, declared, asker, moment))
     insert_questions(connection, run_id, rows)
 
 
@@ -43,10 +44,10 @@ def unasked(asked: Iterable[Question], stored: Iterable[StoredQuestion]) -> list
     for question in asked:
         if (earlier := known.get(question.name)) is None:
             new.append(question)
-        elif earlier != question:
+        elif earlier.model_dump() != question.model_dump():
             lines = [
                 f"\n  {key}: stored {value!r}, asked {getattr(question, key)!r}"
-                for key, value in earlier
+                for key, value in earlier.model_dump().items()
                 if value != getattr(question, key)
             ]
             raise InputError(

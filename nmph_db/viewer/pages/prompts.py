@@ -57,6 +57,6 @@ def _roles(run: Snapshot, design: Design, pair_id: int, repetition: int, tests: 
         study = items_of_study(design, binding, repetition)
         for test in items_of_tests(design, binding)[:tests]:
             named = {test[0]: "cue"} if design.probed else named
-            roles += [""] * (1 + len(binding.prefix))
+            roles += [""] * len(binding.opening)
             roles += [named.get(item, "") for item in study + test for _ in binding.spell([item])]
     return roles
