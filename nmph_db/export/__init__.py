@@ -54,11 +54,10 @@ def _export(
             "exported_at": datetime.now(UTC),
             **({"runs": described} if labelled else described[0]),
             "partial": any(each["partial"] for each in described),
-            "files_with_rows": list(rows),
             "files": {name: {"rows": count} for name, count in rows.items()},
         }
         (staging / record_name).write_text(json.dumps(record, default=datetime.isoformat))
-    return [folder / name for name in (*rows, CONFIG, record_name)]
+    return [folder / name for name in (*rows, record_name)]
 
 
 def _write_tables(

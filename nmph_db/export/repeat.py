@@ -31,7 +31,7 @@ _HEADER = (
 
 
 def write_config(runs: Sequence[RunView], folder: Path) -> dict[str, int]:
-    """Several runs become a study. Returns the number of rows in each list that it reads."""
+    """Several runs become a study. Returns each file's number of rows, which is 0 for the TOML."""
     is_study, comments = len(runs) > 1, list(_HEADER)
     blocks, written = [], {}
     for number, run in enumerate(runs, 1):
@@ -47,7 +47,7 @@ def write_config(runs: Sequence[RunView], folder: Path) -> dict[str, int]:
     heading = "".join(f"# {line}\n" for text in comments for line in textwrap.wrap(text, 98))
     body = tomli_w.dumps({"runs": blocks} if is_study else blocks[0])
     (folder / CONFIG).write_text(f"{heading}\n{body}", encoding="utf-8")
-    return written
+    return written | {CONFIG: 0}
 
 
 def _options(run: RunView) -> dict[str, Any]:

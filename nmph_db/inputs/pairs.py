@@ -145,20 +145,27 @@ def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
             remarks.append(f"this model has {some(spaced, 5)} only with a leading space.")
     remarks += _duplicates(list(same.values()), pair_list.unit)
     name = pair_list.source if pair_list.tokenizer_hash else Path(pair_list.source).name
-    columns = {
-        column: averaged([[pair.extras[column] for pair in copies] for copies in same.values()])
-        for column in pair_list.extra_columns
-    }
     return ResolvedPairs(
-        [
-            SuppliedPair(index, x, y, {column: cells[index] for column, cells in columns.items()})
-            for index, (x, y) in enumerate(same)
-        ],
+        _merged(same, pair_list.extra_columns),
         pair_list.extra_columns,
         pair_list.notices + [f"{name}: {remark}" for remark in remarks],
         [pair.row for pair in kept.values()],
         skipped,
     )
+
+
+def _merged(
+    same: Mapping[tuple[int, int], list[GivenPair]], names: list[str]
+) -> list[SuppliedPair]:
+    """One pair from all of its copies, such as a row for each rater."""
+    columns = {
+        name: averaged([[pair.extras[name] for pair in copies] for copies in same.values()])
+        for name in names
+    }
+    return [
+        SuppliedPair(index, x, y, {name: columns[name][index] for name in names})
+        for index, (x, y) in enumerate(same)
+    ]
 
 
 class _Reading(NamedTuple):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 import zipfile
@@ -15,7 +16,7 @@ from typing import Any, TypeAlias
 from nmph_db.config.limits import MAX_FILE_BYTES
 from nmph_db.errors import InputError
 from nmph_db.inputs.cells import Cell, Row, as_cell, text_of, within_limit
-from nmph_db.inputs.extras import is_missing, is_number
+from nmph_db.inputs.extras import is_missing, is_number, typed_column
 from nmph_db.inputs.files import decode, read_bytes
 from nmph_db.inputs.messages import fault_list, rows_named, some
 from nmph_db.spreadsheet import unprotect
@@ -27,6 +28,7 @@ _SEPARATORS = "\t;|,"
 # `str.splitlines` would also split at characters that are tokens.
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(r'\A"?sep=."?(?=[\r\n])')
+_MARKDOWN_FENCE = re.compile(r"```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)
 _HTML_TAGS = re.compile(r"(\s*</?[A-Za-z][^<>]*>)+\s*")
 _HOW_TO_SAVE = "Save it as UTF-8 text or xlsx, or give its encoding, as in --encoding cp1252."
 
@@ -68,7 +70,9 @@ def read_table(
         rows, remarks = _workbook_rows(content, path, is_header)
     else:
         text = _EXCEL_HINT.sub("", decode(content, path, encoding, _HOW_TO_SAVE))
-        if of_words:
+        if fenced := _MARKDOWN_FENCE.fullmatch(text):
+            text = fenced[1]
+        if of_words:  # a comment leaves a blank line, so that rows keep their numbers
             text = re.sub(r"(?<![^\r\n]) *# [^\r\n]*", " ", text)
         separator = _separator(text, path, is_header, of_words)
         rows = _text_rows(text, separator, path, is_header)
@@ -129,9 +133,11 @@ def _unnamed_header(rows: list[Row], remarks: list[str]) -> Row:
 
 
 def _without_stray_rows(rows: list[Row], header: Row, remarks: list[str]) -> list[Row]:
-    """Without the closing tags of a web page, and the copies of the header in joined files."""
+    """Without a web page's closing tags, a row of totals, and the headers of joined files."""
     while rows and rows[-1].filled() == [0] and _HTML_TAGS.fullmatch(text_of(rows[-1].at(0))):
         rows.pop()
+    if len(rows) > 2 and _ends_in_total(rows):
+        remarks.append(f"skipped row {rows.pop().number}, which is a total.")
 
     def texts(row: Row) -> list[str]:
         return [text_of(cell).strip("\ufeff ") for cell in row.cells]
@@ -140,6 +146,18 @@ def _without_stray_rows(rows: list[Row], header: Row, remarks: list[str]) -> lis
     if copies := [row.number for row in rows if texts(row) == names]:
         remarks.append(f"skipped {rows_named(copies)}, which repeat the header.")
     return [row for row in rows if texts(row) != names]
+
+
+def _ends_in_total(rows: Sequence[Row]) -> bool:
+    """`total` may be a list's last word, so the row must also hold the sum of a column."""
+    if rows[-1].names()[0] not in ("total", "sum"):
+        return False
+    for place in rows[-1].filled():
+        *values, last = typed_column([row.at(place) for row in rows], range(len(rows)))[0]
+        numbers = [value for value in values if isinstance(value, int | float)]
+        if isinstance(last, int | float) and math.isclose(sum(numbers), last):
+            return True
+    return False
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -186,7 +204,7 @@ def _text_rows(text: str, separator: str, path: Path, is_header: HeaderTest) -> 
 
     def rows(quoting: Any) -> Iterator[Row]:
         yield from (row for row in start if row.number < first)
-        lines = islice(_lines(text), first - 1, None)
+        lines: Iterable[str] = islice(_lines(text), first - 1, None)
         if separator == " ":
             lines = (line.rstrip() + "\n" for line in lines)
         number = first

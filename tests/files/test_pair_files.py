@@ -46,6 +46,7 @@ FORMS = {
     "word1 and word2": CLEAN.replace("x,y", "Word 1,WORD_2"),
     "cue and response": CLEAN.replace("x,y", "cue,response"),
     "target before prime": "target,prime,relatedness\ndog,cat,.75\n▁river,café,-.5\nnull,NA,2\n",
+    "pasted from Markdown": f"```csv\n{CLEAN}```\n",
     "a web page": f"<HTML>\n<PRE>\n{CLEAN}</PRE>\n</BODY></HTML>\n",
 }
 CELLS = [

@@ -106,3 +106,9 @@ def test_a_header_does_not_keep_a_list_in_capitals(tmp_path, header):
 def test_a_line_is_one_item_whatever_it_holds(tmp_path, items):
     words = read_words(write(tmp_path / "w.txt", "\n".join(items))).words
     assert words == list(enumerate(items, 1))
+
+
+@pytest.mark.parametrize(("count", "last"), [(5, "dog"), (4, "Total")])
+def test_a_row_of_totals_is_no_word(tmp_path, count, last):
+    words = read_words(write(tmp_path / "w.csv", f"word,n\ncat,2\ndog,3\nTotal,{count}\n")).words
+    assert words[-1][1] == last
