@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from nmph_db.cli import admin, compute, demo, lab, preflight, results, viewer
+from nmph_db.cli import compute, demo, lab, preflight, results, viewer
 from nmph_db.errors import NmphError
 from nmph_db.runner.working.signals import interrupt_on_termination
 from nmph_db.store.access.schema import REVISIONS
@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 for commands in (demo.app, preflight.app, compute.app, results.app, viewer.app, lab.app):
     app.add_typer(commands)
-app.add_typer(admin.app, name="db")
+app.add_typer(lab.db_app, name="db")
 
 
 def _print_version(asked: bool) -> None:

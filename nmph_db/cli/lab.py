@@ -1,4 +1,4 @@
-"""Commands for a shared store: workers, their progress, and moving or removing runs."""
+"""Commands for a shared store: workers, their progress, moving runs, and the database itself."""
 
 import json
 import shlex
@@ -19,13 +19,16 @@ from nmph_db.config.labels import check_label
 from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.display import counted, duration, text_table, without_sql
 from nmph_db.errors import InputError, StoreError, StoreUnavailableError
+from nmph_db.store.access import roles, schema
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
+from nmph_db.store.queries.check import check_store
 from nmph_db.store.queries.lab import Advice, Lab, read_lab
 from nmph_db.store.queries.watchdog import Watchdog
 from nmph_db.streams import failure_of
 
 app = typer.Typer()
+db_app = typer.Typer(help="Create, upgrade, check and share a store.", no_args_is_help=True)
 
 WATCH_SECONDS = 2
 _CLEAR_SCREEN = "\x1b[2J\x1b[H"
@@ -199,8 +202,8 @@ def _as_text(lab: Lab) -> str:
 
 def _advice_as_text(advice: Advice) -> str:
     lines = [advice.summary]
-    if cause := advice.facts.get("cause"):
-        lines.append(textwrap.indent(cause, "    "))
+    if advice.cause:
+        lines.append(textwrap.indent(advice.cause, "    "))
     if advice.remedy:
         lines += [advice.action, f"    {advice.remedy}"]
     return "\n".join(lines)
@@ -239,11 +242,36 @@ def copy(
     db: Db = None,
     new_name: Annotated[str | None, typer.Option("--name", help="The copy's name.")] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Overwrite a run that differs.")
+        bool, typer.Option("--replace", help="Overwrite a run of that name.")
     ] = False,
 ) -> None:
-    """Copy a run, finished or not, to another store. Repeating it changes nothing."""
+    """Copy a run, finished or not, to another store, or update its copy there."""
     if new_name is not None:
         check_label(new_name, "run name")  # before the target is created
     outcome = open_database(db, read_only=True)[name].copy_to(to, name=new_name, replace=replace)
     print(f"{new_name or name} in {Location.parse(to)}: {outcome}")
+
+
+@db_app.command()
+def upgrade(db: Db = None) -> None:
+    """Create a store, or bring it to the current format. A SQLite file is backed up first."""
+    print(schema.upgrade(db))
+
+
+@db_app.command()
+def check(db: Db = None) -> None:
+    """Report the store's format, and any missing or orphaned rows."""
+    result = check_store(open_store(db, read_only=True))
+    print(result)
+    raise typer.Exit(1 if result.problems else 0)
+
+
+@db_app.command()
+def grant(
+    role: Annotated[str, typer.Argument(help="An existing PostgreSQL role.")],
+    rights: Annotated[str, typer.Argument(help="reader, member, or none to revoke.")],
+    db: Db = None,
+) -> None:
+    """Set a role's rights on a PostgreSQL store."""
+    roles.grant(open_store(db, create=False), role, rights)
+    print(f"{role}: {rights}")

@@ -52,8 +52,7 @@ def assert_whole(undisturbed):
         run = db[name]
         assert run.status == "complete"
         assert_same_results(run, expected(run.config.strategy))
-        report = db.check()
-        assert (report.problems, report.stale_leases) == ([], [])
+        assert db.check().problems == []
 
     return check
 

@@ -47,8 +47,8 @@ def test_workers_say_why_they_cannot_take_a_run(db, url, model, tmp_path):
         run.resume(device="cpu")
     (refused,) = advice(url)
     assert (refused["kind"], refused["runs"], run.status) == ("refused", [AWKWARD], "queued")
-    assert refused["facts"]["cause"] == str(error.value)
-    assert len(refused["facts"]["workers"]) == 1
+    assert refused["cause"] == str(error.value)
+    assert refused["summary"].count("(cpu") == 1
     text = nmph("status", "--db", url).out
     assert str(error.value) in text and refused["remedy"] in text and "nmph worker" not in text
     assert (run.failures(), db.check().problems) == ([], [])
@@ -69,7 +69,7 @@ def test_a_worker_that_crashes_on_a_model_says_why_first(db, url, model, monkeyp
     monkeypatch.setattr(models, "preload", preload)
     with pytest.raises(RuntimeError):
         nmph("worker", "--until-idle", "--db", url)
-    assert [each["facts"]["cause"] for each in advice(url)] == [f"RuntimeError: {CUDA_ERROR}"]
+    assert [each["cause"] for each in advice(url)] == [f"RuntimeError: {CUDA_ERROR}"]
 
 
 def test_a_refusal_is_no_result_and_ends_with_a_claim(db, url, monkeypatch):
@@ -79,7 +79,7 @@ def test_a_refusal_is_no_result_and_ends_with_a_claim(db, url, monkeypatch):
     for number in range(3):
         queue = Queue(db.store, f"cuda:{number}", 60)
         queue.refuse(queue.fronts()[0], f"cause {number} \0\ud83d")
-    assert [each["facts"]["cause"] for each in advice(url)] == ["cause 1 ?", "cause 2 ?"]
+    assert [each["cause"] for each in advice(url)] == ["cause 1 ?", "cause 2 ?"]
     assert planning.stage_result(db.store, made.id, "calibrate") == {}
     able.claim(made.id, 1)
     able.hand_back()
@@ -114,8 +114,8 @@ def test_a_worker_is_advised_only_where_it_would_help(db, url):
 def test_an_error_of_several_lines_is_shown_from_its_first(db, url):
     fail(db, Synthetic(db.store, "r").id)
     (failed,) = advice(url)
-    assert failed["facts"]["cause"] == f"RuntimeError: {CUDA_ERROR}"
-    assert failed["facts"]["traceback"] == db["r"].failures()[0]
+    assert failed["cause"] == f"RuntimeError: {CUDA_ERROR}"
+    assert failed["traceback"] == db["r"].failures()[0]
     text = nmph("status", "--db", url).out
     assert all(line in text for line in CUDA_ERROR.splitlines())
 

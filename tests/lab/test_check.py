@@ -42,7 +42,6 @@ def test_a_sound_store_passes(db, url, undisturbed):
     assert checked.out.splitlines() == [
         f"Schema version {REVISIONS[-1]}, 1 run(s).",
         "No missing or orphaned rows.",
-        "No stale leases.",
     ]
 
 

@@ -52,9 +52,9 @@ def test_a_copy_between_two_postgresql_stores(postgres, postgres_url, home, asse
 def test_repeating_a_copy_changes_nothing(db, home):
     copy(home, db)
     before = db.sql("select * from runs")
+    assert copy(home, db).out.endswith(": unchanged\n")
     for more in ([], ["--replace"]):
-        assert copy(home, db, *more).out.endswith(": unchanged\n")
-    assert copy(db, db).out.endswith(": unchanged\n")
+        assert copy(db, db, *more).out.endswith(": unchanged\n")
     assert db.sql("select * from runs").equals(before)
 
 

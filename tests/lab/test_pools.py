@@ -91,7 +91,7 @@ def test_a_pickle_holds_no_password(lab, finished):
     with pool("fork") as others:
         assert tags_through(others) == ()
     with pool("spawn") as others:
-        with pytest.raises(nmph_db.StoreError, match=r"holds no password.*\.pgpass"):
+        with pytest.raises(nmph_db.StoreError, match=r"\.pgpass"):
             tags_through(others)
         for name, value in (("NMPH_DB_URL", lab.member_a), ("PGPASSWORD", PASSWORD)):
             others.submit(set_only_variable, name, value).result()

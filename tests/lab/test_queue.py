@@ -11,7 +11,7 @@ import nmph_db
 from nmph_db.store.queue.leases import MAX_STRIKES, Queue
 from tests.helpers import nmph
 from tests.lab.conftest import QUICK, count, submit
-from tests.lab.faults import Failing, Pause, Signal
+from tests.lab.faults import Failing, Pause
 
 
 @pytest.fixture
@@ -240,12 +240,3 @@ def test_status_watches_until_ctrl_c(model, start, tmp_path, form):
         assert [len(json.loads(line)["runs"]) for line in (lines[0], lines[-1])] == [0, 1]
     else:
         assert lines.count("No workers.") >= 2
-
-
-def test_check_reports_the_lease_of_a_dead_worker(db, url, model, start):
-    db.submit(model, "left", **QUICK)
-    killed = start("worker", "--db", url, faults=[Signal("search")])
-    assert killed.finish().code == -signal.SIGKILL
-    checked = nmph("db", "check", "--db", url)
-    assert checked.code == 0
-    assert f"left: stale lease on a search task, held by process {killed.pid}" in checked.out

@@ -221,17 +221,16 @@ def test_files_that_lock_the_owner_out_are_named(finished, shared_folder, start)
 
 @needs_root
 @pytest.mark.parametrize("logged", [["-wal"], ["-wal", "-shm"]], ids="".join)
-def test_a_read_only_archive_opens_with_its_log(finished, shared_folder, start, logged):
-    archive, scratch = shared_folder / "archive", shared_folder / "tmp"
-    archive.mkdir(0o755)
-    scratch.mkdir()
-    scratch.chmod(0o777)
+def test_a_log_in_a_read_only_archive_is_never_passed_over(finished, shared_folder, start, logged):
+    (archive := shared_folder / "archive").mkdir(0o755)
     path = owned_store(finished, archive, logged, 0o444)
     before = {file: file.read_bytes() for file in archive.iterdir()}
-    reader = start("ls", "--db", path, faults=[GUEST], env={"TMPDIR": str(scratch)})
-    assert "logged" in reader.succeed().out
+    listed = start("ls", "--db", path, faults=[GUEST]).finish()
+    if "-shm" in logged:
+        assert "logged" in listed.out
+    else:
+        assert (listed.code, listed.out, "-wal" in listed.err) == (2, "", True)
     assert {file: file.read_bytes() for file in archive.iterdir()} == before
-    assert not list(scratch.iterdir())
 
 
 def test_a_read_without_locks_notices_a_writer(finished, tmp_path, monkeypatch):

@@ -112,7 +112,6 @@ def test_a_frozen_worker_is_replaced_and_its_late_write_dropped(
     command = ["worker", "--until-idle", "--db", url]
     frozen = start(*command, "--lease=1", faults=[FreezeBetweenWrites(stage)])
     frozen.wait_until(lambda: is_stopped(frozen), "it froze")
-    wait_until(lambda: db.check().stale_leases, "its lease ran out")
     wait_until(lambda: db.status()["workers"][0]["state"] == "silent", "it shows as silent")
     start(*command).succeed()
     commits = count(db, "work_log")

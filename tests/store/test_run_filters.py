@@ -1,4 +1,4 @@
-"""`db.runs`: lists in filters, the model's version, and hints."""
+"""`db.runs`: lists in filters, and the model's version."""
 
 import numpy as np
 import pytest
@@ -58,22 +58,3 @@ def test_a_run_older_than_an_option_has_its_default(runs):
     runs.sql(sa.update(ConfigRevision).filter_by(run_id=2).values(config=config), write=True)
     assert "".join(runs.runs(ablation="mean").name) == "abc"
     assert "".join(runs.runs(designs="random").name) == "a"
-
-
-def test_a_filter_that_matches_no_run_suggests_a_value(runs, model, caplog):
-    short = model.rpartition("/")[2]
-    for filters, hints in [
-        ({"seed": 17}, ["No run has seed=17. The nearest is 20."]),
-        ({"model": f"{short}x"}, [f"No run has model='{short}x'. Did you mean '{short}'?"]),
-        ({"tag": "pilto", "seed": 1}, ["No run has tag='pilto'. Did you mean 'pilot'?"]),
-        (
-            {"strategy": "backtracking"},
-            ["No run has strategy='backtracking'. The runs have 'gcg', 'screen'."],
-        ),
-        ({"tag": "pilot", "seed": 1}, []),
-        ({"status": "failed"}, []),
-    ]:
-        caplog.clear()
-        found = runs.runs(**filters)
-        assert found.empty and "name" in found
-        assert caplog.messages == hints

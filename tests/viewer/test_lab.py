@@ -46,7 +46,7 @@ def test_the_page_and_the_command_give_the_same_advice(client_of, url):
     page = get(client_of(url), "/lab")
     assert commands(page) == [each["remedy"] for each in advice]
     causes = re.findall(r'<p class="note">(.*?)</p>', page, re.S)
-    assert list(map(html.unescape, causes)) == [each["facts"]["cause"] for each in advice[:2]]
+    assert list(map(html.unescape, causes)) == [each["cause"] for each in advice[:2]]
     assert "<img" not in page
 
 

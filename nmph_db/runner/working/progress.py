@@ -7,16 +7,14 @@ import math
 import sys
 import time
 from html import escape
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from nmph_db.display import duration
 from nmph_db.errors import NmphError
+from nmph_db.runner.context import RunContext
 from nmph_db.store.queue.presence import busy_run_ids
 from nmph_db.store.queue.status import StageProgress, current_stage
 from nmph_db.streams import forgiving
-
-if TYPE_CHECKING:
-    from nmph_db.runner.context import RunContext
 
 logger = logging.getLogger(__name__)
 

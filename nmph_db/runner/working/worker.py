@@ -5,11 +5,14 @@ from __future__ import annotations
 import logging
 import math
 import re
+import threading
 import time
 import traceback
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from nmph_db.config.limits import LEASE_SECONDS
 from nmph_db.display import cause_of
@@ -26,14 +29,13 @@ from nmph_db.errors import (
 )
 from nmph_db.runner import models
 from nmph_db.runner.context import RunContext
-from nmph_db.runner.working.committer import BackgroundCommit
-from nmph_db.runner.working.heartbeat import beating
 from nmph_db.runner.working.progress import Progress
 from nmph_db.runner.working.signals import Interrupts
 from nmph_db.store.access.connection import Store
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView
-from nmph_db.store.queue.leases import Claim, Commit, Front, LeaseLostError, Queue
+from nmph_db.store.queries.watchdog import in_background
+from nmph_db.store.queue.leases import SIGN_OFF_SECONDS, Claim, Commit, Front, LeaseLostError, Queue
 from nmph_db.store.queue.models import WAVES_PER_REVISION
 from nmph_db.version import METHOD_VERSION
 
@@ -100,7 +102,7 @@ class Worker:
         self._model_id: int | None = None
         self._left_to_others: dict[int, float] = {}
         self._interrupts = Interrupts()
-        self._in_flight: BackgroundCommit | None = None
+        self._in_flight: tuple[Claim, Future[None]] | None = None  # a commit in the background
         self.queue = Queue(store, self.device_label(), assignment.lease_seconds, assignment.run_id)
 
     def device_label(self) -> str:
@@ -111,11 +113,7 @@ class Worker:
     def work(self) -> None:
         """Work until idle or for ever, and hand back any task when interrupted."""
         try:
-            with (
-                self._interrupts.watching(),
-                beating(self.queue.heartbeat, self.assignment.lease_seconds / 4),
-                self.progress,
-            ):
+            with self._interrupts.watching(), self._beating(), self.progress:
                 while True:
                     try:
                         self._work_while_connected()
@@ -144,7 +142,8 @@ class Worker:
                 return
             loaded = [front for front in fronts if front.model_id == self._model_id]
             stay = loaded and idle_seconds < SWITCH_MODEL_AFTER_SECONDS
-            front = next((f for f in loaded + ([] if stay else fronts) if f.claimable), None)
+            preferred = loaded if stay else loaded + fronts
+            front = next((each for each in preferred if each.claimable), None)
             if front and self._work_on(front):
                 last_busy = time.monotonic()
                 continue
@@ -196,9 +195,10 @@ class Worker:
 
     def prepare(self, front: Front) -> RunContext:
         revision = front.wave // WAVES_PER_REVISION
-        if self.context and (self.context.run_id, self.context.revision) == (
-            front.run_id,
-            revision,
+        if (
+            self.context
+            and self.context.run_id == front.run_id
+            and self.context.revision == revision
         ):
             return self.context
         self.context = None
@@ -238,7 +238,7 @@ class Worker:
         # Before the commit starts, since a claim would have to wait for it on SQLite.
         following = self.queue.claim(claim.run_id, claim.wave, besides=claim if last else None)
         if last and following:
-            self._in_flight = BackgroundCommit(self.queue, claim, last)
+            self._in_flight = claim, in_background(partial(self.queue.commit, claim, last))
         elif last:
             with self._surviving(context, claim):
                 self.queue.commit(claim, last)
@@ -247,14 +247,36 @@ class Worker:
 
     def _await_commit(self, context: RunContext) -> None:
         if self._in_flight:
-            with self._surviving(context, self._in_flight.claim):
-                self._in_flight.wait()
+            claim, commit = self._in_flight
+            with self._surviving(context, claim):
+                commit.result()
             self._in_flight = None
 
     def _wind_up_commit(self) -> None:
+        """Give a commit a moment to land, and then call it off. Either outcome is sound."""
         if self._in_flight:
-            self._in_flight.wind_up()
+            _, commit = self._in_flight
+            if not wait([commit], SIGN_OFF_SECONDS).done:
+                self.queue.cancel_commit()
+                wait([commit], 1)
             self._in_flight = None
+
+    @contextmanager
+    def _beating(self) -> Iterator[None]:
+        """Keep this worker's leases alive while the model computes."""
+        stop = threading.Event()
+
+        def keep_beating() -> None:
+            while not stop.wait(self.assignment.lease_seconds / 4):
+                with suppress(Exception):  # one failed beat must not end the rest
+                    self.queue.heartbeat()
+
+        beats = in_background(keep_beating)
+        try:
+            yield
+        finally:
+            stop.set()
+            wait([beats], 2)
 
     @contextmanager
     def _surviving(self, context: RunContext, claim: Claim) -> Iterator[None]:

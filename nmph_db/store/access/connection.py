@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.errors import PermissionDeniedError, StoreUnavailableError
+from nmph_db.errors import PermissionDeniedError
 from nmph_db.host import user_name
 from nmph_db.store.access import sqlite_file
 from nmph_db.store.access.engines import postgresql_engine, sqlite_engine
@@ -63,7 +63,7 @@ class Store:
     def read(self) -> Generator[sa.Connection, None, None]:
         """One snapshot, which the database itself keeps read-only."""
         with self._connected(self._reader) as connection:
-            state = getattr(connection.connection.driver_connection, "state_at_opening", None)
+            driver = connection.connection.driver_connection
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
                 self._when_unlocked(connection, "PRAGMA schema_version")  # takes the read lock
@@ -75,10 +75,8 @@ class Store:
                 self._begun(connection)
                 yield connection
             finally:
-                if state is not None and state != sqlite_file.state_of(self.location.file):
-                    raise StoreUnavailableError(
-                        f"{self.location} changed while it was being read. Try again."
-                    )
+                if isinstance(driver, sqlite_file.Connection):
+                    driver.require_unchanged(self.location)
 
     @interruptible
     def write(

@@ -17,10 +17,7 @@ _PASSING_STATES = ("08", "40", "53300", "57P", "25P03")
 # An administrator's cancel, statement_timeout, lock_timeout or transaction_timeout.
 _CUT_SHORT_STATES = ("57014", "55P03", "25P04")
 _REFUSED_LOGIN = ("authentication failed", "no password supplied", "pg_hba.conf", "does not exist")
-_NO_PASSWORD_IN_PICKLE = (
-    "\nThis store came from a pickle, which holds no password. Put that in ~/.pgpass, or in "
-    "PGPASSWORD or NMPH_DB_URL before other processes start."
-)
+_NO_PASSWORD = "\nPut the password in ~/.pgpass, PGPASSWORD or NMPH_DB_URL. A pickle holds none."
 
 
 def is_driver_error(error: BaseException) -> bool:
@@ -68,12 +65,12 @@ def _from_postgresql(error: BaseException, location: Location) -> NmphError:
     if state == "53100":
         return StoreFullError(f"The server's disk is full: {cause} Free space, then `nmph resume`.")
     if not state and any(sign in cause for sign in _REFUSED_LOGIN):
-        remedy = _NO_PASSWORD_IN_PICKLE if location.password_left_behind else ""
+        remedy = _NO_PASSWORD if "no password supplied" in cause else ""
         return StoreError(f"Cannot log in to {location}: {cause}{remedy}")
     if state in _CUT_SHORT_STATES:
         return StoreUnavailableError(
             f"{location} cut a statement short: {cause.rstrip('.')}. An open transaction may hold "
-            "a lock, or the server's timeouts may be too short."
+            "a lock (`pg_stat_activity` lists them), or the server's timeouts may be too short."
         )
     lost = not state and isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
     if lost or state.startswith(_PASSING_STATES):

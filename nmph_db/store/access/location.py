@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,6 @@ class Location:
     path: Path | None = None
     url: sa.URL | None = None
     secrets: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
-    password_left_behind: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
     def parse(cls, target: str | os.PathLike[str] | None) -> Location:
@@ -88,7 +87,7 @@ class Location:
         return self.url.render_as_string()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.path, self.url, bool(self.secrets) or self.password_left_behind)
+        return _unpickle, (self.path, self.url)
 
     @property
     def file(self) -> Path:
@@ -109,10 +108,10 @@ class Location:
         return self.is_on_network
 
 
-def _unpickle(path: Path | None, url: sa.URL | None, had_password: bool) -> Location:
+def _unpickle(path: Path | None, url: sa.URL | None) -> Location:
     """The password comes from `$NMPH_DB_URL` if that names the same store, and else from libpq."""
     location = Location(path, url)
     with suppress(InputError):
         if (default := Location.parse(None)) == location and default.secrets:
             return default
-    return replace(location, password_left_behind=had_password)
+    return location

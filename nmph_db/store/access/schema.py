@@ -14,7 +14,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from nmph_db.errors import SchemaError, StoreError, StoreUnavailableError
+from nmph_db.errors import SchemaError, StoreError
 from nmph_db.store.access import roles, sqlite_file, upgrading
 from nmph_db.store.access.connection import OPEN_STORES, Store
 from nmph_db.store.access.interrupts import interruptible
@@ -71,7 +71,7 @@ class _CurrentStore(Store):
         return sqlite_file.state_of(path, sqlite_file.log_of(path)) if path else ()
 
     def _begun(self, connection: sa.Connection) -> None:
-        """Someone may have upgraded the store since we connected."""
+        """Someone may have upgraded the store, or restored a backup, since we connected."""
         cursor: Any = connection.connection.cursor()
         query = f"SELECT version_num FROM {VERSION_TABLE}"
         if self.is_sqlite:
@@ -79,10 +79,8 @@ class _CurrentStore(Store):
         else:  # The lock waits out an upgrade before the snapshot is taken, and keeps one off.
             cursor.execute(f"LOCK TABLE {VERSION_TABLE} IN ACCESS SHARE MODE; {query}").nextset()
         for (version,) in cursor.fetchall():
-            if version not in REVISIONS:
-                raise _newer_format(self.location, version)
-            if version != REVISIONS[-1]:  # a backup was restored
-                raise _older_format(self.location, version)
+            if version != REVISIONS[-1]:
+                raise _other_format(self.location, version)
 
     def require_writable(self) -> None:
         super().require_writable()
@@ -98,20 +96,16 @@ class _CurrentStore(Store):
         """Create, upgrade or copy the store as needed, or say why it cannot be used."""
         self.release_file()
         started, state, copy = time.monotonic(), self._file_now(), None
-        path = self.location.path
-        if self.read_only and path and sqlite_file.has_stranded_log(path):
-            copy = _upgraded_copy(self.location)
-        else:
-            with closing(Store(self.location, read_only=self.read_only)) as plain:
-                version = _examine(plain, create)
-                is_older = version not in (None, REVISIONS[-1])
-                if version is None:
-                    _migrate(plain)
-                elif is_older and not self.is_sqlite:
-                    raise _older_format(self.location, version)
-                elif is_older and self.read_only:
-                    copy = _upgraded_copy(self.location)
-                elif is_older and (outcome := _migrate(plain)):
+        with closing(Store(self.location, read_only=self.read_only)) as plain:
+            version = _examine(plain, create)
+            if version is None:
+                _migrate(plain)
+            elif version != REVISIONS[-1]:
+                if not self.is_sqlite:
+                    raise _other_format(self.location, version)
+                if self.read_only:
+                    copy = _upgraded_copy(self.location, version)
+                elif outcome := _migrate(plain):
                     logger.warning("%s", outcome)
         self._copy, self._file_when_checked, self.is_checked = copy, state, True
         self._copy_kept_until = time.monotonic() + COPY_LIFE * (time.monotonic() - started)
@@ -146,13 +140,13 @@ def upgrade(target: Target) -> str:
 def _examine(store: Store, create: bool) -> str | None:
     """The store's format, once it is known to be fit for use. None means that it is to be made."""
     location = store.location
-    if location.path:
-        sqlite_file.check_path(location.path, writable=not store.read_only)
+    check_place(store)
     version = stored_version(store)
     if version is None and not create:
-        raise _no_store(location)
-    if version is None and not store.is_sqlite:
-        _check_encoding(store)
+        raise SchemaError(
+            f"There is no nmph-db store at {location}. Name one with --db or $NMPH_DB_URL, or "
+            "start one with `nmph demo` or `nmph run`."
+        )
     if location.is_on_network and not store.read_only:
         store.close()
         with store.translating():
@@ -184,21 +178,18 @@ def _migrate(store: Store) -> str | None:
     return f"Upgraded {location} from format {version} to {head}.{saved}"
 
 
-def _upgraded_copy(location: Location) -> Store:
-    """Stands in for a SQLite file that cannot be read as it is, and must not be changed."""
+def _upgraded_copy(location: Location, version: str) -> Store:
+    """Stands in for an older SQLite file, which must not be changed."""
+    logger.info(
+        "%s has the older format %s, so it is read through an upgraded temporary copy. "
+        "`nmph db upgrade` upgrades the file itself.",
+        *(location, version),
+    )
     copy = upgrading.temporary_copy(location)
-    version = stored_version(copy)
-    if version is None:
-        raise _no_store(location)
-    if version != REVISIONS[-1]:
-        logger.info(
-            "%s has the older format %s, so it is read through an upgraded temporary copy. "
-            "`nmph db upgrade` upgrades the file itself.",
-            *(location, version),
-        )
-        with migrating(copy) as connection:
-            upgrading.free_taken_names(connection, location, version)
-            _run_migrations(connection)
+    with migrating(copy) as connection:
+        if read_version(connection, location) == version:  # else someone has just upgraded it
+            upgrading.refuse_taken_names(connection, location, version)
+        _run_migrations(connection)
     return copy
 
 
@@ -216,7 +207,7 @@ def read_version(connection: sa.Connection, location: Location) -> str | None:
         version = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
         if version is None or version in REVISIONS:
             return None if version is None else str(version)
-        raise _newer_format(location, version)
+        raise _other_format(location, version)
     # Only the schema that the store would be made in has to be empty.
     if tables := inspector.get_table_names(inspector.default_schema_name):
         raise SchemaError(
@@ -253,10 +244,9 @@ def migrating(store: Store) -> Generator[sa.Connection, None, None]:
     except StoreError as error:
         if not is_upgrade:
             raise
-        holders = upgrading.lock_holders(store) if isinstance(error, StoreUnavailableError) else ""
         raise type(error)(
             f"{store.location} was not upgraded from format {version}, and nothing was changed. "
-            f"{error}{holders}"
+            f"{error}"
         ) from None
     finally:
         store.close()  # the next connection to SQLite enforces keys again
@@ -272,7 +262,11 @@ def _run_migrations(connection: sa.Connection) -> None:
         command.upgrade(config, "head")
 
 
-def _check_encoding(store: Store) -> None:
+def check_place(store: Store) -> None:
+    """Refuse a path or a database that cannot hold a store."""
+    if store.is_sqlite:
+        sqlite_file.check_path(store.location.file, writable=not store.read_only)
+        return
     with store.read() as connection:
         encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
     if encoding not in ("UTF8", "SQL_ASCII"):  # the latter stores whatever bytes it is given
@@ -282,21 +276,12 @@ def _check_encoding(store: Store) -> None:
         )
 
 
-def _no_store(location: Location) -> SchemaError:
-    return SchemaError(
-        f"There is no nmph-db store at {location}. Name one with --db or $NMPH_DB_URL, or "
-        "start one with `nmph demo` or `nmph run`."
-    )
-
-
-def _older_format(location: Location, version: str) -> SchemaError:
-    return SchemaError(
-        f"{location} has the older format {version}; this version of nmph-db uses "
-        f"{REVISIONS[-1]}. Its owner upgrades it with `nmph db upgrade`."
-    )
-
-
-def _newer_format(location: Location, version: str) -> SchemaError:
+def _other_format(location: Location, version: str) -> SchemaError:
+    if version in REVISIONS:
+        return SchemaError(
+            f"{location} has the older format {version}; this version of nmph-db uses "
+            f"{REVISIONS[-1]}. Its owner upgrades it with `nmph db upgrade`."
+        )
     return SchemaError(
         f"{location} was upgraded to format {version}, which is newer than nmph-db {__version__} "
         f"knows ({REVISIONS[-1]}), so this process left it untouched. Install an nmph-db whose "

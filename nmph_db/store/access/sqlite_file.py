@@ -1,7 +1,6 @@
 """Open and copy a SQLite file, with due regard for its log and for its owner."""
 
 import os
-import shutil
 import sqlite3
 import time
 from contextlib import closing, suppress
@@ -24,6 +23,10 @@ FileState = tuple[tuple[int, int], ...]
 class Connection(sqlite3.Connection):
     # Set if the file is read without locks, so that the reader can tell whether it held still.
     state_at_opening: FileState | None = None
+
+    def require_unchanged(self, location: Location) -> None:
+        if self.state_at_opening is not None and self.state_at_opening != state_of(location.file):
+            raise StoreUnavailableError(f"{location} changed while it was being read. Try again.")
 
 
 def log_of(path: Path) -> Path:
@@ -55,11 +58,6 @@ def state_of(*files: Path) -> FileState:
             if (stat := file.stat()).st_size:
                 found.append((stat.st_size, stat.st_mtime_ns))
     return tuple(found)
-
-
-def has_stranded_log(path: Path) -> bool:
-    """Whether commits lie in a log that cannot be read in place, for lack of its index."""
-    return bool(state_of(log_of(path))) and is_guest(path) and not index_of(path).exists()
 
 
 def uses_log(path: Path) -> bool:
@@ -123,21 +121,12 @@ def use_rollback_journal(location: Location) -> None:
 
 def copy_whole(location: Location, target: Path) -> None:
     """Copy all that is committed."""
-    path, log = location.file, log_of(location.file)
-    if has_stranded_log(path):
-        before = state_of(path, log)
-        shutil.copyfile(path, target)
-        shutil.copyfile(log, log_of(target))
-        held_still = state_of(path, log) == before
-    else:
-        with (
-            closing(connect(location, writable=False)) as source,
-            closing(sqlite3.connect(target)) as copy,
-        ):
-            source.backup(copy)
-            held_still = source.state_at_opening in (None, state_of(path))
-    if not held_still:
-        raise StoreUnavailableError(f"{path} changed while it was being copied. Try again.")
+    with (
+        closing(connect(location, writable=False)) as source,
+        closing(sqlite3.connect(target)) as copy,
+    ):
+        source.backup(copy)
+        source.require_unchanged(location)
 
 
 def check_path(path: Path, *, writable: bool) -> None:
@@ -154,6 +143,11 @@ def check_path(path: Path, *, writable: bool) -> None:
         raise InputError(f"Cannot use {path}: {error.strerror}.") from None
     if exists and not path.is_file():
         raise InputError(f"{path} is not a file. Name a file, such as {path / 'nmph.db'}.")
+    if state_of(log_of(path)) and is_guest(path) and not index_of(path).exists():
+        raise InputError(
+            f"{path} has commits in its -wal file, which only its owner can take in. Have them "
+            "open it once, or copy both files to a folder of your own."
+        )
     if not writable:
         return
     if not path.parent.is_dir():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import shutil
 import sqlite3
@@ -22,8 +21,6 @@ from nmph_db.store.access.connection import Store, execute_verbatim, is_sqlite
 from nmph_db.store.access.location import Location
 from nmph_db.store.queue import presence
 
-logger = logging.getLogger(__name__)
-
 # The tables and views that each format adds.
 NEW_NAMES = {
     "0002": (
@@ -37,11 +34,6 @@ _TRIGGERS = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
 _VIEW_OPTIONS = """
 SELECT oid, oid::regclass::text, array_to_string(reloptions, ', ')
 FROM pg_class WHERE relkind = 'v' AND relpersistence <> 't'
-"""
-_LOCK_HOLDERS = """
-SELECT DISTINCT concat(usename, '''s session ', pid, ' (', application_name, ')')
-FROM pg_locks JOIN pg_stat_activity USING (pid)
-WHERE datname = current_database() AND relation IS NOT NULL AND pid <> pg_backend_pid()
 """
 
 
@@ -60,40 +52,15 @@ def refuse_live_workers(connection: sa.Connection, location: Location) -> None:
 
 def refuse_taken_names(connection: sa.Connection, location: Location, version: str) -> None:
     """An upgrade would fail on such a table, and replace such a view."""
-    if taken := _in_the_way(connection, version):
-        raise SchemaError(
-            f"{location} has the older format {version}, and its upgrade needs the name of your "
-            f"own {', '.join(taken)}. Nothing was changed. Give yours another name in SQL, and "
-            "then run `nmph db upgrade`."
-        )
-
-
-def free_taken_names(copy: sa.Connection, location: Location, version: str) -> None:
-    """Make room in the temporary copy through which an older SQLite file is read."""
-    for own in _in_the_way(copy, version):
-        logger.warning(
-            "Your %s in %s is not shown: the current format needs its name.", own, location
-        )
-        copy.exec_driver_sql(f"DROP {own}")
-
-
-def _in_the_way(connection: sa.Connection, version: str) -> list[str]:
-    """Each as its kind and its name, such as `table items`."""
     needed = [name for added, names in NEW_NAMES.items() if added > version for name in names]
     inspector = sa.inspect(connection)
-    present = {"table": inspector.get_table_names(), "view": inspector.get_view_names()}
-    return [
-        f"{kind} {name}" for kind in present for name in present[kind] if name.lower() in needed
-    ]
-
-
-def lock_holders(store: Store) -> str:
-    """A sentence on who has an open transaction, if the database can tell."""
-    if store.is_sqlite:
-        return ""
-    with store.read() as connection:
-        holders = connection.exec_driver_sql(_LOCK_HOLDERS).scalars().all()
-    return f" Locks are held by {', '.join(holders)}." if holders else ""
+    present = [*inspector.get_table_names(), *inspector.get_view_names()]
+    if taken := [name for name in present if name.lower() in needed]:
+        raise SchemaError(
+            f"{location} has the older format {version}, and the current one needs a name that a "
+            f"table or view of your own has: {', '.join(taken)}. Nothing was changed. Give yours "
+            "another name in SQL, and then run `nmph db upgrade`."
+        )
 
 
 @contextmanager

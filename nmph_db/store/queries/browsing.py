@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from nmph_db.store.access.connection import Store
 from nmph_db.store.models import Model, Note, Question, Run, Tag
-from nmph_db.store.queue.models import UNFINISHED, Task, WorkEntry
+from nmph_db.store.queue.models import WorkEntry
 from nmph_db.store.queue.status import failures, status_column
-
-
-class Failure(NamedTuple):
-    run: str
-    stage: str
-    traceback: str
-    tasks: int
 
 
 def fingerprint(store: Store, names: Iterable[str]) -> Hashable:
@@ -52,16 +43,3 @@ def filter_values(store: Store) -> dict[str, list[str]]:
     }
     with store.read() as connection:
         return {name: sorted(connection.scalars(q.distinct())) for name, q in queries.items()}
-
-
-def all_failures(store: Store) -> list[Failure]:
-    """Every run's failed tasks. Those that failed alike are counted together."""
-    query = (
-        sa.select(Run.name, Task.stage, sa.func.coalesce(Task.error, ""))
-        .join(Run, Run.id == Task.run_id)
-        .where(UNFINISHED, Task.state == "failed")
-        .order_by(Run.id, Task.wave, Task.number)
-    )
-    with store.read() as connection:
-        counts = Counter(map(tuple, connection.execute(query)))
-    return [Failure(run, stage, error, count) for (run, stage, error), count in counts.items()]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime, time
 from typing import Any
@@ -15,11 +14,9 @@ from pydantic_core import from_json
 from nmph_db.errors import InputError, RunNotFoundError, did_you_mean
 from nmph_db.store.access.connection import Store
 from nmph_db.store.models import ConfigRevision, Model, Pair, Run, Tag
-from nmph_db.store.queries.option_filters import OptionFilter, no_match_hint
+from nmph_db.store.queries.option_filters import OptionFilter
 from nmph_db.store.queue import presence
 from nmph_db.store.queue.status import STATUSES, current_stage, status_column
-
-logger = logging.getLogger(__name__)
 
 SHOWN_OPTIONS = ("strategy", "layer", "metric", "per_group", "seed")
 RUN_COLUMNS = (
@@ -86,87 +83,43 @@ def model_ids(store: Store, names: Iterable[str]) -> set[int]:
 
 
 def list_runs(store: Store, where: RunFilter) -> list[tuple[Any, ...]]:
-    """The chosen runs, oldest first, under `RUN_COLUMNS`. No result row is read.
-
-    If there are none, each filter that matches no run by itself is logged with the nearest value.
-    """
+    """The chosen runs, oldest first, under `RUN_COLUMNS`. No result row is read."""
     options = dict(where.options)
     commit: Any = options.pop("commit", None)
-    commits = None if commit is None else tuple(texts(commit))
+    commits = ("",) if commit is None else tuple(texts(commit))
     filters = [OptionFilter(name, value) for name, value in options.items()]
     with store.read() as connection:
         status = status_column(connection)
-        chosen = _runs_with_models().where(*_conditions(where, status))
+        chosen = sa.select(Run.id).join(Model).join(ConfigRevision, CURRENT_CONFIG)
+        chosen = chosen.where(*_conditions(where, status))
         tags: dict[int, tuple[str, ...]] = defaultdict(tuple)
         for run_id, tag in sorted(connection.execute(chosen.add_columns(Tag.tag).join(Tag))):
             tags[run_id] += (tag,)
-        listed = []
-        for run, config in _with_configs(connection, chosen.add_columns(status.label("status"))):
-            if commits is not None and not run.commit_hash.startswith(commits):
-                continue
-            if all(each.matches(config, run.layers) for each in filters):
-                listed.append(_listed(run, config, tags[run.id]))
-        if not listed:
-            for hint in _hints(connection, where, filters, commits):
-                logger.warning("%s", hint)
+        query = chosen.add_columns(
+            *(Run.name, Run.owner, Run.created_at, status.label("status")),
+            *(Model.name.label("model"), Model.commit_hash, Model.layers),
+            sa.cast(ConfigRevision.config, sa.Text).label("config"),  # pydantic parses it faster
+        )
+        runs = connection.execute(query.order_by(Run.id)).all()
+    listed = []
+    for run in runs:
+        config = from_json(run.config)
+        has_options = all(each.matches(config, run.layers) for each in filters)
+        if has_options and run.commit_hash.startswith(commits):
+            listed.append(_listed(run, config, tags[run.id]))
     return listed
 
 
-def _runs_with_models() -> sa.Select[Any]:
-    return sa.select(Run.id).join(Model).join(ConfigRevision, CURRENT_CONFIG)
-
-
-def _with_configs(
-    connection: sa.Connection, chosen: sa.Select[*tuple[Any, ...]]
-) -> list[tuple[Any, dict[str, Any]]]:
-    query = chosen.add_columns(
-        *(Run.name, Run.owner, Run.created_at),
-        *(Model.name.label("model"), Model.commit_hash, Model.layers),
-        sa.cast(ConfigRevision.config, sa.Text).label("config"),
-    )
-    return [(run, from_json(run.config)) for run in connection.execute(query.order_by(Run.id))]
-
-
 def _listed(run: Any, config: dict[str, Any], tags: tuple[str, ...]) -> tuple[Any, ...]:
-    unsearched = "supplied" if config["pairs"] else "drawn" if config.get("participants") else None
-    shown = config | {"strategy": unsearched or config["strategy"]}
+    shown = dict(config)
+    if config["pairs"]:
+        shown["strategy"] = "supplied"
+    elif config.get("participants"):
+        shown["strategy"] = "drawn"
     return (
         *(run.name, run.model, run.status, *(shown[option] for option in SHOWN_OPTIONS)),
         *(tags, run.owner, run.created_at, config["revision"], run.commit_hash, config["dtype"]),
     )
-
-
-def _hints(
-    connection: sa.Connection,
-    where: RunFilter,
-    filters: list[OptionFilter],
-    commits: tuple[str, ...] | None,
-) -> Iterator[str]:
-    """Statuses and dates get none, since it is no slip when no run has them."""
-    runs = _with_configs(connection, _runs_with_models())
-    if not runs:
-        return
-    for each in filters:
-        if not any(each.matches(config, run.layers) for run, config in runs):
-            stored = [value for _, config in runs for value in each.values_in(config)]
-            yield no_match_hint(each.name, each.wanted, stored)
-    if where.model is not None:
-        names = texts(where.model)
-        if not connection.scalar(
-            sa.select(_runs_with_models().where(model_matches(names)).exists())
-        ):
-            whole = any("/" in name for name in names)
-            stored = [run.model if whole else run.model.rpartition("/")[2] for run, _ in runs]
-            yield no_match_hint("model", names, stored)
-    owners, hashes = [run.owner for run, _ in runs], [run.commit_hash for run, _ in runs]
-    if where.owner is not None and not set(texts(where.owner)) & set(owners):
-        yield no_match_hint("owner", texts(where.owner), owners)
-    if commits is not None and not any(stored.startswith(commits) for stored in hashes):
-        yield no_match_hint("commit", list(commits), hashes)
-    tags = connection.scalars(sa.select(Tag.tag).distinct().order_by(Tag.tag)).all()
-    for tag in _tags(where):
-        if tag not in tags:
-            yield no_match_hint("tag", [tag], tags)
 
 
 def described(store: Store, listed: Iterable[tuple[Any, ...]]) -> list[dict[str, Any]]:
@@ -198,15 +151,14 @@ def activity(store: Store) -> dict[str, list[dict[str, Any]]]:
         runs = []
         listing = sa.select(Run.id, Run.name, Run.owner, status_column(connection))
         for run_id, name, owner, status in connection.execute(listing.order_by(Run.id)).all():
-            stage = status != "complete" and current_stage(connection, run_id, busy[run_id])
-            progress = (
-                asdict(stage) if stage else dict.fromkeys(("stage", "done", "total", "eta_seconds"))
-            )
+            progress = dict.fromkeys(("stage", "done", "total", "eta_seconds"))
+            if status != "complete" and (stage := current_stage(connection, run_id, busy[run_id])):
+                progress = asdict(stage)
             runs.append(
                 {"name": name, "owner": owner, "status": status, **progress}
                 | {"workers": busy[run_id]}
             )
-        return {"runs": runs, "workers": list(map(asdict, presence.list_workers(connection)))}
+        return {"runs": runs, "workers": presence.list_workers(connection)}
 
 
 def _conditions(where: RunFilter, status: sa.ColumnElement[str]) -> list[sa.ColumnElement[bool]]:
@@ -220,7 +172,7 @@ def _conditions(where: RunFilter, status: sa.ColumnElement[str]) -> list[sa.Colu
         if unknown := set(wanted) - set(STATUSES):
             raise InputError(f"Unknown status {unknown.pop()!r}: use {', '.join(STATUSES)}.")
         conditions.append(status.in_(wanted))
-    for tag in _tags(where):
+    for tag in filter(None, texts(() if where.tag is None else where.tag)):
         conditions.append(Run.id.in_(sa.select(Tag.run_id).filter_by(tag=tag)))
     if where.since is not None:
         after = (Run.created_at >= _moment(day, time.min) for day in _dates(where.since))
@@ -229,10 +181,6 @@ def _conditions(where: RunFilter, status: sa.ColumnElement[str]) -> list[sa.Colu
         before = (Run.created_at <= _moment(day, time.max) for day in _dates(where.until))
         conditions.append(sa.or_(sa.false(), *before))
     return conditions
-
-
-def _tags(where: RunFilter) -> list[str]:
-    return [] if where.tag is None else [tag for tag in texts(where.tag) if tag]
 
 
 def _dates(value: str | date | Iterable[str | date]) -> list[str | date]:

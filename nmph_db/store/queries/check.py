@@ -1,4 +1,4 @@
-"""Look for missing or orphaned rows and stale leases."""
+"""Look for missing or orphaned rows."""
 
 from __future__ import annotations
 
@@ -13,39 +13,30 @@ import sqlalchemy as sa
 from nmph_db.config import MEASURES, ResolvedConfig
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_PAIRS
+from nmph_db.config.registry import MetricTraits, SearchTraits
 from nmph_db.errors import InputError
 from nmph_db.store import models
-from nmph_db.store.access.connection import Store, now
-from nmph_db.store.access.schema import read_version
+from nmph_db.store.access.connection import Store
+from nmph_db.store.access.schema import REVISIONS
 from nmph_db.store.columns import Base
 from nmph_db.store.models import Pair, Probe, Run, SearchOutcome, SearchStep, Trial
 from nmph_db.store.models import SearchAttempt as Attempt
 from nmph_db.store.queries import items, symbols
 from nmph_db.store.queries.catalog import CURRENT_CONFIG
 from nmph_db.store.queries.questions import checker, stored_questions
-from nmph_db.store.queries.traits import metric_traits, search_traits
-from nmph_db.store.queue import presence
-from nmph_db.store.queue.models import UNFINISHED, Task, WorkEntry, Worker
+from nmph_db.store.queue.models import Task, WorkEntry
 from nmph_db.store.queue.status import status_column
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`problems` are damage. A stale lease is not: the next worker takes it over."""
-
     schema_version: str
     runs: int
     problems: list[str]
-    stale_leases: list[str]
 
     def __str__(self) -> str:
-        return "\n".join(
-            [
-                f"Schema version {self.schema_version}, {self.runs} run(s).",
-                *(self.problems or ["No missing or orphaned rows."]),
-                *(self.stale_leases or ["No stale leases."]),
-            ]
-        )
+        findings = "\n".join(self.problems) or "No missing or orphaned rows."
+        return f"Schema version {self.schema_version}, {self.runs} run(s).\n{findings}"
 
 
 def check_store(store: Store) -> CheckResult:
@@ -72,8 +63,7 @@ def check_store(store: Store) -> CheckResult:
                 if found != expected
             ]
             problems += _faulty_questions(connection, run)
-        version = str(read_version(connection, store.location))
-        return CheckResult(version, len(runs), problems, list(_stale_leases(connection)))
+        return CheckResult(REVISIONS[-1], len(runs), problems)
 
 
 def _orphans(connection: sa.Connection) -> Iterator[str]:
@@ -107,7 +97,7 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     if run.config is None:
         return
     config, layers = ResolvedConfig.create(**run.config), run.layers + 1
-    search = search_traits(config, run.origin)
+    search = SearchTraits(**run.origin["search_traits"])
     yield "vocabularies", total(models.Vocabulary), 2
     numbered = total(models.Question, of=sa.func.max(models.Question.number) + 1)
     yield "questions", total(models.Question), numbered
@@ -149,7 +139,7 @@ def _tallies(connection: sa.Connection, run: Any) -> Iterator[tuple[str, int, in
     yield "supplied pairs", total(Pair, Pair.source == "supplied"), total(models.SuppliedPair)
     numbered = total(Pair, balanced, of=sa.func.max(Pair.pair_id) + 1 - MAX_PAIRS)
     yield "balanced pairs", total(Pair, balanced), numbered
-    scaled_layers = layers if metric_traits(config, run.origin).uses_scales else 0
+    scaled_layers = layers if MetricTraits(**run.origin["metric_traits"]).uses_scales else 0
     yield "layer scales", total(models.LayerScale), scaled_layers
     for name, (design, grid, _) in conditions.items():
         condition = sa.select(models.Condition.id).filter_by(name=name).scalar_subquery()
@@ -219,20 +209,3 @@ def _committed(connection: sa.Connection, run_id: int, cells: Mapping[str, int])
             else:
                 counts[stage] += made
     return counts
-
-
-def _stale_leases(connection: sa.Connection) -> Iterator[str]:
-    moment = now(connection)
-    held = connection.execute(
-        sa.select(Worker, Run.name, Task.stage, Task.lease_expires_at)
-        .select_from(Task)
-        .join(Run, Run.id == Task.run_id)
-        .join(Worker, Worker.id == Task.worker_id)
-        .where(UNFINISHED, Task.state == "running")
-    )
-    for row in held:
-        if row.lease_expires_at <= moment or presence.is_known_dead(row):
-            yield (
-                f"{row.name}: stale lease on a {row.stage} task, held by process {row.pid} on "
-                f"{row.host}. A worker or `nmph resume` will take it over."
-            )

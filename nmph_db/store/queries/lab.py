@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from nmph_db.display import cause_of, command_line, counted
+from nmph_db.display import cause_of, command_line
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
-from nmph_db.store.queries import browsing, catalog
+from nmph_db.store.models import Run
+from nmph_db.store.queries import catalog
 from nmph_db.store.queue import refusals
+from nmph_db.store.queue.models import UNFINISHED, Task
 
 # The parts of a URL's query that say who logs in.
 _LOGIN_PARAMETERS = ("user", "passfile", "sslcert", "sslkey")
@@ -23,49 +25,15 @@ _MOST_NAMED = 5
 
 @dataclass(frozen=True)
 class Advice:
-    """Why some runs do not move, and the command that helps, if one does.
+    """Why some runs do not move, and the command that helps, if one does."""
 
-    | kind | the runs | facts |
-    |---|---|---|
-    | `failed` | have tasks that failed | `stage tasks cause traceback` |
-    | `refused` | wait, and workers could not take them | `cause workers at` |
-    | `no_worker` | wait, and no worker is alive | |
-    | `not_taken` | wait, though workers are idle | `workers` |
-    """
-
-    kind: str
+    kind: Literal["failed", "refused", "no_worker", "not_taken"]
     runs: list[str]
-    facts: dict[str, Any]
+    summary: str
+    action: str = ""  # the words that lead to the remedy
     remedy: str | None = None
-
-    @property
-    def summary(self) -> str:
-        runs, facts = _named(self.runs), self.facts
-        wait = "waits" if len(self.runs) == 1 else "wait"
-        match self.kind:
-            case "failed":
-                tasks = counted(facts["tasks"], f"{facts['stage']} task")
-                return f"{runs}: {tasks} failed."
-            case "refused":
-                return (
-                    f"{runs}: {_named(facts['workers'])} could not take it, last at "
-                    f"{facts['at']:%Y-%m-%d %H:%M} UTC."
-                )
-            case "no_worker":
-                return f"{runs} {wait}, and no worker is running."
-        return (
-            f"{runs} {wait}, though a worker is idle. It may be loading a model, or be kept to "
-            "other work by --run or --model."
-        )
-
-    @property
-    def action(self) -> str:
-        """The words that lead to the remedy."""
-        return {
-            "failed": "Once the cause is mended, try again:",
-            "refused": "Once that is mended, or on a machine where it does not apply:",
-            "no_worker": "Start one:",
-        }.get(self.kind, "")
+    cause: str | None = None
+    traceback: str | None = None
 
 
 @dataclass(frozen=True)
@@ -121,16 +89,23 @@ def read_lab(store: Store) -> Lab:
 def _about_failures(
     store: Store, statuses: dict[str, str], states: list[str], db: str
 ) -> Iterator[Advice]:
+    query = (
+        sa.select(Run.name, Task.stage, sa.func.coalesce(Task.error, ""))
+        .join(Run, Run.id == Task.run_id)
+        .where(UNFINISHED, Task.state == "failed")
+        .order_by(Run.id, Task.wave, Task.number)
+    )
     alike = defaultdict(list)
-    for failure in browsing.all_failures(store):
-        alike[failure.run, failure.stage, cause_of(failure.traceback)].append(failure)
+    with store.read() as connection:
+        for run, stage, traceback in connection.execute(query):
+            alike[run, stage, cause_of(traceback)].append(traceback)
     # Where workers run, the reader's own machine may be no place to compute.
     resume = ["nmph", "resume", *(["--queue"] if _any_alive(states) else []), "--"]
-    for (run, stage, cause), failures in alike.items():
-        facts = {"stage": stage, "tasks": sum(failure.tasks for failure in failures)}
-        facts |= {"cause": cause, "traceback": failures[0].traceback}
+    for (run, stage, cause), tracebacks in alike.items():
+        summary = f"{run}: {counted(len(tracebacks), f'{stage} task')} failed."
+        action = "Once the cause is mended, try again:"
         remedy = None if statuses.get(run) == "cancelled" else command_line([*resume, run], db)
-        yield Advice("failed", [run], facts, remedy)
+        yield Advice("failed", [run], summary, action, remedy, cause, tracebacks[0])
 
 
 def _about_waiting(
@@ -145,14 +120,23 @@ def _about_waiting(
                 alike[refusal.run, refusal.cause].append(refusal)
     for (run, cause), same in alike.items():
         workers = sorted({f"{refusal.host} ({refusal.device})" for refusal in same})
-        facts = {"cause": cause, "workers": workers, "at": max(refusal.at for refusal in same)}
-        yield Advice("refused", [run], facts, command_line(["nmph", "resume", "--", run], db))
+        last = max(refusal.at for refusal in same)
+        summary = f"{run}: {_named(workers)} could not take it, last at {last:%Y-%m-%d %H:%M} UTC."
+        action = "Once that is mended, or on a machine where it does not apply:"
+        remedy = command_line(["nmph", "resume", "--", run], db)
+        yield Advice("refused", [run], summary, action, remedy, cause)
     refused = {run for run, _ in alike}
     if others := [run for run in waiting if run not in refused]:
+        wait = f"{_named(others)} {'waits' if len(others) == 1 else 'wait'}"
         if not _any_alive(states):
-            yield Advice("no_worker", others, {}, command_line(["nmph", "worker"], db))
+            summary, remedy = (
+                f"{wait}, and no worker is running.",
+                command_line(["nmph", "worker"], db),
+            )
+            yield Advice("no_worker", others, summary, "Start one:", remedy)
         elif "idle" in states:
-            yield Advice("not_taken", others, {"workers": states.count("idle")})
+            reasons = "It may be loading a model, or be kept to other work by --run or --model."
+            yield Advice("not_taken", others, f"{wait}, though a worker is idle. {reasons}")
 
 
 def _any_alive(states: list[str]) -> bool:

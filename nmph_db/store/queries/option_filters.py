@@ -1,8 +1,8 @@
-"""Match runs by their stored options, and suggest a value when none matches."""
+"""Match runs by their stored options."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, Self
 
@@ -10,11 +10,10 @@ from pydantic import model_validator
 
 from nmph_db.config import RunConfig
 from nmph_db.config.layers import resolve_layer
-from nmph_db.errors import InputError, did_you_mean
+from nmph_db.errors import InputError
 
 # A run has several of each, and matches if any is asked for.
 _NAMED_PARTS = ("designs", "measures")
-_MOST_SHOWN = 5
 
 
 class _Lenient(RunConfig):
@@ -58,22 +57,6 @@ class OptionFilter:
             possible = (w for w in wanted if isinstance(w, str) or -depth - 1 <= w <= depth)
             wanted = [resolve_layer(layer, depth) for layer in possible]
         return any(value in wanted for value in self.values_in(config))
-
-
-def no_match_hint(name: str, wanted: list[Any], stored: Collection[Any]) -> str:
-    """Says that no run has a value, and which values come nearest."""
-    asked = f"No run has {name}={wanted[0] if len(wanted) == 1 else wanted!r}."
-    values = list({repr(value): value for value in stored}.values())
-    if not values or not wanted:
-        return asked
-    if all(type(value) in (int, float) for value in (*values, *wanted)):
-        nearest = min(values, key=lambda value: min(abs(value - each) for each in wanted))
-        return f"{asked} The nearest is {nearest!r}."
-    texts = [value for value in values if isinstance(value, str)]
-    if hint := next(filter(None, (did_you_mean(str(each), texts) for each in wanted)), None):
-        return asked + hint
-    more = ", …" if len(values) > _MOST_SHOWN else ""
-    return f"{asked} The runs have {', '.join(map(repr, values[:_MOST_SHOWN]))}{more}."
 
 
 def _alternatives(name: str, value: object) -> list[Any]:

@@ -37,7 +37,7 @@ class Watchdog:
         """`work` must only read, since it may be left behind to finish unseen."""
         if self._question and not self._question.done():
             self._await_answer()  # first, or a stuck connection would be added with each call
-        job = _in_background(work)
+        job = in_background(work)
         while not wait([job], SLOW_SECONDS).done:
             try:
                 self._await_answer()
@@ -49,7 +49,7 @@ class Watchdog:
     def _await_answer(self) -> None:
         with self._lock:
             if self._question is None or self._question.done():
-                self._question = _in_background(self._touch_every_table)
+                self._question = in_background(self._touch_every_table)
             question = self._question
         if not wait([question], ANSWER_SECONDS).done:
             raise StoreUnavailableError(
@@ -67,7 +67,7 @@ class Watchdog:
             connection.execute(query).one()
 
 
-def _in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background(work: Callable[[], Result]) -> Future[Result]:
     """Not in a pool of threads, for which Python would wait at exit."""
     future: Future[Result] = Future()
 

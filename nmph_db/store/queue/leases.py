@@ -22,7 +22,7 @@ from nmph_db.store.columns import table_of
 from nmph_db.store.models import Run
 from nmph_db.store.queue import presence, refusals
 from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task, WorkEntry, Worker
-from nmph_db.store.writing.bulk import insert_rows
+from nmph_db.store.writing.inserts import insert_rows
 from nmph_db.store.writing.results import write_records
 
 # Three errors in a row fail a task, and so do twelve holders that die without committing.

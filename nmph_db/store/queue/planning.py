@@ -13,57 +13,46 @@ from nmph_db.store.queue.models import Task
 
 
 def layer_scales(store: Store, run_id: int) -> list[records.LayerScale]:
-    row = models.LayerScale
-    query = sa.select(row.layer, row.mean, row.deviation).filter_by(run_id=run_id)
-    with store.read() as connection:
-        return list(map(records.LayerScale._make, connection.execute(query.order_by(row.layer))))
+    return _read(store, run_id, records.LayerScale, models.LayerScale, ["layer"])
 
 
 def supplied_pairs(store: Store, run_id: int) -> list[records.PairTokens]:
-    row = models.SuppliedPair
-    query = sa.select(row.pair_id, row.x_id, row.y_id).filter_by(run_id=run_id)
-    with store.read() as connection:
-        return list(map(records.PairTokens._make, connection.execute(query.order_by(row.pair_id))))
+    return _read(store, run_id, records.PairTokens, models.SuppliedPair, ["pair_id"])
+
+
+def supplied_rows(store: Store, run_id: int) -> list[records.SuppliedPair]:
+    return _read(store, run_id, records.SuppliedPair, models.SuppliedPair, ["pair_id"])
 
 
 def pairs(store: Store, run_id: int, *, balanced: bool | None = None) -> list[records.PairTokens]:
     """Every pair, or only those that are, or are not, balanced."""
-    row = models.Pair
-    query = sa.select(row.pair_id, row.x_id, row.y_id).filter_by(run_id=run_id)
+    source, only = models.Pair.source, []
     if balanced is not None:
-        query = query.where(row.source == "balanced" if balanced else row.source != "balanced")
+        only.append(source == "balanced" if balanced else source != "balanced")
+    return _read(store, run_id, records.PairTokens, models.Pair, ["pair_id"], *only)
+
+
+def head_scores(store: Store, run_id: int) -> list[records.HeadScore]:
+    return _read(store, run_id, records.HeadScore, models.HeadScore, ["block", "head"])
+
+
+def lesioned_heads(store: Store, run_id: int) -> list[records.LesionedHead]:
+    return _read(store, run_id, records.LesionedHead, models.LesionedHead, ["block", "head"])
+
+
+def _read(
+    store: Store, run_id: int, record: Any, table: Any, order: list[str], *where: Any
+) -> list[Any]:
+    """A run's rows of `table` as `record`s, whose fields are named like its columns."""
+    query = sa.select(*(getattr(table, name) for name in record._fields))
+    query = query.where(table.run_id == run_id, *where).order_by(*order)
     with store.read() as connection:
-        return list(map(records.PairTokens._make, connection.execute(query.order_by(row.pair_id))))
+        return [record(*row) for row in connection.execute(query)]
 
 
 def able_pairs(store: Store, run_id: int, design: Design) -> list[int]:
     with store.read() as connection:
         return sorted(connection.scalars(symbols.able_pairs(run_id, design)))
-
-
-def head_scores(store: Store, run_id: int) -> list[records.HeadScore]:
-    row = models.HeadScore
-    query = sa.select(row.block, row.head, row.induction, row.previous_token, row.mean_output)
-    query = query.filter_by(run_id=run_id).order_by(row.block, row.head)
-    with store.read() as connection:
-        return list(map(records.HeadScore._make, connection.execute(query)))
-
-
-def lesioned_heads(store: Store, run_id: int) -> list[records.LesionedHead]:
-    row = models.LesionedHead
-    query = sa.select(row.condition, row.block, row.head, row.stands_for_block)
-    with store.read() as connection:
-        rows = connection.execute(query.filter_by(run_id=run_id).order_by(row.block, row.head))
-        return list(map(records.LesionedHead._make, rows))
-
-
-def supplied_rows(store: Store, run_id: int) -> list[records.SuppliedPair]:
-    row = models.SuppliedPair
-    query = sa.select(row.pair_id, row.x_id, row.y_id, row.extras).filter_by(run_id=run_id)
-    with store.read() as connection:
-        return list(
-            map(records.SuppliedPair._make, connection.execute(query.order_by(row.pair_id)))
-        )
 
 
 def surveyed_cues(store: Store, run_id: int) -> set[int]:

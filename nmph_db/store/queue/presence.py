@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import socket
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
@@ -20,18 +19,6 @@ SILENT_WORKERS_SHOWN_FOR = timedelta(hours=1)
 
 # A worker can end without saying so, on a full disk, while its interpreter lives on.
 _active_here: set[str] = set()
-
-
-@dataclass(frozen=True)
-class WorkerState:
-    host: str
-    pid: int
-    user: str
-    device: str
-    run: str | None
-    state: str
-    last_heartbeat: datetime
-    seconds_since_heartbeat: float
 
 
 def register(store: Store, device: str, lease: timedelta, run_id: int | None = None) -> str:
@@ -91,7 +78,7 @@ def live_workers(connection: sa.Connection) -> list[sa.Row[*tuple[Any, ...]]]:
     return [worker for worker in workers if not is_known_dead(worker)]
 
 
-def list_workers(connection: sa.Connection) -> list[WorkerState]:
+def list_workers(connection: sa.Connection) -> list[dict[str, Any]]:
     """Workers that have not signed off and were heard from lately."""
     moment = now(connection)
     workers = connection.execute(
@@ -101,21 +88,24 @@ def list_workers(connection: sa.Connection) -> list[WorkerState]:
         .order_by(Worker.host, Worker.pid)
     )
 
-    def state(worker: sa.Row[*tuple[Any, ...]]) -> str:
-        if is_known_dead(worker):
-            return "dead"
-        return "silent" if worker.expires_at < moment else "working" if worker.name else "idle"
-
     return [
-        WorkerState(
-            worker.host,
-            worker.pid,
-            worker.user_name,
-            worker.device,
-            worker.name,
-            state(worker),
-            worker.heartbeat_at,
-            max(0.0, (moment - worker.heartbeat_at).total_seconds()),
-        )
+        {
+            "host": worker.host,
+            "pid": worker.pid,
+            "user": worker.user_name,
+            "device": worker.device,
+            "run": worker.name,
+            "state": _state_of(worker, moment),
+            "last_heartbeat": worker.heartbeat_at,
+            "seconds_since_heartbeat": max(0.0, (moment - worker.heartbeat_at).total_seconds()),
+        }
         for worker in workers
     ]
+
+
+def _state_of(worker: sa.Row[*tuple[Any, ...]], moment: datetime) -> str:
+    if is_known_dead(worker):
+        return "dead"
+    if worker.expires_at < moment:
+        return "silent"
+    return "working" if worker.name else "idle"

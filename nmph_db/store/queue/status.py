@@ -1,13 +1,15 @@
-"""A run's status and progress, derived from its tasks and the live workers."""
+"""A run's status, progress and past work, derived from its tasks and the live workers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
 from nmph_db.store.models import Run
-from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task
+from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task, WorkEntry
 from nmph_db.store.queue.presence import busy_run_ids
 
 STATUSES = ("queued", "running", "interrupted", "complete", "failed", "cancelled")
@@ -75,3 +77,19 @@ def failures(connection: sa.Connection, run_id: int) -> list[tuple[str, str]]:
         .order_by(Task.wave, Task.number)
     )
     return [(stage, error or "") for stage, error in rows]
+
+
+def work_summary(connection: sa.Connection, run_id: int) -> list[dict[str, Any]]:
+    """One entry for each stage, user, host, device and set of library versions."""
+    summary: dict[object, dict[str, Any]] = {}
+    entries = sa.select(WorkEntry).filter_by(run_id=run_id).where(WorkEntry.stage != "plan")
+    for row in connection.execute(entries.order_by(WorkEntry.committed_at)):
+        where = {"stage": row.stage, "user": row.user_name, "host": row.host, "device": row.device}
+        started_at = row.committed_at - timedelta(seconds=row.seconds)
+        entry = summary.setdefault(
+            (*where.values(), *row.versions.items()),
+            {**where, "versions": row.versions, "started_at": started_at, "seconds": 0.0},
+        )
+        entry["finished_at"] = row.committed_at
+        entry["seconds"] += row.seconds
+    return list(summary.values())

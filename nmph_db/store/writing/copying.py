@@ -26,8 +26,7 @@ from nmph_db.store.queries.questions import (
 )
 from nmph_db.store.queue.models import Task, WorkEntry, Worker
 from nmph_db.store.writing import runs
-from nmph_db.store.writing.bulk import insert_columns
-from nmph_db.store.writing.inserts import insert_new, insert_numbered
+from nmph_db.store.writing.inserts import insert_columns, insert_new, insert_numbered
 from nmph_db.store.writing.questions import insert_questions
 from nmph_db.store.writing.shared_rows import ensure_conditions, ensure_model
 
@@ -74,10 +73,8 @@ def copy_run(
                         f"{name!r} in {target.location} has another question named "
                         f"{clashing[0]!r}. {_WAYS_OUT}"
                     )
-                if ours <= theirs and not (
-                    replace
-                    and (clashing or _differs(reading, run_id, writing, there.id, renumbered))
-                ):
+                is_itself = source.location == target.location and there.id == run_id
+                if is_itself or (ours <= theirs and not replace):
                     _annotate(writing, there.id, annotations)
                     insert_questions(writing, there.id, new)
                     return "updated" if new else "unchanged"
@@ -156,42 +153,6 @@ def _history(connection: sa.Connection, run_id: int) -> set[object]:
     return {*commits, *((row.revision, to_json(row.config)) for row in revisions)}
 
 
-def _differs(
-    first: sa.Connection,
-    first_id: int,
-    second: sa.Connection,
-    second_id: int,
-    renumbered: Mapping[int, int],
-) -> bool:
-    """Whether any stored value differs, as it does after damage that no commit records."""
-    for table in _run_tables():
-        if table is not table_of(Task):
-            mine, theirs = (
-                _rows(first, first_id, table, renumbered),
-                _rows(second, second_id, table, {}),
-            )
-            with mine, theirs:
-                while True:
-                    ours, others = (rows.fetchmany(_ROWS_AT_A_TIME) for rows in (mine, theirs))
-                    if not ours and not others:
-                        break
-                    if ours != others:
-                        return True
-    return False
-
-
-def _rows(
-    connection: sa.Connection, run_id: int, table: sa.Table, renumbered: Mapping[int, int]
-) -> sa.Result[*tuple[Any, ...]]:
-    columns: dict[str, Any] = {c.name: c for c in table.c if c.name != "run_id"}
-    if renumbered and "condition_id" in columns:
-        own = table.c.condition_id
-        columns["condition_id"] = sa.case(renumbered, value=own, else_=own).label("condition_id")
-    order = [columns[key.name] for key in table.primary_key if key.name != "run_id"]
-    query = sa.select(*columns.values()).where(table.c.run_id == run_id).order_by(*order)
-    return connection.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME))
-
-
 def _copy_rows(
     reading: sa.Connection,
     run_id: int,
@@ -200,10 +161,16 @@ def _copy_rows(
     renumbered: Mapping[int, int],
     table: sa.Table,
 ) -> None:
-    with _rows(reading, run_id, table, renumbered) as result:
+    columns: dict[str, Any] = {c.name: c for c in table.c if c.name != "run_id"}
+    if renumbered and "condition_id" in columns:
+        own = table.c.condition_id
+        columns["condition_id"] = sa.case(renumbered, value=own, else_=own)
+    query = sa.select(*columns.values()).where(table.c.run_id == run_id)
+    query = query.order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_A_TIME)
+    with reading.execute(query) as result:
         for rows in result.partitions():
-            columns = dict(zip(result.keys(), zip(*rows, strict=True), strict=True))
-            insert_columns(writing, table, {"run_id": new_id}, columns)
+            values = dict(zip(columns, zip(*rows, strict=True), strict=True))
+            insert_columns(writing, table, {"run_id": new_id}, values)
 
 
 def _copy_model(reading: sa.Connection, model_id: int, writing: sa.Connection) -> int:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from nmph_db import records
 from nmph_db.store import models
 from nmph_db.store.columns import Base, table_of
-from nmph_db.store.writing.bulk import insert_columns
+from nmph_db.store.writing.inserts import insert_columns
 from nmph_db.store.writing.shared_rows import ensure_conditions
 
 # Parents before children. A record's fields are its table's columns.

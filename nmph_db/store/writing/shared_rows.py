@@ -11,8 +11,7 @@ from nmph_db.records import ModelInfo
 from nmph_db.store.access.engines import to_json
 from nmph_db.store.columns import table_of
 from nmph_db.store.models import Condition, Model, TokenText
-from nmph_db.store.writing.bulk import insert_columns
-from nmph_db.store.writing.inserts import insert_new, insert_numbered
+from nmph_db.store.writing.inserts import insert_columns, insert_new, insert_numbered
 
 
 def ensure_model(connection: sa.Connection, model: ModelInfo, texts: Mapping[int, str]) -> int:

@@ -40,6 +40,5 @@ def lab() -> Response:
 
 def _id_of(advice: Advice) -> str:
     """The same from one update to the next, so that an open fold stays with its advice."""
-    cause = advice.facts.get("cause")
-    subject = (advice.runs, advice.facts.get("stage"), cause) if cause else ()
+    subject = (advice.runs, advice.traceback or advice.cause) if advice.cause else ()
     return f"{advice.kind}-{hashlib.sha256(ascii(subject).encode()).hexdigest()[:12]}"
