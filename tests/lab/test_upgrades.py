@@ -27,6 +27,13 @@ from tests.lab.conftest import PASSWORD, QUICK, count
 
 RELEASE = Path(__file__).parents[1] / "release"
 RUNS = ["complete", "supplied", "interrupted"]
+# The columns that a migration spells out anew, and one that a view now computes differently.
+REWRITTEN = {
+    ("runs", "origin"),
+    ("run_configs", "config"),
+    ("tasks", "payload"),
+    ("similarity_details", "delta"),
+}
 
 
 @pytest.fixture
@@ -78,10 +85,9 @@ def contents(url):
     """The rows of every table and view, in a form that can be compared."""
     with plain(url) as store, store.read() as connection:
         inspector = sa.inspect(connection)
-        return {
-            name: sorted(map(repr, connection.exec_driver_sql(f"select * from {name}")))
-            for name in (*inspector.get_table_names(), *inspector.get_view_names())
-        }
+        names = (*inspector.get_table_names(), *inspector.get_view_names())
+        rows = {name: connection.exec_driver_sql(f"select * from {name}").all() for name in names}
+    return {name: sorted((row._asdict() for row in rows[name]), key=repr) for name in names}
 
 
 def version(url):
@@ -92,9 +98,10 @@ def version(url):
 def assert_upgraded_whole(url, before, edited=()):
     after = contents(url)
     assert version(url) == schema.REVISIONS[-1]
-    changed = {"models", "nmph_schema_version", "similarity_details", *edited}
-    for name in before.keys() - changed:
-        assert after[name] == before[name] != [], name
+    for name in before.keys() - {schema.VERSION_TABLE, *edited}:
+        kept = [column for column in before[name][0] if (name, column) not in REWRITTEN]
+        old, new = ([repr([row[c] for c in kept]) for row in at[name]] for at in (before, after))
+        assert sorted(new) == sorted(old), name
     assert nmph_db.connect(url).check().problems == []
 
 

@@ -15,6 +15,7 @@ from tests.helpers import nmph
 from tests.lab.processes import wait_until
 from tests.lab.test_upgrades import (  # noqa: F401  (fixtures)
     RELEASE,
+    assert_upgraded_whole,
     backups,
     contents,
     new_role,
@@ -174,8 +175,7 @@ def test_a_view_of_ones_own_shows_items_after_an_upgrade_of_0002(kind, request, 
     execute(url, "create view mine as select run, x from pair_details")
     before = contents(url)
     assert nmph("db", "upgrade", "--db", url).code == 0
-    after = contents(url)
-    assert [name for name in before if after[name] != before[name]] == [schema.VERSION_TABLE]
+    assert_upgraded_whole(url, before)
     db = nmph_db.connect(url)
     options = {"repetitions": 1, "interference_sample": 0, "progress": False}
     db.run(model, "new", pairs=[("zork", "cat")], as_words=True, multi_token=True, **options)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from nmph_db.display import cause_of, command_line
+from nmph_db.display import cause_of, command_line, counted
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
 from nmph_db.store.models import Run
@@ -129,10 +129,8 @@ def _about_waiting(
     if others := [run for run in waiting if run not in refused]:
         wait = f"{_named(others)} {'waits' if len(others) == 1 else 'wait'}"
         if not _any_alive(states):
-            summary, remedy = (
-                f"{wait}, and no worker is running.",
-                command_line(["nmph", "worker"], db),
-            )
+            summary = f"{wait}, and no worker is running."
+            remedy = command_line(["nmph", "worker"], db)
             yield Advice("no_worker", others, summary, "Start one:", remedy)
         elif "idle" in states:
             reasons = "It may be loading a model, or be kept to other work by --run or --model."
