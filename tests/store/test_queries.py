@@ -55,6 +55,18 @@ def test_filters_equal_filtering_in_pandas(db):
 
 
 @pytest.mark.parametrize(
+    ("stored", "asked"), [("▁Ġgantija", "Ġgantija"), ("Ġgantija", "Ġgantija"), ("▁qq", "Ġqq")]
+)
+def test_a_token_filter_takes_g_with_a_dot_as_a_letter_or_a_space(
+    finished, tmp_path, stored, asked
+):
+    finished.copy_to(db := nmph_db.connect(tmp_path / "store.db"))
+    token_id = int(finished.pairs().y_id[0])
+    db.sql(sa.update(models.TokenText).filter_by(token_id=token_id).values(text=stored), write=True)
+    same_rows(db["full"].pairs(token=asked), db["full"].pairs(token=token_id))
+
+
+@pytest.mark.parametrize(
     "filters", [{"layer": 5}, {"condition": "novell"}, {"repetition": "2"}, {"group": "0.2"}]
 )
 def test_a_bad_filter_is_an_error_and_not_an_empty_frame(finished, filters):

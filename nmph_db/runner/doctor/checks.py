@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 from nmph_db import display
 from nmph_db.errors import ComputeError, NmphError, PermissionDeniedError
 from nmph_db.scratch import scratch_folder
-from nmph_db.store.access import schema, sqlite_file
+from nmph_db.store.access import schema
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
 from nmph_db.store.queries import catalog
@@ -79,8 +79,8 @@ def _versions() -> str:
 def _store(db: str | None) -> str:
     """A store is neither made nor upgraded."""
     location = Location.parse(db)
-    if location.path:
-        sqlite_file.check_path(location.path, writable=True)
+    with closing(Store(location)) as store:
+        schema.check_place(store)
     with closing(Store(location, read_only=True)) as store:
         version = schema.stored_version(store)
     kind = f"SQLite {sqlite3.sqlite_version}" if location.path else "PostgreSQL"

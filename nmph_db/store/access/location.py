@@ -104,9 +104,6 @@ class Location:
         nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
         return bool(nearest and _NETWORK_FILESYSTEMS.search(nearest.fstype))
 
-    def network_filesystem(self) -> bool:
-        return self.is_on_network
-
 
 def _unpickle(path: Path | None, url: sa.URL | None) -> Location:
     """The password comes from `$NMPH_DB_URL` if that names the same store, and else from libpq."""

@@ -262,7 +262,7 @@ def _run_migrations(connection: sa.Connection) -> None:
         command.upgrade(config, "head")
 
 
-def check_place(store: Store, create: bool = True) -> None:
+def check_place(store: Store) -> None:
     """Refuse a path or a database that cannot hold a store."""
     if store.is_sqlite:
         sqlite_file.check_path(store.location.file, writable=not store.read_only)

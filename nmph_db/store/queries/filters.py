@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -68,10 +69,10 @@ def has_token(run_id: int, columns: Iterable[Any], value: Tokens) -> Clauses:
             ids.append(int(token))
         elif not isinstance(token, str):
             raise InputError(f"A token is an id or its text, not {token!r}.")
-        elif token.startswith((" ", "Ġ", SPACE_MARK)):
+        elif token.startswith((" ", SPACE_MARK)):
             texts.append(SPACE_MARK + token[1:])
-        else:
-            texts += [token, SPACE_MARK + token]
+        else:  # Ġ marks a space in a token, but is a letter in a word
+            texts += [token, SPACE_MARK + token, re.sub("^Ġ", SPACE_MARK, token)]
     model_id = sa.select(Run.model_id).filter_by(id=run_id).scalar_subquery()
     spelt = sa.select(Token.token_id).where(Token.model_id == model_id, Token.text.in_(texts))
     items = sa.select(Item.item_id).where(Item.run_id == run_id, Item.text.in_(texts))

@@ -12,9 +12,6 @@ from nmph_db.config import RunConfig
 from nmph_db.config.layers import resolve_layer
 from nmph_db.errors import InputError
 
-# A run has several of each, and matches if any is asked for.
-_NAMED_PARTS = ("designs", "measures")
-
 
 class _Lenient(RunConfig):
     """Spells one option as it is stored, without asking for the options that it goes with."""
@@ -31,32 +28,31 @@ class OptionFilter:
         if name == "tags":
             raise InputError("Filter by tags with tag=.")
         self.name = name
-        if name in _NAMED_PARTS and name in RunConfig.model_fields:
-            parts = value.split(",") if isinstance(value, str) else _several(value)
-            self.wanted: list[Any] = [_name_of(part) for part in parts]
-        elif name == "probe_layers":  # as with named parts, any one of a run's layers matches
+        # A run has any number of these, such as designs, and matches if one is asked for.
+        self._is_collection = _defaults().get(name) == []
+        self.wanted: list[Any]
+        if name == "probe_layers":
             layers = _as_stored(name, value)
             self.wanted = [layers] if isinstance(layers, str) else layers
+        elif self._is_collection:
+            parts = value.split(",") if isinstance(value, str) else _several(value)
+            self.wanted = [_name_of(part) for part in parts]
         else:
             self.wanted = [_as_stored(name, each) for each in _alternatives(name, value)]
         if name == "repetitions" and "long" in self.wanted:
             raise InputError("The 'long' grid depends on the model. Filter by its points instead.")
 
-    def values_in(self, config: Mapping[str, Any]) -> list[Any]:
-        """A run that is older than an option has its default."""
-        value = config.get(self.name, _defaults().get(self.name))
-        if self.name == "probe_layers":
-            return list(value)
-        return [_name_of(part) for part in value] if self.name in _NAMED_PARTS else [value]
-
     def matches(self, config: Mapping[str, Any], depth: int) -> bool:
+        stored = config.get(self.name, _defaults()[self.name])  # it may be older than the option
         wanted = self.wanted
         if self.name == "probe_layers" and wanted == ["all"]:
-            return len(self.values_in(config)) == depth + 1
+            return len(stored) == depth + 1
         if self.name in ("layer", "probe_layers"):
             possible = (w for w in wanted if isinstance(w, str) or -depth - 1 <= w <= depth)
             wanted = [resolve_layer(layer, depth) for layer in possible]
-        return any(value in wanted for value in self.values_in(config))
+        if not self._is_collection:
+            return stored in wanted
+        return any((part["name"] if isinstance(part, dict) else part) in wanted for part in stored)
 
 
 def _alternatives(name: str, value: object) -> list[Any]:
