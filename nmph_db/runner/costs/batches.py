@@ -32,6 +32,8 @@ from nmph_db.runner.working.half_precision import SAMPLE_PAIRS
 from nmph_db.store.queue.leases import NewTask
 
 Trees = tuple[Tree, ...]
+# In a row of targets for one cue, the cue itself is one more branch. See `tree_of`.
+_CUE = (1, 1, 1)
 
 
 class Batch(NamedTuple):
@@ -69,7 +71,8 @@ class Workload:
         self._uses_scales = METRICS[config.metric].traits.uses_scales
         model.open_with(run.origin["opening"])
 
-        self._add("calibrate", ONCE, self._split(whole_prompts(4, calibration.SINK_PAIRS)))
+        sink = whole_prompts(4, calibration.SINK_PAIRS)  # BOS x y x
+        self._add("calibrate", ONCE, self._split(sink))
         self._add_tasks(plan.calibration_tasks(config, None, self._uses_scales))
         if config.searches:
             self._add_search()
@@ -124,7 +127,7 @@ class Workload:
             self._add("calibrate", Span(0, 0, 1), self._calibration(with_scales=True))
         if screens(config):
             cues = max(1, min(len(counts.pairs), CPU_BATCH_TOKENS // config.screen_batch))
-            turn = self._candidates(cues, config.screen_batch)
+            turn = list(self._candidates(cues, config.screen_batch))
             self._add("screen", counts.search_steps * (1 / cues), turn)
         else:
             groups = len(config.similarity_groups)
@@ -152,12 +155,12 @@ class Workload:
         targets = min(targets, len(self._counts.run.eligible))
         for rows in _sizes(self._model, cues, targets + 3):
             for columns in _sizes(self._model, targets, rows):
-                yield (tree_of((1, 1, 1), (2, 1, columns)),) * rows
+                yield (tree_of(_CUE, (2, 1, columns)),) * rows
 
     def _survey(self) -> list[Trees]:
         """For one cue, which is read with the first part of the sample."""
         first, *rest = _sizes(self._model, 1 + self._config.interference_sample, 1)
-        trees = [tree_of((1, 1, 1), (2, 1, first - 1)), *(tree_of((2, 1, size)) for size in rest)]
+        trees = [tree_of(_CUE, (2, 1, first - 1)), *(tree_of((2, 1, size)) for size in rest)]
         return [(tree,) for tree in trees]
 
     def _scores(self, pairs: Iterable[PairTokens]) -> list[Trees]:
