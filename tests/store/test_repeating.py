@@ -46,6 +46,7 @@ RUNS = {
         "participants": 2,
         "vocabulary": "capitals.txt",
         "as_words": True,
+        "multi_token": "last",
         "shared_words": True,
         "control": True,
         "control_repetitions": "1",
@@ -118,6 +119,7 @@ def test_several_runs_are_repeated_as_a_study(db, model, tmp_path):
     assert again.pairs().equals(run.pairs().rename(columns=str.lower))
     question = again.stored_questions()[0].question
     assert (question.name, question.predictor, question.adjust) == (ODD[:9], "rating", ("size",))
+    assert "Size" in pd.read_csv(tmp_path / "there" / "questions.csv")["adjust"].item()
 
 
 def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
@@ -129,12 +131,10 @@ def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
     run = db.run(chatting, prefix=ODD, chat=True, **SMALL | options)
     run.ask(name="late", test="change")
     again = repeated([run], db, tmp_path)[1][run.name]
+    assert again.questions()["declared"].tolist() == ["before", "after"]
     assert_repeats(again, run)
     assert again.prompts(0, 2, "serial") == run.prompts(0, 2, "serial")
-    assert [each[:2] for each in again.stored_questions()] == [
-        (run.stored_questions()[0].question, "before"),
-        (run.stored_questions()[1].question, "after"),
-    ]
+    assert again.stored_questions()[0].question == run.stored_questions()[0].question
 
 
 @pytest.mark.usefixtures("hub")
