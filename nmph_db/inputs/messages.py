@@ -1,6 +1,6 @@
 """Lists of rows and faults, for errors and notices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from nmph_db.config.options import first_few
 from nmph_db.errors import InputError
@@ -22,9 +22,7 @@ def rows_named(numbers: Sequence[int], unit: str = "row") -> str:
     return f"{unit}{'' if len(numbers) == 1 else 's'} {some(numbers, 5)}"
 
 
-def fault_list(
-    cause: str, faults: Sequence[str], remedy: str, worded: Callable[[str], str] = str
-) -> InputError:
+def fault_list(cause: str, faults: Sequence[str], remedy: str) -> InputError:
     """One error for many rows, with the first few and a count of the rest."""
-    lines = [f"  {fault}" for fault in first_few(faults, worded)]
+    lines = [f"  {fault}" for fault in first_few(faults)]
     return InputError("\n".join([f"{cause}:", *lines, remedy]))

@@ -1,6 +1,6 @@
 """A table of pairs from a file, a DataFrame or a list, and its columns of cues and targets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -42,27 +42,18 @@ def from_file(path: Path, columns: Columns, encoding: str | None) -> Table:
 def from_object(source: Any, label: str, columns: Columns) -> Table:
     import pandas as pd  # slow to import, and a file does not need it
 
-    if isinstance(source, Mapping):
-        _require_names(Row(0, list(map(as_cell, source))), columns, label)
-        try:
-            source = pd.DataFrame(dict(source))
-        except ValueError as error:
-            raise InputError(f"A dict of pairs needs lists of one length: {error}.") from None
     if isinstance(source, pd.DataFrame):
         if columns or not source.columns.equals(pd.RangeIndex(2)):
             return _from_frame(source, label, columns)
         source = source.itertuples(index=False)  # a frame made from a list of pairs
-    if not isinstance(source, Iterable) or isinstance(source, bytes | set | frozenset):
+    if not isinstance(source, Iterable) or isinstance(source, bytes | Mapping | Set):
         raise InputError(
             f"Pairs are a file, a run, a DataFrame or a list of (x, y), "
             f"not {type(source).__name__}."
         )
-    items = within_limit(source, label)
-    if items and all(isinstance(item, Mapping) for item in items):
-        return _from_frame(pd.DataFrame(items, dtype=object), label, columns)
     if columns:
         raise InputError("columns= needs a table, and these pairs are a list of (x, y).")
-    return _from_list(items, label)
+    return _from_list(within_limit(source, label), label)
 
 
 def _from_frame(frame: Any, label: str, columns: Columns) -> Table:

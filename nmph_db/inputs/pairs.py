@@ -3,14 +3,12 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from nmph_db.config.limits import MAX_ITEM_TOKENS
 from nmph_db.errors import InputError
 from nmph_db.inputs.cells import Cell, Row, booleans_as_words, is_blank, text_of
 from nmph_db.inputs.extras import averaged, clean_text, free_names, typed_column
@@ -111,45 +109,33 @@ def resolve_pairs(pair_list: PairList, spelling: Spelling) -> ResolvedPairs:
     words, remarks = spelling.spell(token.text for token in given if token.token_id is None)
     readings = {token: _read(token, words, pair_list, spelling) for token in given}
     same: dict[tuple[int, int], list[GivenPair]] = defaultdict(list)
-    lacking: list[GivenPair] = []
+    skipped = []
     for pair in pair_list.pairs:
-        x, y = readings[pair.x].found, readings[pair.y].found
-        if x is None or y is None:
-            lacking.append(pair)
-        else:
+        x, y = readings[pair.x], readings[pair.y]
+        if isinstance(x, Spelt) and isinstance(y, Spelt):
             same[spelling.items.id_of(x), spelling.items.id_of(y)].append(pair)
-    if lacking and not (spelling.skips and same):
-        raise _refusal(pair_list, lacking, readings, spelling, remarks)
-    explain = cache(spelling.explain)
-    skipped = [
-        Skipped(
-            pair.row,
-            f"{pair.x.text}, {pair.y.text}",
-            "; ".join(explain(each.text, exact=each.exact) for each in _unknown(pair, readings)),
-        )
-        for pair in lacking
+        else:
+            causes = dict.fromkeys(each for each in (x, y) if isinstance(each, str))
+            skipped.append(Skipped(pair.row, f"{pair.x.text}, {pair.y.text}", "; ".join(causes)))
+    if skipped:
+        source, total, advice = pair_list.source, len(pair_list.pairs), spelling.advice
+        if pair_list.tokenizer_hash and not spelling.skips:
+            advice += " To skip their pairs, pass --shared-words."
+        remarks.append(spelling.skip_or_refuse(source, skipped, total, pair_list.unit, advice))
+    forms = [
+        (words[token.text], item_id)
+        for ids, (pair, *_) in same.items()
+        for token, item_id in zip((pair.x, pair.y), ids, strict=True)
+        if token.token_id is None
     ]
-    remarks += spelling.skipped_remarks(skipped, len(pair_list.pairs), "pairs")
-    kept = {found: copies[0] for found, copies in same.items()}
-    forms = (
-        [
-            ("" if readings[token].exact else readings[token].text, token_id)
-            for token, token_id in zip((pair.x, pair.y), found, strict=True)
-        ]
-        for found, pair in kept.items()
-    )
-    remarks += spelling.mixed_forms(forms, "pairs")
-    if pair_list.tokenizer_hash and not spelling.as_words:
-        changed = [r.text for r in readings.values() if r.found and r.found.text != r.text]
-        if spaced := list(map(quoted, changed)):
-            remarks.append(f"this model has {some(spaced, 5)} only with a leading space.")
+    remarks += spelling.mixed_forms([forms], "pairs")
     remarks += _duplicates(list(same.values()), pair_list.unit)
     name = pair_list.source if pair_list.tokenizer_hash else Path(pair_list.source).name
     return ResolvedPairs(
         _merged(same, pair_list.extra_columns),
         pair_list.extra_columns,
         pair_list.notices + [f"{name}: {remark}" for remark in remarks],
-        [pair.row for pair in kept.values()],
+        [copies[0].row for copies in same.values()],
         skipped,
     )
 
@@ -168,58 +154,23 @@ def _merged(
     ]
 
 
-class _Reading(NamedTuple):
-    """The text that was looked up, whether it is `exact`ly as a run stored it, and what it is."""
-
-    text: str
-    exact: bool
-    found: Spelt | None
-
-
 def _read(
     token: GivenToken, words: Mapping[str, str], pair_list: PairList, spelling: Spelling
-) -> _Reading:
-    from_a_run = pair_list.tokenizer_hash is not None
+) -> Spelt | str:
+    """The item, or why there is none. Text from a run is `exact`ly as that run stored it."""
     if token.token_id is None:
-        text, exact = words[token.text], from_a_run and spelling.multi_token
+        text, exact = words[token.text], bool(pair_list.tokenizer_hash) and spelling.multi_token
     elif _is_item(token, spelling.tokens):
         text, exact = unprotect(token.text) if pair_list.from_python else token.text, True
     else:
-        text = spelling.tokens.texts[token.token_id]
-        return _Reading(text, True, Spelt((token.token_id,), text))
-    return _Reading(text, exact, spelling.find(text, exact=exact))
+        return Spelt((token.token_id,), spelling.tokens.texts[token.token_id])
+    return spelling.find(text, exact=exact) or spelling.explain(text, exact=exact)
 
 
 def _is_item(token: GivenToken, tokens: TokenTable) -> bool:
     """The id of an item of several tokens means nothing outside its run, so its text counts."""
     is_no_token = token.token_id is not None and token.token_id not in tokens.texts
     return is_no_token and bool(token.text) and not SPREADSHEET_ERROR.fullmatch(token.text)
-
-
-def _unknown(pair: GivenPair, readings: Mapping[GivenToken, _Reading]) -> list[_Reading]:
-    distinct = dict.fromkeys(readings[token] for token in (pair.x, pair.y))
-    return [reading for reading in distinct if reading.found is None]
-
-
-def _refusal(
-    pair_list: PairList,
-    lacking: Sequence[GivenPair],
-    readings: Mapping[GivenToken, _Reading],
-    spelling: Spelling,
-    remarks: Sequence[str],
-) -> InputError:
-    unknown: dict[str, list[int]] = defaultdict(list)
-    exact = False
-    for pair in lacking:
-        for reading in _unknown(pair, readings):
-            unknown[reading.text].append(pair.row)
-            exact |= reading.exact
-    remedy = spelling.remedy(remarks)
-    if pair_list.tokenizer_hash and not spelling.skips:
-        remedy += " To skip their pairs, pass --shared-words."
-    if all(text.isdigit() for text in unknown):
-        remedy += " If these are token ids, name the columns x_id and y_id."
-    return spelling.refusal(pair_list.source, unknown, remedy, pair_list.unit, exact=exact)
 
 
 def _given_tokens(
@@ -270,7 +221,7 @@ def _extras(
         elif not all(is_blank(row.at(column)) for row in rows):
             remarks.append(f"ignored column {column + 1}, which has no name.")
     if set(COMPUTED_COLUMNS) <= set(names.values()):
-        computed = [*COMPUTED_COLUMNS, *_item_lengths(rows, header)]
+        computed = [*COMPUTED_COLUMNS, "x_tokens", "y_tokens"]
         names = {column: name for column, name in names.items() if name not in computed}
         remarks.append(f"ignored {some(computed)}, which each run makes for itself.")
     extras = {}
@@ -284,25 +235,6 @@ def _extras(
     return extras, remarks
 
 
-def _item_lengths(rows: list[Row], header: Row) -> Iterator[str]:
-    """`x_tokens` and `y_tokens`, if they are a run's and not a user's own columns of those names.
-
-    In a run's, the items of several tokens have the highest ids.
-    """
-    places = {name: place for place, name in enumerate(header.names())}
-    for side in SIDES:
-        name = f"{side}_tokens"
-        counts, ids = (
-            [_whole(row.at(places.get(c))) for row in rows] for c in (name, f"{side}_id")
-        )
-        if not all(count and count <= MAX_ITEM_TOKENS for count in counts):
-            continue
-        known = [(i, count) for i, count in zip(ids, counts, strict=True) if i is not None]
-        last_token = max((i for i, count in known if count == 1), default=-1)
-        if all(i > last_token for i, count in known if count != 1):
-            yield name
-
-
 def _whole(cell: Cell) -> int | None:
     # A column of ids with a blank in it is written as 17.0 by pandas.
     match = re.fullmatch(r"([0-9]{1,18})(?:[.,]0*)?", text_of(cell).strip())
@@ -310,7 +242,7 @@ def _whole(cell: Cell) -> int | None:
 
 
 def _check_ids(pair_list: PairList, tokens: TokenTable) -> None:
-    faults, has_text = [], False
+    faults = []
     for pair in pair_list.pairs:
         for side, (token_id, text) in zip(SIDES, (pair.x, pair.y), strict=True):
             if token_id is None:
@@ -324,15 +256,11 @@ def _check_ids(pair_list: PairList, tokens: TokenTable) -> None:
             else:
                 continue
             faults.append(f"row {pair.row}: {side}_id {token_id} {cause}")
-            has_text |= bool(text)
     if faults:
         raise fault_list(
             f"{pair_list.source} has ids that seem to come from another tokenizer. In this model",
             faults,
-            "Pass --columns x,y to use the text, or use the model that made the ids."
-            if has_text
-            else "Give the pairs as text, or use the model that made the ids. An item of several "
-            "tokens needs its text, since its id holds only within its run.",
+            "Give the pairs as text (--columns x,y), or use the model that made the ids.",
         )
 
 

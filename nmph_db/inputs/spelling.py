@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from nmph_db.errors import InputError
@@ -48,10 +49,18 @@ class Spelling:
         """What is wrong with the text that `find` does not find."""
         return "cannot be an item" if self.multi_token else "is not one token"
 
+    @property
+    def advice(self) -> str:
+        return "" if self.multi_token else KEEP_THEM
+
     def spell(self, texts: Iterable[str]) -> tuple[dict[str, str], list[str]]:
         """The token text that each text of a list stands for, and remarks on doubtful ones."""
         distinct = list(dict.fromkeys(texts))
-        remarks = _unseen_characters(distinct) if self.multi_token else []
+        remarks = []
+        # A no-break space or the like comes along with pasted text, and changes its tokens.
+        unseen = [quoted(text) for text in distinct if text.strip() and not text.isprintable()]
+        if unseen and self.multi_token:
+            remarks.append(f"characters that do not show were kept as part of {some(unseen, 3)}.")
         if not self.as_words:
             return {text: text for text in distinct}, remarks
         words = {text: _bare(text) for text in distinct}
@@ -94,78 +103,47 @@ class Spelling:
             return f"{quoted(spelt)} {self.unusable} in {some(lacking)}"
         if not self.multi_token:
             return self.tokens.explain(spelt)
-        if self._is_empty(spelt):
-            return "it is empty"
-        return self.tokens.explain_item(spelt, exact=exact)
-
-    def remedy(self, remarks: Sequence[str], keep_them: str = KEEP_THEM) -> str:
-        """What to do about a list with text that `find` does not find."""
-        if self.skips:
-            advice = " Note: ".join(["Nothing is left. Check --columns and --encoding.", *remarks])
-        elif self.multi_token:
-            advice = "Mend them, or remove their rows."
-        else:
-            advice = "Pass --as-words to read the list as ordinary words, or mend them."
-        return advice if self.multi_token else f"{advice} {keep_them}"
+        return "it is empty" if self._is_empty(spelt) else self.tokens.explain_item(spelt)
 
     def refusal(
-        self,
-        source: str,
-        unknown: Mapping[str, list[int]],
-        remedy: str,
-        unit: str = "row",
-        *,
-        exact: bool = False,
+        self, source: str, unknown: Mapping[str, list[int]], remedy: str, unit: str = "row"
     ) -> InputError:
         """The error that lists texts that are not tokens, each with its rows and its pieces."""
+        faults = [f"{rows_named(unknown[text], unit)}: {self.explain(text)}" for text in unknown]
+        return fault_list(f"{source} has text that {self.unusable}", faults, remedy)
 
-        def worded(text: str) -> str:
-            return f"{rows_named(unknown[text], unit)}: {self.explain(text, exact=exact)}"
-
-        return fault_list(f"{source} has text that {self.unusable}", [*unknown], remedy, worded)
+    def skip_or_refuse(
+        self, source: str, skipped: Sequence[Skipped], total: int, unit: str, advice: str
+    ) -> str:
+        """A remark on the rows of a list that `find` left out, if the options allow that."""
+        if self.skips and len(skipped) < total:
+            return (
+                f"skipped {len(skipped):,} of {total:,} {unit}s for text that {self.unusable}, "
+                f"such as {some([quoted(each.text) for each in skipped[:3]])}. `run.skipped()` "
+                f"lists them. {advice}"
+            ).rstrip()
+        if self.skips:
+            remedy = "Nothing is left. Check --columns and --encoding."
+        elif self.multi_token:
+            remedy = "Mend them, or remove their rows."
+        else:
+            remedy = "Pass --as-words to read the list as ordinary words, or mend them."
+        faults = [f"{unit} {each.row}: {each.reason}" for each in skipped]
+        cause = f"{source} has text that {self.unusable}"
+        raise fault_list(cause, faults, f"{remedy} {advice}".rstrip())
 
     def mixed_forms(self, items: Iterable[Sequence[tuple[str, int]]], noun: str) -> list[str]:
         """A remark if bare words became tokens both with and without a leading space.
 
         Each item is a pair or a word, as the spelt text and the id of each of its tokens.
         """
-        counts, guessed = Counter[str](), set()
-        for item in items:
-            forms = [self.items.text(token_id).startswith(SPACE_MARK) for _, token_id in item]
-            counts["spaced" if all(forms) else "mixed" if any(forms) else "unspaced"] += 1
-            guessed |= {
-                form
-                for (text, _), form in zip(item, forms, strict=True)
-                if text.isalpha() and not text.startswith("Ġ")
-            }
-        if len(guessed) < 2:
-            return []
-        kinds = [
-            f"{counts[kind]:,} {kind}" for kind in ("unspaced", "mixed", "spaced") if counts[kind]
-        ]
-        return [
-            f"some words became tokens with a leading space and some without ({noun}: "
-            f"{', '.join(kinds)}), which a model treats differently. Pass --as-words to give "
-            "every word the space that it has in running text."
-        ]
-
-    def skipped_remarks(
-        self, skipped: Sequence[Skipped], total: int, noun: str, remedy: str = KEEP_THEM
-    ) -> list[str]:
-        if not skipped:
-            return []
-        return [
-            f"skipped {len(skipped):,} of {total:,} {noun} for text that {self.unusable}, such as "
-            f"{some([quoted(each.text) for each in skipped[:3]])}. `run.skipped()` lists them."
-            + ("" if self.multi_token else f" {remedy}")
-        ]
-
-
-def _unseen_characters(texts: Iterable[str]) -> list[str]:
-    """A no-break space or the like comes along with pasted text, and changes its tokens."""
-    found = [quoted(text) for text in texts if text.strip() and not text.isprintable()]
-    remark = f"characters that do not show were kept as part of {some(found, 3)}."
-    return [remark] if found else []
+        bare = (token_id for text, token_id in chain(*items) if text.isalpha() and text[0] != "Ġ")
+        forms = Counter(self.items.text(token_id).startswith(SPACE_MARK) for token_id in bare)
+        remark = (
+            f"in its {noun}, {forms[True]:,} tokens got a leading space and {forms[False]:,} did "
+            "not, which a model treats differently. Pass --as-words to give every word its space."
+        )
+        return [remark] if len(forms) > 1 else []
 
 
 def _bare(text: str) -> str:

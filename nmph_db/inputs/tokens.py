@@ -107,9 +107,9 @@ class TokenTable:
             return f"is {len(tokens):,} tokens, over the limit of {MAX_ITEM_TOKENS}"
         return ""
 
-    def explain_item(self, text: str, *, exact: bool = False) -> str:
+    def explain_item(self, text: str) -> str:
         """Why `item` finds nothing."""
-        return f"{quoted(text)} {self._fault(self._spelt(text, exact).tokens)}"
+        return f"{quoted(text)} {self._fault(self._spelt(text, True).tokens)}"
 
     def _choose(self, text: str, ids: list[int]) -> int:
         """Of ids with one text, the tokenizer's own choice. The other is a byte fallback."""
@@ -124,8 +124,7 @@ class TokenTable:
         if stored == text or SPREADSHEET_ERROR.fullmatch(text):
             return True
         forms = {stored, stored.removeprefix(SPACE_MARK)}
-        # Saved in Windows-1252, or opened as if it were.
-        forms |= {stored.encode("cp1252", "replace").decode("cp1252"), _misread(stored)}
+        forms.add(stored.encode("cp1252", "replace").decode("cp1252"))  # as Excel's plain CSV
         given = {*_spellings(text), unprotect(text)}
         return not set(map(_blurred, forms)).isdisjoint(map(_blurred, given))
 
@@ -155,10 +154,6 @@ def _spellings(text: str) -> list[str]:
     if marked.startswith("Ġ"):  # a space in a list of tokens, but a letter in Maltese
         return [_marked(marked, "Ġ"), _marked(composed, "Ġ"), marked, SPACE_MARK + marked]
     return [marked, composed, SPACE_MARK + marked, SPACE_MARK + composed]
-
-
-def _misread(text: str) -> str:
-    return "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in text.encode())
 
 
 def _blurred(text: str) -> str | float:

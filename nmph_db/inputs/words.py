@@ -1,7 +1,6 @@
 """Word lists: the vocabulary that a user gives to the search, or to be drawn from."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from nmph_db.errors import InputError
 from nmph_db.inputs.cells import Row, booleans_as_words, is_blank, text_of
 from nmph_db.inputs.extras import is_number
 from nmph_db.inputs.messages import rows_named, some
-from nmph_db.inputs.spelling import KEEP_THEM, Skipped, Spelling
+from nmph_db.inputs.spelling import Skipped, Spelling
 from nmph_db.inputs.tables import Table, holds_numbers, is_one_word, read_table
 from nmph_db.inputs.tokens import trim
 
@@ -20,9 +19,7 @@ OTHER_HEADERS = (
     *("noun", "nouns", "verb", "verbs", "adjective", "adjectives", "nonword", "nonwords"),
     *("lemma", "spelling", "stimulus", "stimuli", "item", "items"),
 )
-_NOT_FOR_A_SEARCH = (
-    "A search needs single tokens; --participants with --multi-token last keeps them."
-)
+_NOT_FOR_A_SEARCH = "A search needs single tokens; --participants keeps the others."
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,6 @@ def read_words(
 
 def resolve_words(word_list: WordList, spelling: Spelling, searched: bool = False) -> ResolvedWords:
     """Find every word's id. Words that have none are skipped or refused."""
-    keep_them = _NOT_FOR_A_SEARCH if searched else KEEP_THEM
     spelt, remarks = spelling.spell(word for _, word in word_list.words)
     # In order of their text, so that the order of the list changes nothing.
     found = sorted(
@@ -73,22 +69,19 @@ def resolve_words(word_list: WordList, spelling: Spelling, searched: bool = Fals
     )
     ids = {form: spelling.items.id_of(item) for _, form, item in found}
     first: dict[int, tuple[int, str]] = {}
-    unknown: dict[str, list[int]] = defaultdict(list)
-    repeats = []
+    skipped, repeats = [], []
     for row, word in word_list.words:
         token_id = ids.get(spelt[word])
         if token_id is None:
-            unknown[spelt[word]].append(row)
-        elif first.setdefault(token_id, (row, spelt[word]))[0] != row:
+            skipped.append(Skipped(row, word, spelling.explain(spelt[word])))
+        elif token_id in first:
             repeats.append(f"row {row} repeats row {first[token_id][0]}")
-    if unknown and not (spelling.skips and first):
-        raise spelling.refusal(word_list.source, unknown, spelling.remedy(remarks, keep_them))
-    skipped = [
-        Skipped(row, word, spelling.explain(spelt[word]))
-        for row, word in word_list.words
-        if spelt[word] in unknown
-    ]
-    remarks += spelling.skipped_remarks(skipped, len(word_list.words), "words", keep_them)
+        else:
+            first[token_id] = row, spelt[word]
+    if skipped:
+        advice = _NOT_FOR_A_SEARCH if searched else spelling.advice
+        total = len(word_list.words)
+        remarks.append(spelling.skip_or_refuse(word_list.source, skipped, total, "row", advice))
     remarks += spelling.mixed_forms(([(text, i)] for i, (_, text) in first.items()), "words")
     phrases = [(row, word) for row, word in word_list.words if " " in word]
     if spelling.multi_token and phrases == word_list.words[:1]:

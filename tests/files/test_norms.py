@@ -41,7 +41,7 @@ def test_shapes(tmp_path, content, columns, rating, skipped_row):
     ((row, text, reason),) = resolved.skipped
     assert (row, text.lower()) == (skipped_row, "cat, moon")
     assert reason.startswith("'▁moon' is 2 tokens")
-    assert "skipped 1 of 3 pairs" in resolved.notices[-1]
+    assert "skipped 1 of 3 rows" in resolved.notices[-1]
 
 
 def test_columns_of_workbooks_and_frames(tmp_path):
@@ -135,11 +135,11 @@ def test_a_word_pool(tmp_path):
 
 def test_bare_words_that_become_both_forms_are_reported(tmp_path):
     (notice,) = load([("cat", "dog"), ("dog", "cat"), ("cat", "river"), ("river", "river")]).notices
-    assert "(pairs: 2 unspaced, 1 mixed, 1 spaced)" in notice
+    assert "3 tokens got a leading space and 5 did not" in notice
     assert "--as-words" in notice
     assert load([("cat", "▁river"), ("=", "dog")]).notices == []
     words = read_words(write(tmp_path / "w.txt", "cat\nriver\n"))
-    assert "(words: 1 unspaced, 1 spaced)" in resolve_words(words, Spelling(TOKENS)).notices[0]
+    assert "--as-words" in resolve_words(words, Spelling(TOKENS)).notices[0]
 
 
 @pytest.mark.parametrize(

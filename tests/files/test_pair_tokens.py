@@ -44,8 +44,6 @@ def test_of_two_ids_with_one_text_the_higher_wins():
         [["cat", np.int64(2)]],
         np.array([[0, 2]]),
         np.array([["cat", "dog"]]),
-        [{"x": "cat", "y": "dog"}],
-        {"x": ["cat"], "y_id": [2]},
         pd.DataFrame([(0, 2)]),
         pd.DataFrame({"X ID": [0.0], "y": ["dog"]}, index=[7]),
     ],
@@ -61,7 +59,7 @@ def test_python_sources(source):
         (5, "not int"),
         (("cat", "dog"), "row 1: 'cat'"),
         ([(0, 1), (0, 1, 2), (0.5, 1), (True, 1)], "row 2.*\n  row 3.*\n  row 4"),
-        ({"cat": "dog"}, "no header that names x and y"),
+        ({"cat": "dog"}, "not dict"),
         (pd.DataFrame({"cue": ["cat"]}), "columns are: 1 'cue'"),
         (pd.DataFrame({"x": [0], "y": [2]}), "ids go in a column named x_id"),
         (pd.DataFrame({"x": [None], "y": [None]}), "(?s)x is blank.*keep_default_na"),
@@ -77,7 +75,7 @@ def test_all_words_that_are_not_one_token_are_listed(tmp_path):
     with pytest.raises(InputError) as refusal:
         load(path)
     assert str(refusal.value).splitlines()[1:3] == [
-        "  rows 3, 6: 'catdog' is 2 tokens: 'cat', 'dog'",
+        "  row 3: 'catdog' is 2 tokens: 'cat', 'dog'",
         "  row 5: 'DOG' is not in the vocabulary ('dog' is one token)",
     ]
 
@@ -94,7 +92,7 @@ def test_ids_win_and_text_fills_their_gaps(tmp_path):
 
 @pytest.mark.parametrize(
     ("token", "text"),
-    [("007", "7"), ("True", "TRUE"), ("=sum", "#NAME?"), ("▁cat", "?cat"), ("▁cat", "â–\x81cat")],
+    [("007", "7"), ("True", "TRUE"), ("=sum", "#NAME?"), ("▁cat", "?cat")],
 )
 def test_ids_survive_what_a_spreadsheet_does_to_their_text(tmp_path, token, text):
     path = write(tmp_path / "p.csv", f"x_id,x,y\n{ID[token]},{text},dog\n")
