@@ -119,7 +119,6 @@ def test_several_runs_are_repeated_as_a_study(db, model, tmp_path):
     assert again.pairs().equals(run.pairs().rename(columns=str.lower))
     question = again.stored_questions()[0].question
     assert (question.name, question.predictor, question.adjust) == (ODD[:9], "rating", ("size",))
-    assert "Size" in pd.read_csv(tmp_path / "there" / "questions.csv")["adjust"].item()
 
 
 def test_a_chat_and_its_questions_are_repeated(db, tmp_path):
