@@ -9,8 +9,8 @@ from nmph_db.errors import NmphError
 from nmph_db.store import models  # noqa: F401  (fills the metadata)
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
-from nmph_db.store.access.schema import VERSION_TABLE, migrating
-from nmph_db.store.columns import Base
+from nmph_db.store.access.schema import migrating
+from nmph_db.store.columns import VERSION_TABLE, Base
 from nmph_db.store.queue import models as queue_models  # noqa: F401  (fills the metadata)
 
 

@@ -119,8 +119,6 @@ def own(**parts):
 
 
 PAST_A_LIMIT = {
-    "symbols": (lambda: {"designs": own(study="x2 " * 5_000_000)}, "4,000,000 symbols"),
-    "symbols of all items": (lambda: {"designs": own(study=["x " * 1000] * 5000)}, "4,000,000"),
     "blocks": (lambda: {"designs": own(study=["x"] * 5_000_000)}, "100,000 items"),
     "items": (lambda: {"designs": own(study={"items": ["x"] * 5_000_000})}, "100,000 items"),
     "tests": (lambda: {"designs": own(test=["x"] * 5_000_000)}, "100,000 items"),

@@ -78,12 +78,15 @@ def new_config(config: Json) -> Json:
 
 
 def new_payload(task: Any) -> Json:
-    """Format 0001 wrote three kinds of task in another way."""
+    """Earlier formats wrote three kinds of task in another way."""
     payload: Json = task.payload
     if task.stage == "plan" and payload.get("step") in ("screen", "spill"):
         return {"step": "search", "notes": {"failures": payload.get("failures", 0)}}
-    if task.stage in ("search", "screen") and "job" not in payload:
-        return {"job": payload}
+    if task.stage in ("search", "screen"):
+        job = payload.get("job", payload)
+        if job.keys() == {"group", "had"}:
+            job = {"groups": [job["group"]], "had": job["had"]}
+        return {"job": job}
     if "condition" in payload:
         return {
             "conditions": [payload["condition"]],

@@ -131,8 +131,12 @@ def read_requests(db: str | None, config: Path | None, flags: dict[str, Any]) ->
 def _submit(
     db: str | None, config: Path | None, flags: dict[str, Any], load_on: Placement | None
 ) -> "list[Run]":
+    from nmph_db.runner.submission import submission
+
     requests = read_requests(db, config, flags)
-    return open_database(db, create=True)._submit(requests, load_on)
+    database = open_database(db, create=True)
+    submission.submit(database.store, requests, load_on=load_on)
+    return [database[request.name] for request in requests]
 
 
 def _report(run: "Run") -> None:

@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from nmph_db.config.design import APART_TESTS, Design, probing_design
-from nmph_db.config.entries import each_entry
-from nmph_db.config.faults import shown
+from nmph_db.config.faults import each_entry, shown
 from nmph_db.config.lesion import sham_name
 from nmph_db.config.limits import MAX_DESIGNS
 from nmph_db.config.studies import APART, PROBED_STUDIES, STUDIES

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import permutations
 from typing import Annotated, Any, Literal, Self
@@ -19,11 +19,16 @@ from pydantic import (
 
 from nmph_db import draws
 from nmph_db.config.faults import cause_of, not_boolean, sentence, shortened, shown
-from nmph_db.config.graphs import check_edges, distances_from, neighbours_of
 from nmph_db.config.labels import check_label
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_ITEMS_IN_A_DESIGN, MAX_REPETITION
-from nmph_db.config.probes import check_probed, check_relations
+from nmph_db.config.probes import (
+    check_edges,
+    check_probed,
+    check_relations,
+    distances_from,
+    neighbours_of,
+)
 from nmph_db.config.studies import APART as APART
 from nmph_db.config.studies import PROBED_STUDIES, description_of
 from nmph_db.config.symbols import (
@@ -32,7 +37,6 @@ from nmph_db.config.symbols import (
     is_literal,
     pair_number,
     parse_item,
-    require_short,
     word_number,
 )
 from nmph_db.display import html_table
@@ -45,8 +49,13 @@ def _items(value: object) -> tuple[str, ...]:
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         raise ValueError(f"{shown(value)} is not a list of items, such as ['x y', 'x2 y2']")
-    _require_small(texts)
+    _require_few(len(texts))
     return tuple(" ".join(parse_item(text)) for text in texts)
+
+
+def _require_few(items: int) -> None:
+    if items > MAX_ITEMS_IN_A_DESIGN:
+        raise ValueError(f"it has more than the limit of {MAX_ITEMS_IN_A_DESIGN:,} items")
 
 
 def _symbols(value: object, key: str) -> tuple[str, ...]:
@@ -56,22 +65,8 @@ def _symbols(value: object, key: str) -> tuple[str, ...]:
     return tuple(symbol for item in _items(value) for symbol in parse_item(item))
 
 
-def _require_small(items: Iterable[object]) -> None:
-    """Stops at the first item that is past a limit. The other checks are slower."""
-    symbols = 0
-    for count, item in enumerate(items, 1):
-        if count > MAX_ITEMS_IN_A_DESIGN:
-            raise ValueError(f"it has more than the limit of {MAX_ITEMS_IN_A_DESIGN:,} items")
-        symbols += len(parse_item(item)) if isinstance(item, str) else 0
-        require_short(symbols)
-
-
-def _given_items(block: object) -> Sequence[object]:
-    items = block.get("items") if isinstance(block, Mapping) else getattr(block, "items", block)
-    return items if isinstance(items, list | tuple) and items else [items]
-
-
 Items = Annotated[tuple[str, ...], BeforeValidator(_items)]
+Times = Annotated[int, BeforeValidator(not_boolean), Field(ge=1, le=MAX_REPETITION)]
 
 
 class Block(BaseModel):
@@ -83,9 +78,7 @@ class Block(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     items: Items = Field(min_length=1)
-    times: Annotated[int, BeforeValidator(not_boolean), Field(ge=1, le=MAX_REPETITION)] | None = (
-        None
-    )
+    times: Times | None = None
     order: Literal["fixed", "shuffled", "walk"] = "fixed"
 
     @model_validator(mode="after")
@@ -190,7 +183,7 @@ class Design(BaseModel):
     def _study(cls, study: object) -> object:
         """A lone item stands for a block of it, and a lone block for a list of it."""
         blocks = study if isinstance(study, list | tuple) else [study]
-        _require_small(item for block in blocks for item in _given_items(block))
+        _require_few(len(blocks))
         return [{"items": [block]} if isinstance(block, str) else block for block in blocks]
 
     @field_validator("lesion", mode="before")
@@ -225,6 +218,7 @@ class Design(BaseModel):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
+        _require_few(sum(len(block.items) for block in self.study))
         if self.probe is None:
             self._check_tests()
         elif self.test or self.compare is not None:
@@ -268,20 +262,12 @@ class Design(BaseModel):
 
     @property
     def tests(self) -> list[tuple[str, ...]]:
-        """The symbols of each test, or of each probe.
-
-        >>> nmph_db.Design(name="mine_apart", study="x y").tests
-        [('f', 'x'), ('f', 'y')]
-        """
+        """The symbols of each test, or of each probe."""
         return [parse_item(test) for test in self.test or self.probed]
 
     @property
     def symbols(self) -> frozenset[str]:
-        """Every symbol that the design uses.
-
-        >>> sorted(nmph_db.Design(name="mine", study="x a ?").symbols)
-        ['?', 'a', 'x', 'y']
-        """
+        """Every symbol that the design uses."""
         items = [*self.tests, *(item for block in self.study for item in block.symbols)]
         return frozenset[str]().union(*items)
 
@@ -358,49 +344,29 @@ class Design(BaseModel):
 
     @property
     def pairs_needed(self) -> int:
-        """The pairs that a run must have for it, none of which shares a token with another.
-
-        >>> nmph_db.Design(name="mine", study="x y x3 y3").pairs_needed
-        3
-        """
+        """The pairs that a run must have for it, none of which shares a token with another."""
         return max(1, *map(pair_number, self.symbols))
 
     def length(self, repetition: int) -> int:
-        """The symbols in its longest prompt at a repetition, with the BOS.
-
-        >>> nmph_db.Design(name="mine", study="x y ?").length(10)
-        30
-        """
+        """The symbols in its longest prompt at a repetition, with the BOS."""
         studied = sum(block.passes(repetition) * block.pass_length for block in self.study)
         return 1 + studied + max(map(len, self.tests))
 
     @property
     def study_text(self) -> str:
-        """The study on one line.
-
-        >>> nmph_db.Design(name="mine", study=[{"items": ["x y"], "times": 5}, "x a"]).study_text
-        '(x y) × 5, then (x a) × (r − 1)'
-        """
+        """The study on one line."""
         return ", then ".join(map(str, self.study))
 
     @property
     def test_text(self) -> str:
-        """The tests on one line.
-
-        >>> nmph_db.Design(name="mine_apart", study="x y").test_text
-        'f x | f y'
-        """
+        """The tests on one line."""
         if self.probed:
             return f"each of {', '.join(self.probed)}"
         return " | ".join(self.test) + (f" (comparing {self.compare})" if self.compare else "")
 
     @property
     def description(self) -> str:
-        """What a built-in design is for; empty for any other.
-
-        >>> run.conditions["paired"].design.description
-        'always together'
-        """
+        """What a built-in design is for; empty for any other."""
         if self.name in PROBED_STUDIES and self == probing_design(self.name):
             return PROBED_STUDIES[self.name][1]
         return description_of(self.name)

@@ -1,12 +1,15 @@
-"""Pydantic's validation errors as sentences."""
+"""Helpers for checking options: short messages, and lists that are read within their limit."""
 
+import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from nmph_db.errors import did_you_mean
+from nmph_db.config.limits import MAX_ENTRIES
+from nmph_db.errors import InputError, did_you_mean
 
 _LONGEST_SENTENCE = 1000
+_BETWEEN_COMMAS = re.compile(r"[^,\s][^,]*")
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
 
@@ -42,3 +45,20 @@ def not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError(f"needs a number, not {value}")
     return value
+
+
+def each_entry(value: Iterable[Any]) -> Iterator[Any]:
+    """Those of a list, or of text with commas between them."""
+    if isinstance(value, str):
+        value = (entry[0].rstrip() for entry in _BETWEEN_COMMAS.finditer(value))
+    for count, entry in enumerate(value, 1):
+        if count > MAX_ENTRIES:
+            raise InputError(f"the list has more than the limit of {MAX_ENTRIES:,} entries")
+        yield entry
+
+
+def names_in(values: Iterable[object]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, list | dict):
+            raise InputError(f"{shown(value)} is not a name")
+        yield str(value)

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from numbers import Integral
 
-from nmph_db.config.entries import each_entry
-from nmph_db.config.faults import shown
+from nmph_db.config.faults import each_entry, shown
 from nmph_db.config.limits import MAX_GRID_POINTS, MAX_REPETITION
 from nmph_db.errors import InputError
 

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from nmph_db.config.entries import each_entry, names_in
-from nmph_db.config.faults import shown
+from nmph_db.config.faults import each_entry, names_in, shown
 from nmph_db.config.limits import MAX_ENTRIES
 from nmph_db.errors import InputError
 

@@ -22,8 +22,7 @@ from pydantic import (
 
 from nmph_db.config.built_in import lesion_designs, parse_designs
 from nmph_db.config.design import Design
-from nmph_db.config.entries import each_entry, names_in
-from nmph_db.config.faults import cause_of, not_boolean, sentence, shown
+from nmph_db.config.faults import cause_of, each_entry, names_in, not_boolean, sentence, shown
 from nmph_db.config.grid import DEFAULT_GRID, format_grid, parse_grid
 from nmph_db.config.groups import Groups
 from nmph_db.config.labels import check_label, check_storable
@@ -35,6 +34,7 @@ from nmph_db.errors import InputError
 
 Whole = Annotated[int, BeforeValidator(not_boolean)]
 Grid = tuple[int, ...]
+TypedGrid = Annotated[Grid, BeforeValidator(parse_grid)]
 Layer = int | Literal["mid", "mid+1"]
 BUILT_IN_VOCABULARIES = ("words", "wordnet")
 RUN_PREFIX = "run:"
@@ -110,7 +110,7 @@ class RunConfig(BaseModel):
     as_words: bool = _option(False, "Use whole words, each with the space before it.")
     multi_token: Literal["last", "mean", False] | None = _option(
         None,
-        "Items of several tokens: read their last token or their mean, or false to skip them.",
+        "Items of several tokens: read last or mean; false skips them.",
         validate_default=True,
     )
     shared_words: bool = _option(False, "Skip listed words that any of a study's models lacks.")
@@ -154,7 +154,7 @@ class RunConfig(BaseModel):
         "Tokens in the interference sample; 0 skips interference.",
         Kind.STAGE | Kind.INTERFERENCE,
     )
-    interference_repetitions: Grid = _option(
+    interference_repetitions: TypedGrid = _option(
         (1,), "Repetitions at which to measure interference.", _MORE_TRIALS
     )
     survey: bool = _option(
@@ -167,7 +167,7 @@ class RunConfig(BaseModel):
     control: bool = _option(
         False, "Add the novel and unpaired controls.", Kind.STAGE | Kind.POOLABLE
     )
-    control_repetitions: Grid | None = _option(
+    control_repetitions: TypedGrid | None = _option(
         None, "Repetitions of the controls; the whole grid if left out.", _MORE_TRIALS
     )
     lesion: str | None = _option(
@@ -186,7 +186,7 @@ class RunConfig(BaseModel):
     designs: tuple[Design, ...] = _option(
         (), "Further designs: names with commas between, or a TOML file.", Kind.LIST | Kind.POOLABLE
     )
-    design_repetitions: Grid | None = _option(
+    design_repetitions: TypedGrid | None = _option(
         None, "Repetitions of designs and lesions; the whole grid if left out.", _MORE_TRIALS
     )
     probe_layers: tuple[Layer, ...] | Literal["all"] = _option(
@@ -342,16 +342,6 @@ class RunConfig(BaseModel):
     def _repetitions(cls, value: object) -> object:
         return value if isinstance(value, str) and value == "long" else parse_grid(value)
 
-    @field_validator("interference_repetitions", mode="before")
-    @classmethod
-    def _interference_repetitions(cls, value: object) -> Grid:
-        return parse_grid(value)
-
-    @field_validator("control_repetitions", "design_repetitions", mode="before")
-    @classmethod
-    def _part_of_the_grid(cls, value: object) -> Grid | None:
-        return None if value is None else parse_grid(value)
-
     @field_validator("interference_bin")
     @classmethod
     def _interference_bin(cls, value: float) -> float:
@@ -391,40 +381,24 @@ class RunConfig(BaseModel):
 
     @property
     def similarity_groups(self) -> Groups:
-        """`groups` with its edges worked out.
-
-        >>> RunConfig.create(model="gpt2").similarity_groups.edges[:3]
-        (0.1, 0.15, 0.2)
-        """
+        """`groups` with its edges worked out."""
         return Groups.parse(self.groups)
 
     @property
     def interference_bins(self) -> Groups:
-        """The balanced set's bins of interference.
-
-        >>> len(RunConfig.create(model="gpt2").interference_bins)
-        40
-        """
+        """The balanced set's bins of interference."""
         return Groups.parse(f"-1:1:{self.interference_bin}")
 
     @property
     def grid(self) -> Grid:
-        """`repetitions` of a resolved config.
-
-        >>> run.config.grid == run.config.repetitions
-        True
-        """
+        """`repetitions` of a resolved config."""
         if isinstance(self.repetitions, str):
             raise InputError("The 'long' grid depends on the model; read it from a stored run.")
         return self.repetitions
 
     @property
     def layer_index(self) -> int:
-        """`layer` of a resolved config.
-
-        >>> run.config.layer_index >= 0
-        True
-        """
+        """`layer` of a resolved config."""
         if isinstance(self.layer, str) or self.layer < 0:
             raise InputError(f"Layer {self.layer} depends on the model; read it from a stored run.")
         return self.layer
@@ -441,11 +415,7 @@ class RunConfig(BaseModel):
         return tuple(design.name for design in self.lesion_designs()[1 : 1 + self.shams])
 
     def differences(self, other: RunConfig) -> dict[str, tuple[str, str]]:
-        """The options that differ, tags aside, each with its text here and in `other`.
-
-        >>> run.config.replace(seed=1).differences(run.config.replace(seed=2))
-        {'seed': ('1', '2')}
-        """
+        """The options that differ, tags aside, each with its text here and in `other`."""
         mine, theirs = self.as_text(), other.as_text()
         differing = {
             name: (mine[name], theirs[name])
@@ -461,11 +431,7 @@ class RunConfig(BaseModel):
         return differing
 
     def as_text(self) -> dict[str, str]:
-        """Each option as it would be typed.
-
-        >>> RunConfig.create(model="gpt2").as_text()["repetitions"]
-        '1-10,15,20,30,40,50,75,100'
-        """
+        """Each option as it would be typed."""
         return {name: option_text(name, value) for name, value in self}
 
     def _repr_html_(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
+from itertools import chain
 
 from nmph_db.config.design import Block, Design
 from nmph_db.config.symbols import WORDS, pair_number, word_number
@@ -28,12 +28,11 @@ class Room:
         self, items: Mapping[int, Sequence[int]], meanings: Mapping[str, Iterable[int]]
     ) -> Room:
         """`items` has the tokens of each item of several, and `meanings` the ids behind symbols."""
-        longest = {
-            key: sorted((len(items[i]) for i in long), reverse=True)
-            for key, ids in meanings.items()
-            if (long := items.keys() & ids)
-        }
-        return replace(self, longest={**self.longest, **longest})
+        longest = dict(self.longest)
+        for key, ids in meanings.items():
+            if long := items.keys() & ids:
+                longest[key] = sorted((len(items[item]) for item in long), reverse=True)
+        return replace(self, longest=longest)
 
     def length(self, design: Design, repetition: int) -> int:
         """The most tokens that any pair's prompt can have."""
@@ -56,9 +55,12 @@ class Room:
 
     def _at_worst(self, symbols: Iterable[str]) -> list[int]:
         """The length at each place, if the most used symbols are the longest items. They differ."""
-        uses = Counter(symbols).most_common()
-        left = {_key(s): chain(self.longest.get(_key(s), ()), repeat(1)) for s, _ in uses}
-        return [length for symbol, count in uses for length in [next(left[_key(symbol)])] * count]
+        lengths, taken = [], Counter[str]()
+        for symbol, uses in Counter(symbols).most_common():
+            left = self.longest.get(_key(symbol), [])[taken[_key(symbol)] :]
+            taken[_key(symbol)] += 1
+            lengths += [left[0] if left else 1] * uses
+        return lengths
 
     def _pass(self, block: Block) -> int:
         if not self.longest:

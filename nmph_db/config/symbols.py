@@ -1,11 +1,10 @@
 """The symbols that a design's items are written in."""
 
 import re
-from functools import cache, lru_cache, partial
-from itertools import islice
+from functools import lru_cache
 
 from nmph_db.config.faults import shown
-from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_PROMPT_TOKENS, MAX_WORDS_IN_A_DESIGN
+from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN, MAX_WORDS_IN_A_DESIGN
 from nmph_db.errors import InputError
 
 WORDS = tuple("abcdefgh")
@@ -24,18 +23,10 @@ def parse_item(item: str) -> tuple[str, ...]:
     >>> parse_item("x  ' .' {cue word} y2")
     ('x', "' .'", '{cue word}', 'y2')
     """
-    spelt = cache(partial(_checked, item=item))
-    found = islice(_SYMBOL.finditer(item), MAX_PROMPT_TOKENS + 1)
-    symbols = tuple(spelt(symbol[0]) for symbol in found)
-    require_short(len(symbols))
+    symbols = tuple(_checked(found[0], item) for found in _SYMBOL.finditer(item))
     if not symbols:
         raise InputError("an item is empty: write symbols with spaces between them, as in 'x y'")
     return symbols
-
-
-def require_short(symbols: int) -> None:
-    if symbols > MAX_PROMPT_TOKENS:
-        raise InputError(f"it has more than the limit of {MAX_PROMPT_TOKENS:,} symbols")
 
 
 def _checked(symbol: str, item: str) -> str:

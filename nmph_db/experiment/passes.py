@@ -197,10 +197,8 @@ def _pass_tokens(designs: Sequence[Design], grid: Sequence[int]) -> int:
     design = designs[0]
     if _continues_study(design):
         return design.length(max(grid))
-    tail, tests = (
-        _fixed_ending(design) if len(grid) > 1 else 0,
-        [t for d in designs for t in d.tests],
-    )
+    tail = _fixed_ending(design) if len(grid) > 1 else 0
+    tests = [test for each in designs for test in each.tests]
     branches = sum(map(len, tests)) + tail * (1 if design.probed else len(tests))
     return 1 + _studied(design, [max(grid)])[0] - tail + len(grid) * branches
 

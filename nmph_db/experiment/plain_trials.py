@@ -1,4 +1,4 @@
-"""Prompts, similarities and measures written out a second time, plainly, for `verify`.
+"""Prompts, lesions, similarities and measures written out a second time, plainly, for `verify`.
 
 Only the seeded draws are shared with the fast paths. A metric or a measure from another program
 has no second version, so it is applied as it is to the plain states.
@@ -16,13 +16,13 @@ import torch
 
 from nmph_db import draws
 from nmph_db.config import MEASURES, METRICS, PAIRED, Design
-from nmph_db.config.lesion import Head
+from nmph_db.config.lesion import Head, Lesion
 from nmph_db.config.symbols import parse_item
 from nmph_db.experiment.measures import Logits, States
 from nmph_db.experiment.plain import PlainPasses, Position
 from nmph_db.experiment.probes import LEAST_LEFT
 from nmph_db.experiment.prompts import Binding
-from nmph_db.records import Floats, LayerScale
+from nmph_db.records import Floats, HeadScore, LayerScale
 
 Compared = tuple[Position, Position]
 
@@ -53,11 +53,6 @@ def plain_parts(
     return study, [spell(test, "test", index) for index, test in enumerate(design.tests)]
 
 
-def plain_prompts(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
-    study, tests = plain_parts(design, binding, repetition)
-    return [[*study, *chain(*test)] for test in tests]
-
-
 def plain_target(design: Design, binding: Binding) -> list[int]:
     _, tests = plain_parts(design, binding, 1)
     return tests[-1][_compared_places(design)[1]]
@@ -70,7 +65,7 @@ def plain_lag(design: Design, binding: Binding, repetition: int, cue: str, respo
     block = design.study[design.listed_block]
     order = list(range(len(block.items)))
     if block.order == "shuffled":
-        passes = block.times or repetition - 1 or 1
+        passes = max(1, block.times or repetition - 1)
         order = draws.orders(len(order), passes, binding.seed, binding.pair_id)[-1].tolist()
     listed = [block.items[index] for index in order]
     return listed.index(response) - listed.index(cue) if {cue, response} <= set(listed) else 0
@@ -241,19 +236,11 @@ class PlainTrials:
         if measure.reads == "logits":
             by_layer = [measure.function(Logits(_tensor(x.logprobs), _tensor(y.logprobs)))]
         else:
-            layers = zip(x.states, y.states, x_first.states, y_first.states, strict=True)
-            by_layer = [
-                measure.function(
-                    States(
-                        _tensor(a),
-                        _tensor(b),
-                        _tensor(c),
-                        _tensor(d),
-                        partial(self._metric.similarity, n),
-                    )
-                )
-                for n, (a, b, c, d) in enumerate(layers)
-            ]
+            by_layer = []
+            for layer in range(len(x.states)):
+                a, b, c, d = (_tensor(token.states[layer]) for token in (*now, *start))
+                metric = partial(self._metric.similarity, layer)
+                by_layer.append(measure.function(States(a, b, c, d, metric)))
         return list(np.array([[float(value) for value in values] for values in by_layer]).T)
 
 
@@ -263,3 +250,27 @@ def _tensor(vector: Floats) -> torch.Tensor:
 
 def _cosine(a: Floats, b: Floats) -> float:
     return float(a @ b / max(float(np.linalg.norm(a) * np.linalg.norm(b)), 1e-24))
+
+
+def plain_heads(lesion: Lesion, scores: Sequence[HeadScore], seed: int) -> set[Head]:
+    real = list(lesion.heads)
+    if lesion.score:
+        value = {Head(row.block, row.head): getattr(row, lesion.score) for row in scores}
+        highest_first = sorted(value, key=lambda head: (-value[head], head))
+        real = sorted(highest_first[: lesion.count])
+    if not lesion.sham:
+        return set(real)
+    queue = []  # each block's other heads, in the order of this sham's draw
+    for block in sorted({row.block for row in scores}):
+        key = (block,) if lesion.sham == 1 else (block, lesion.sham)
+        count = sum(row.block == block for row in scores)
+        in_turn = draws.shuffled(np.arange(count), seed, "sham", *key).tolist()
+        queue += [Head(block, head) for head in in_turn if Head(block, head) not in real]
+    others = set(queue)
+    for reach in (0, len(scores)):  # heads of the same block, and then of the nearest one
+        for head in list(real):
+            distances = [abs(other.block - head.block) for other in queue]
+            if min(distances) <= reach:
+                del queue[distances.index(min(distances))]
+                real.remove(head)
+    return others - set(queue)

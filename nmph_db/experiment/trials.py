@@ -95,7 +95,8 @@ class _Trials:
         """A trial wants any logits at `x` and `y` for its measures, and then its target's."""
         tree, trials = self.one_pass.trials(binding)
         for x, y, target, _ in trials:
-            tree.logits.append([x.last, y.last] * bool(self.of_logits) + target.predicting)
+            for_measures = [x.last, y.last] if self.of_logits else []
+            tree.logits.append(for_measures + target.predicting)
         return _Prepared(binding, tree, trials)
 
     def _read(self, pairs: Sequence[_Prepared]) -> tuple[Tensor, Tensor]:

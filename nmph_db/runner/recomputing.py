@@ -71,7 +71,7 @@ def vectors(
             f"Vectors are those of a test's two items, and {probing[0]} probes every item instead. "
             "`run.probes()` has their similarities."
         )
-    chosen = run._layers(layer)
+    chosen = run.layer_indexes(layer)
     layers = sorted(set(range(run.model.layers + 1) if chosen is None else chosen))
     counts = [len(request.bindings) * len(request.grid) * len(layers) * 2 for request in requests]
     if not sum(counts):
@@ -83,25 +83,16 @@ def vectors(
         for request, part in zip(requests, np.split(values, np.cumsum(counts)[:-1]), strict=True):
             shape = len(request.bindings), len(request.grid), len(layers), 2, -1
             _fill(part.reshape(shape), run, model, request, layers, reduce)
-    first, *others = (
-        pd.MultiIndex.from_product(
-            [
-                [design.name],
-                [binding.pair_id for binding in bindings],
-                grid,
-                layers,
-                _token_labels(design),
-            ],
-            names=LABELS,
-        )
-        for design, bindings, grid in requests
-    )
+    first, *others = (_index_of(request, layers) for request in requests)
     return pd.DataFrame(values, first.append(others), copy=False).rename_axis(columns="dimension")
 
 
-def _token_labels(design: Design) -> list[str]:
+def _index_of(request: _Request, layers: Sequence[int]) -> pd.MultiIndex:
+    design, bindings, grid = request
     first, second = design.compared
-    return [first, f"{second} again" if second == first else second]
+    tokens = [first, f"{second} again" if second == first else second]
+    pair_ids = [binding.pair_id for binding in bindings]
+    return pd.MultiIndex.from_product([[design.name], pair_ids, grid, layers, tokens], names=LABELS)
 
 
 def _request(run: RunView, condition: str, pair_id: Numbers, repetition: Numbers) -> _Request:

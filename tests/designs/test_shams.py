@@ -9,7 +9,7 @@ from nmph_db import Design, InputError, RunConfig
 from nmph_db.config.contrasts import supported
 from nmph_db.config.lesion import Lesion
 from nmph_db.experiment.lesions import choose_heads
-from nmph_db.experiment.plain_lesions import plain_heads
+from nmph_db.experiment.plain_trials import plain_heads
 from nmph_db.records import HeadScore
 from tests.designs.conftest import QUICK
 from tests.helpers import assert_same_results, nmph

@@ -1,5 +1,5 @@
 """The search strategies. Importing a module registers its strategy."""
 
-from nmph_db.experiment.search import backtracking, gcg, screen
+from nmph_db.experiment.search import gcg, screen
 
-__all__ = ["backtracking", "gcg", "screen"]
+__all__ = ["gcg", "screen"]

@@ -126,15 +126,12 @@ class ByGroup(Strategy):
         jobs = []
         for groups in self._groups_by_job([group for group in order if counts[group] < wanted]):
             had = sum(counts[group] for group in groups)
-            # Earlier stores, and users' own `plan` and `work`, have a lone group under this key.
-            which: Json = {"group": groups[0]} if len(groups) == 1 else {"groups": groups}
-            jobs.append(Job(which | {"had": had}, wanted * len(groups) - had))
+            jobs.append(Job({"groups": groups, "had": had}, wanted * len(groups) - had))
         return Round(jobs)
 
     def work(self, scorer: Scorer, payload: Json) -> Iterator[Advance]:
-        numbers = [payload["group"]] if "group" in payload else payload["groups"]
         counts = self.history.pair_counts()
-        groups = [_Group(self, number, counts[number]) for number in numbers]
+        groups = [_Group(self, number, counts[number]) for number in payload["groups"]]
         while searches := self._next_turn(groups):
             rows = self._take_turn(scorer, searches)
             rows += [row for group in groups for row in group.settle()]

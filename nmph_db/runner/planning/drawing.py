@@ -20,7 +20,7 @@ from nmph_db.records import ControlContext, LesionedHead, PairSymbol, PairTokens
 from nmph_db.run_prompts import prompt_text, read_bindings
 from nmph_db.runner.context import RunContext
 from nmph_db.store.queries import symbols
-from nmph_db.store.queries.design_warnings import repeated_shams
+from nmph_db.store.queries.coverage import repeated_shams
 from nmph_db.store.queue import planning
 
 logger = logging.getLogger(__name__)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from nmph_db.config import PAIRED, Condition, Design, ResolvedConfig, RunConfig
@@ -15,7 +17,9 @@ from nmph_db.config.symbols import FILLER, WORDS, pair_number, word_number
 from nmph_db.errors import InputError
 from nmph_db.experiment.lesions import SCORING_WORDS
 from nmph_db.experiment.symbol_draws import pairs_at_hand
-from nmph_db.records import ModelInfo, PairTokens
+from nmph_db.inputs.items import ItemTable
+from nmph_db.records import ModelInfo, PairSymbol, PairTokens, QuotedToken
+from nmph_db.store.writing.runs import NewRun
 
 if TYPE_CHECKING:
     from nmph_db.lm.identity import Identity
@@ -173,3 +177,24 @@ def check_heads(config: ResolvedConfig, identity: Identity, word_count: int) -> 
     for design in (*config.designs, *config.lesion_designs()):
         if design.lesion:
             Lesion.parse(design.lesion).check_fits(info.layers, heads, info.name)
+
+
+def room_of(new: NewRun, items: ItemTable) -> Room:
+    """What `RunView.room` will give once the run is stored."""
+    meanings = dict.fromkeys(("x", "y", "w"), new.eligible.tolist())
+    if new.origin["fills_from_vocabulary"]:
+        meanings |= dict.fromkeys(("?", "a"), new.eligible.tolist())
+    if not new.config.participants:
+        meanings["x"] = [pair.x_id for pair in new.supplied]
+        meanings["y"] = [pair.y_id for pair in new.supplied]
+    room = Room(new.model.max_positions, len(new.origin["opening"]))
+    return room.with_items(items.tokens, meanings | meanings_in(new.symbols))
+
+
+def meanings_in(rows: Iterable[object]) -> dict[str, list[int]]:
+    """The ids behind each quoted text and each `{column}`."""
+    meanings = defaultdict(list)
+    for row in rows:
+        if isinstance(row, QuotedToken | PairSymbol):
+            meanings[row.symbol].append(row.token_id)
+    return meanings

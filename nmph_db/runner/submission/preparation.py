@@ -32,12 +32,11 @@ from nmph_db.runner.submission.fitting import (
     check_probes,
     check_words_suffice,
     fit_to_model,
+    room_of,
 )
 from nmph_db.runner.submission.opening import opening_of, template_notices
-from nmph_db.runner.submission.participants import draw_participants
-from nmph_db.runner.submission.rooms import room_of
-from nmph_db.runner.submission.run_pairs import by_text, pairs_of
-from nmph_db.store.queries.design_warnings import other_comparisons
+from nmph_db.runner.submission.pair_sources import by_text, draw_participants, pairs_of
+from nmph_db.store.queries.coverage import other_comparisons
 from nmph_db.store.queries.lists import DIGESTS
 from nmph_db.store.queries.view import SKIPPED_ROWS, RunView
 from nmph_db.store.writing.runs import NewRun

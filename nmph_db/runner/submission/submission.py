@@ -24,12 +24,11 @@ from nmph_db.records import Item, PairTokens, Row, SuppliedPair
 from nmph_db.runner.context import require_registered
 from nmph_db.runner.models import Placement, preload
 from nmph_db.runner.submission import fitting
-from nmph_db.runner.submission.participants import draw_participants
+from nmph_db.runner.submission.pair_sources import draw_participants
 from nmph_db.runner.submission.preparation import Request, resolve, token_table
-from nmph_db.runner.submission.rooms import meanings_in
 from nmph_db.store.access.connection import Store, current_user
 from nmph_db.store.queries import catalog
-from nmph_db.store.queries.design_warnings import other_comparisons
+from nmph_db.store.queries.coverage import other_comparisons
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 from nmph_db.store.writing import runs
@@ -265,4 +264,4 @@ def _check_against_model(
     for notice in notices:
         logger.warning("%s: %s", run.name, notice)
     rows: list[Row] = [*spelling.items.added, *symbols]
-    return rows, run.room.with_items(spelling.items.tokens, meanings_in(symbols))
+    return rows, run.room.with_items(spelling.items.tokens, fitting.meanings_in(symbols))

@@ -15,8 +15,7 @@ from nmph_db import draws
 from nmph_db.config import MEASURES, PAIRED, Design
 from nmph_db.config.lesion import Lesion
 from nmph_db.experiment import lesions
-from nmph_db.experiment.plain_lesions import plain_heads
-from nmph_db.experiment.plain_trials import PlainTrials, plain_lag, plain_target
+from nmph_db.experiment.plain_trials import PlainTrials, plain_heads, plain_lag, plain_target
 from nmph_db.experiment.prompts import Binding
 from nmph_db.records import Floats
 from nmph_db.run_prompts import blank_binding, read_bindings
@@ -118,11 +117,8 @@ class Checker:
         return replace(self.blank, tokens={"x": row.x_id, "y": row.y_id})
 
     def _paired(self, row: Any, repetition: int = 1) -> _Trial:
-        return _Trial(
-            partial(self.plain.trial, PAIRED, self._binding(row), repetition),
-            self.ceiling,
-            self.noise,
-        )
+        compute = partial(self.plain.trial, PAIRED, self._binding(row), repetition)
+        return _Trial(compute, self.ceiling, self.noise)
 
     def _by_layer(self, table: pd.DataFrame, column: str, count: int) -> Floats:
         """The last `count` layers' values."""
@@ -206,10 +202,8 @@ class Checker:
             ]
         lesion = lesions.replacements(design, self.lesioned, self.head_scores)
         compute = partial(self.plain.trial, design, binding, row.repetition, measures, lesion)
-        trial, where = (
-            _Trial(compute, self.ceiling, self.noise),
-            f"pair {row.pair_id} r={row.repetition}",
-        )
+        trial = _Trial(compute, self.ceiling, self.noise)
+        where = f"pair {row.pair_id} r={row.repetition}"
 
         def compared(name: str, table: pd.DataFrame, column: str) -> tuple[Floats, float]:
             errors = trial.errors(name, self._by_layer(table, column, len(trial[name])))
@@ -244,10 +238,8 @@ class Checker:
         probed, layers = design.probed, list(self.config.probed_layers)
         lesion = lesions.replacements(design, self.lesioned, self.head_scores)
         count = math.ceil(self.samples / len(probed))
-        for pair_id, repetition in (
-            (row.pair_id, row.repetition)
-            for row in self._draw(self.run.probed_trials(design.name), count, design.name)
-        ):
+        for row in self._draw(self.run.probed_trials(design.name), count, design.name):
+            pair_id, repetition = row.pair_id, row.repetition
             (binding,) = read_bindings(self.run, [design], [pair_id])
             (cue,) = draws.below(len(probed), 1, self.seed, "cue", pair_id, repetition).tolist()
             responses = [symbol for symbol in probed if symbol != probed[cue]]
@@ -272,10 +264,8 @@ class Checker:
             yield Finding("probe's lag", where, cells["lag"].fillna(0).ne(lags).to_numpy(float), 0)
 
     def _interference(self) -> Iterator[Finding]:
-        sample, pairs = (
-            self.run.interference_sample_ids,
-            self.run.pairs()[["pair_id", "x_id", "y_id"]],
-        )
+        sample = self.run.interference_sample_ids
+        pairs = self.run.pairs()[["pair_id", "x_id", "y_id"]]
         measured = self.run.interference(0).merge(pairs)
         for row in self._draw(measured, self.interference_samples, "interference"):
             stored = self.run.interference(None, row.repetition, pair_id=row.pair_id)

@@ -1,16 +1,16 @@
-"""What a run was asked for and did not get, worked out from its rows."""
+"""A run's warnings: what it was asked for and did not get, and what may mislead a reader."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
-from nmph_db.config import Condition, Design, Groups, RunConfig
+from nmph_db.config import PAIRED, Condition, Design, Groups, RunConfig
 from nmph_db.config.grid import format_grid
 from nmph_db.config.registry import SearchTraits
 from nmph_db.config.room import Room
@@ -205,3 +205,27 @@ def attention_sink(config: RunConfig, sink: Mapping[str, Any] | None) -> Iterato
 def failed_work(failures: list[tuple[str, str]]) -> list[str]:
     causes = Counter((stage, cause_of(error)) for stage, error in failures)
     return [f"{count} {stage} task(s) failed: {cause}" for (stage, cause), count in causes.items()]
+
+
+def other_comparisons(designs: Iterable[Design]) -> Iterator[str]:
+    for design in designs:
+        if not design.probed and design.compared != PAIRED.compared:
+            first, second = design.compared
+            yield (
+                f"The design {design.name!r} compares {first} with {second}, not x with y, and "
+                f"judges the prediction of {second}. In measures such as x_drift and y_drift, "
+                f"x stands for {first} and y for {second}."
+            )
+
+
+def repeated_shams(config: RunConfig, heads: Sequence[LesionedHead]) -> Iterator[str]:
+    """Draws can fall on the same heads in a model that has few."""
+    names = defaultdict(list)
+    for name in config.sham_conditions():
+        if own := frozenset((row.block, row.head) for row in heads if row.condition == name):
+            names[own].append(name)
+    if alike := [" = ".join(same) for same in names.values() if len(same) > 1]:
+        yield (
+            f"Some shams silence the same heads ({'; '.join(alike)}), so the "
+            f"{sum(map(len, names.values()))} shams count as {len(names)}."
+        )

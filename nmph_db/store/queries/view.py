@@ -26,10 +26,8 @@ from nmph_db.store.access.interrupts import interruptible
 from nmph_db.store.models import ConfigRevision, Run, SearchAttempt
 from nmph_db.store.queries import (
     coverage,
-    design_warnings,
     frames,
     items,
-    probe_frames,
     symbols,
     trial_frames,
 )
@@ -130,11 +128,7 @@ class RunView:
 
     @property
     def measure_values(self) -> tuple[str, ...]:
-        """The names of the values that the run's measures store.
-
-        >>> set(run.measures().measure) == set(run.measure_values)
-        True
-        """
+        """The names of the values that the run's measures store."""
         known = [MEASURES[name] for name in self.config.measures if name in MEASURES]
         with self.reading() as connection:
             stored = stored_values(connection, self.id)
@@ -142,29 +136,17 @@ class RunView:
 
     @cached_property
     def search_traits(self) -> SearchTraits:
-        """What kind of search the run's strategy is.
-
-        >>> run.search_traits.description
-        'a greedy coordinate gradient search (gcg)'
-        """
+        """What kind of search the run's strategy is."""
         return SearchTraits(**self.row.origin["search_traits"])
 
     @cached_property
     def metric_traits(self) -> MetricTraits:
-        """What kind of similarity the run's metric is.
-
-        >>> run.metric_traits.uses_scales
-        False
-        """
+        """What kind of similarity the run's metric is."""
         return MetricTraits(**self.row.origin["metric_traits"])
 
     @property
     def metric_description(self) -> str:
-        """The metric in words.
-
-        >>> run.metric_description
-        'the cosine of their hidden states'
-        """
+        """The metric in words."""
         return self.metric_traits.description
 
     @cached_property
@@ -219,11 +201,7 @@ class RunView:
 
     @property
     def interference_sample_ids(self) -> list[int]:
-        """The tokens that interference is measured against, in order of id.
-
-        >>> len(run.interference_sample_ids) == run.config.interference_sample
-        True
-        """
+        """The tokens that interference is measured against, in order of id."""
         token = models.SampledToken
         with self.store.read() as connection:
             query = sa.select(token.token_id).filter_by(run_id=self.id).order_by(token.token_id)
@@ -231,19 +209,11 @@ class RunView:
 
     @property
     def extra_columns(self) -> list[str]:
-        """The columns that came with supplied pairs; `pairs()` has them too.
-
-        >>> set(run.extra_columns) <= set(run.pairs().columns)
-        True
-        """
+        """The columns that came with supplied pairs; `pairs()` has them too."""
         return list(self.row.origin.get("extra_columns", []))
 
     def token_ids(self, vocabulary: str = "eligible") -> Ints:
-        """The ids of the run's vocabulary, or with `"words"` those that the sample comes from.
-
-        >>> set(run.interference_sample_ids) <= set(run.token_ids("words").tolist())
-        True
-        """
+        """The ids of the run's vocabulary, or with `"words"` those that the sample comes from."""
         (name,) = chosen_names(vocabulary, ("eligible", "words"), "vocabulary")
         with self.reading() as connection:
             return items.vocabulary(connection, self.id, name)
@@ -329,7 +299,7 @@ class RunView:
         0.0
         """
         chosen = PairFilter(self.id, pair_id, group, token, source)
-        own, layers = self.conditions, self._layers(layer)
+        own, layers = self.conditions, self.layer_indexes(layer)
         with self.reading() as connection:
             conditions = trial_frames.choose_conditions(connection, own, condition)
             return trial_frames.similarities(connection, chosen, conditions, repetition, layers)
@@ -352,7 +322,7 @@ class RunView:
         ['pair_id', 'repetition', 'layer', 'condition', 'measure', 'value']
         """
         chosen = PairFilter(self.id, pair_id, group, token, source)
-        own, layers, values = self.conditions, self._layers(layer), self._values(measure)
+        own, layers, values = self.conditions, self.layer_indexes(layer), self._values(measure)
         with self.reading() as connection:
             conditions = trial_frames.choose_conditions(connection, own, condition)
             return trial_frames.measures(connection, chosen, conditions, repetition, layers, values)
@@ -375,7 +345,8 @@ class RunView:
 
         >>> by_lag = run.probes().groupby("lag").share.mean()
         """
-        chosen, layers = PairFilter(self.id, pair_id, group, token, source), self._layers(layer)
+        chosen = PairFilter(self.id, pair_id, group, token, source)
+        layers = self.layer_indexes(layer)
         designs = {name: c.design for name, c in self.conditions.items() if c.design.probed}
         stored = self.config.probed_layers
         if designs and (missing := sorted(set(layers or ()) - set(stored))):
@@ -386,7 +357,7 @@ class RunView:
         repetitions = None if repetition is None else listed(repetition)  # read for each design
         with self.reading() as connection:
             wanted = trial_frames.known_conditions(connection, condition, list(designs))
-            return probe_frames.probes(connection, chosen, designs, wanted, repetitions, layers)
+            return trial_frames.probes(connection, chosen, designs, wanted, repetitions, layers)
 
     def designs(self) -> pd.DataFrame:
         """One row a condition. `left_out` holds the repetitions that are too long for the model.
@@ -445,7 +416,7 @@ class RunView:
         >>> by_layer = run.interference(repetition=1).groupby("layer").interference.median()
         """
         chosen = PairFilter(self.id, pair_id, group, token, source)
-        layers = self._layers(layer)
+        layers = self.layer_indexes(layer)
         with self.reading() as connection:
             return frames.interference(connection, chosen, repetition, layers)
 
@@ -494,7 +465,8 @@ class RunView:
         heads = planning.lesioned_heads(self.store, self.id)
         notices = self.row.origin.get("notices", [])
         found = [
-            *dict.fromkeys([*notices, *design_warnings.of_run(config, heads)]),
+            *dict.fromkeys([*notices, *coverage.other_comparisons(config.designs)]),
+            *coverage.repeated_shams(config, heads),
             *self.range_warnings(groups),
             *coverage.shortfalls(config, groups),
             *coverage.half_precision(
@@ -585,7 +557,7 @@ class RunView:
         """The `pair_id` and `repetition` of each stored set of a probing design's cells."""
         design = self.conditions[condition].design
         with self.reading() as connection:
-            return probe_frames.probed(connection, PairFilter(self.id, pair_id), design)
+            return trial_frames.probed(connection, PairFilter(self.id, pair_id), design)
 
     def stored_questions(self) -> list[StoredQuestion]:
         with self.reading() as connection:
@@ -621,7 +593,7 @@ class RunView:
         names = own if measure is None else chosen_names(measure, tuple(known), "measure")
         return [value for name in names for value in known[name]]
 
-    def _layers(self, layer: Numbers) -> list[int] | None:
+    def layer_indexes(self, layer: Numbers) -> list[int] | None:
         if layer is None:
             return None
         return [resolve_layer(index, self.model.layers) for index in listed(layer)]

@@ -1,9 +1,12 @@
-"""The pairs of a stored run, as the list for a new one."""
+"""Pairs that come from no file: those of a stored run, and participants drawn at random."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from nmph_db import draws
 from nmph_db.errors import InputError
 from nmph_db.inputs.pairs import GivenPair, GivenToken, PairList
+from nmph_db.records import Ints, SuppliedPair
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue import planning
 
@@ -34,3 +37,25 @@ def by_text(pair_list: PairList) -> PairList:
         for pair in pair_list.pairs
     ]
     return replace(pair_list, pairs=pairs)
+
+
+def draw_participants(
+    count: int, vocabulary: Ints, text_of: Callable[[int], str], seed: int
+) -> list[SuppliedPair]:
+    """Distinct pairs of two different words. They are the first pairs of any larger count."""
+    words = sorted(vocabulary.tolist(), key=text_of)  # so that every model gets the same pairs
+    possible = len(words) * (len(words) - 1)
+    if count > possible:
+        raise InputError(
+            f"{count:,} participants each need a pair of their own, and the vocabulary's "
+            f"{len(words):,} words make only {possible:,} pairs. Give more words."
+        )
+    tries, drawn = count, list[int]()
+    while len(drawn) < count:
+        tries *= 2
+        drawn = list(dict.fromkeys(draws.below(possible, tries, seed, "participants").tolist()))
+    pairs = []
+    for pair_id, number in enumerate(drawn[:count]):
+        x, y = divmod(number, len(words) - 1)
+        pairs.append(SuppliedPair(pair_id, words[x], words[y + (y >= x)], {}))
+    return pairs
