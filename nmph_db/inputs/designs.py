@@ -11,9 +11,9 @@ from nmph_db.config.built_in import listed_designs
 from nmph_db.config.symbols import is_column, is_literal, literal_text
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.inputs.cells import text_of
+from nmph_db.inputs.files import read_toml
 from nmph_db.inputs.messages import rows_named, some
 from nmph_db.inputs.spelling import KEEP_THEM, Spelling
-from nmph_db.inputs.toml import read_toml
 from nmph_db.records import PairSymbol, QuotedToken, SuppliedPair
 
 

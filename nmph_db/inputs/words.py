@@ -38,9 +38,7 @@ class ResolvedWords:
     skipped: list[Skipped]
 
 
-def read_words(
-    path: str | os.PathLike[str], encoding: str | None = None, as_words: bool = False
-) -> WordList:
+def read_words(path: str | os.PathLike[str], encoding: str | None = None) -> WordList:
     """Read a text file with a word on each line, or a table with a column of words."""
     path = Path(path)
     table = read_table(path, encoding, _is_header, of_words=True)

@@ -34,13 +34,6 @@ LABELS = ("condition", "pair_id", "repetition", "layer", "token")
 MEMORY_SHARE = 0.5
 
 
-class Activations(NamedTuple):
-    """The raw hidden vectors at the last cue and the last target, never standardised."""
-
-    x: Floats
-    y: Floats
-
-
 class _Request(NamedTuple):
     design: Design
     bindings: list[Binding]

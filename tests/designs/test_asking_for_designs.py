@@ -146,7 +146,7 @@ def test_copies_exports_views_and_checks(db, url, model, tmp_path):
     with nmph_db.connect(url if url != db.url else tmp_path / "other.db") as other:
         other.run(model, "other ids", designs="spaced,list_apart,list", lesion="0.0", **QUICK)
         assert run.copy_to(other) == "copied"
-        assert run.copy_to(other, replace=True) == "unchanged"
+        assert run.copy_to(other) == "unchanged"
         copy = other["first"]
         assert_same_results(copy, run, tolerance=0)
         assert copy.prompts(2, 7, HOSTILE) == run.prompts(2, 7, HOSTILE)

@@ -130,7 +130,7 @@ def test_ties_go_to_the_lower_head_and_a_full_block_borrows_from_the_nearest():
 
 def test_a_borrowed_head_is_reported_and_a_lesion_extends_a_run(db, model):
     at_once = db.run(model, "at once", lesion="1.0,1.1,1.2", **QUICK)
-    assert sum("Block 1 has too few other heads" in text for text in at_once.warnings()) == 2
+    assert sum("Block 1 has too few other heads" in text for text in at_once.warnings()) == 1
     later = db.run(model, "later", **QUICK).extend(lesion=[(1, 0), (1, 1), (1, 2)], progress=False)
     assert_same_results(later, at_once)
     with pytest.raises(InputError, match="a lesion of its own"):

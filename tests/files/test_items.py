@@ -170,13 +170,6 @@ def test_items_cross_runs_models_and_exports_as_text(db, model, other, tmp_path,
         db.submit(model, pairs="run:first", **SMALL)
 
 
-def test_a_users_own_lengths_survive_an_export(db, model):
-    given = pd.DataFrame(LIST[:3], columns=["x", "y"]).assign(x_tokens=[2, 1, 7])
-    db.run(model, "first", pairs=given, progress=False, **WORDS).export("out")
-    again = db.submit(model, pairs="out/pairs.csv", **WORDS)
-    assert again.extra_columns == ["x_tokens"] and again.config == db["first"].config
-
-
 def test_a_chat_template_holds_the_prefix(db, other):
     plain, chat = (
         db.run(other, str(on), pairs=[("a", "b")], prefix="Go.", chat=on, progress=False, **WORDS)

@@ -114,7 +114,7 @@ def test_probes_agree_with_the_view_the_prompts_and_their_filters(db, run, sourc
 
 def test_a_copy_is_checked_repaired_and_deleted(db, run, source):
     assert db.check().problems == []
-    assert source.copy_to(db, replace=True) == "unchanged"
+    assert source.copy_to(db) == "unchanged"
     for words, rows in {
         "every probes": "probes where cue = 'x' and response = 'y2' and pair_id = 1",
         "probe similarities": "probe_similarities where layer = 1 and pair_id = 1",

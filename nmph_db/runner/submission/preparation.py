@@ -78,7 +78,7 @@ class Request:
                     f"The vocabulary {config.vocabulary!r} is not words, wordnet or an existing "
                     f"file.{did_you_mean(config.vocabulary, BUILT_IN_VOCABULARIES)}"
                 )
-            words = read_words(config.vocabulary, config.encoding, config.as_words)
+            words = read_words(config.vocabulary, config.encoding)
         for option in ("shared_words", "encoding"):
             if getattr(config, option) and pairs is None and words is None:
                 raise InputError(f"{option} needs a list: pairs, or a file as the vocabulary.")

@@ -184,12 +184,12 @@ def pairs_without(design: Design, able: int, pairs: int) -> Iterator[str]:
 
 
 def borrowed_heads(heads: Iterable[LesionedHead]) -> Iterator[str]:
-    for head in heads:
-        if head.stands_for_block not in (None, head.block):
-            yield (
-                f"Block {head.stands_for_block} has too few other heads, so {head.condition} "
-                f"silences {head.block}.{head.head} in place of one of them."
-            )
+    short = {head.stands_for_block for head in heads if head.stands_for_block != head.block}
+    for block in sorted(block for block in short if block is not None):
+        yield (
+            f"Block {block} has too few other heads, so shams silence heads of the nearest block "
+            "in their place. `run.lesions()` lists them."
+        )
 
 
 def attention_sink(config: RunConfig, sink: Mapping[str, Any] | None) -> Iterator[str]:

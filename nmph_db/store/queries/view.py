@@ -45,7 +45,6 @@ from nmph_db.store.queries.filters import (
     in_groups,
     listed,
 )
-from nmph_db.store.queries.provenance import work_summary
 from nmph_db.store.queries.questions import (
     StoredQuestion,
     as_frame,
@@ -54,7 +53,7 @@ from nmph_db.store.queries.questions import (
     stored_values,
 )
 from nmph_db.store.queue import planning
-from nmph_db.store.queue.status import failures, status_column
+from nmph_db.store.queue.status import failures, status_column, work_summary
 
 Found = TypeVar("Found")
 SKIPPED_ROWS = "skipped_rows"  # a key of a run's origin

@@ -19,8 +19,7 @@ from nmph_db.store.access.connection import Store, current_user, now
 from nmph_db.store.columns import table_of
 from nmph_db.store.models import ConfigRevision, Note, Run, Tag, Vocabulary
 from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task
-from nmph_db.store.writing.bulk import insert_rows
-from nmph_db.store.writing.inserts import insert_new, insert_numbered
+from nmph_db.store.writing.inserts import insert_new, insert_numbered, insert_rows
 from nmph_db.store.writing.ownership import refusal
 from nmph_db.store.writing.questions import add_questions
 from nmph_db.store.writing.results import write_records

@@ -1,3 +1,0 @@
-from nmph_db.store.writing.inserts import insert_rows
-
-__all__ = ["insert_rows"]
