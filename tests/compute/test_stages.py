@@ -205,12 +205,12 @@ def test_a_task_is_one_full_batch_of_a_gpu(db, model, options, monkeypatch):
     assert [0.95 < tokens / GPU_BATCH_TOKENS <= 1 for tokens in fed[-2:]] == [True, True]
 
 
-def test_activations_are_the_plain_hidden_states(db, model):
+def test_vectors_are_the_plain_hidden_states(db, model):
     run = db.run(model, "vectors", pairs=[(300, 410)], **SEARCH_ONLY)
     cue, target, _ = Plain(model).last_two(300, 410, 300, 410)
-    x, y = run.activations(0, repetition=2, layer=2)
+    x, y = run.vectors(0, repetition=2, layer=2).to_numpy()
     np.testing.assert_allclose([x, y], [cue[2], target[2]], **CLOSE)
     nmph_db.free_model()
-    np.testing.assert_allclose(run.activations(0, 2).y, target[4], **CLOSE)
+    np.testing.assert_allclose(run.vectors(0, 2, -1).iloc[1], target[4], **CLOSE)
     with pytest.raises(nmph_db.InputError, match="no pair 7"):
-        run.activations(7)
+        run.vectors(7)

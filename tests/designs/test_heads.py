@@ -190,7 +190,7 @@ def test_vectors_are_labelled_and_give_the_stored_similarities(db, model, metric
         cosine(torch.tensor(x.values), torch.tensor(y.values)), stored, atol=2e-5
     )
     raw, _, _ = compared(Plain(model).network, run.prompts(1, 3))
-    np.testing.assert_allclose(run.activations(1, 3, 2), [raw[0][2], raw[1][2]], atol=1e-5)
+    np.testing.assert_allclose(run.vectors(1, 3, 2, "paired"), [raw[0][2], raw[1][2]], atol=1e-5)
 
 
 def test_a_cosine_run_standardises_as_a_standardised_one_would(db, model):
