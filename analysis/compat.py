@@ -27,7 +27,6 @@ BY_PLACE = {
 }
 # Every other function leaves out pairs of a token with itself.
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "change": {"identical": True},
     "plot_power": {"per_group": (6, 12, 24, 48), "effect": Parameter.empty},
 }
 # Other names for `value`, with their defaults.

@@ -70,10 +70,9 @@ def these_shams_only(runs: Sequence[Snapshot], baseline: str | None) -> Iterator
         design = run.known[names[0]].design
         if design.lesion and Lesion.parse(design.lesion).sham:
             which = "this one sham" if len(names) == 1 else f"these {len(names)} shams"
-            text = (
-                f"This test is over {run.unit}s, so it speaks of {which} alone. Other heads drawn "
-                "at random could give another answer."
-            )
+            text = f"This test is over {run.unit}s, so it speaks of {which} alone."
+            if len(names) == 1:
+                text = "One sham cannot show how much other heads differ, so there is no test."
             can_grow = run.config.shams == 1 and design in run.config.lesion_designs()
             more = lacks.extension(run, "To test against more shams", shams=ENOUGH_SHAMS)
             yield Notice("these_shams", text, run.name, more if can_grow else None)

@@ -13,7 +13,7 @@ import scipy
 from nmph_db.analysis.core.checks import check_choice, check_share
 from nmph_db.analysis.core.snapshot import Ints
 from nmph_db.analysis.core.values import MOVEMENTS, Effects
-from nmph_db.analysis.core.word_errors import NO_VARIANCE, mean_errors
+from nmph_db.analysis.core.word_errors import NO_VARIANCE, mean_errors, t_tests
 
 
 @dataclass(frozen=True)
@@ -80,18 +80,27 @@ def cell_means(
     return cells.assign(testable=varies)
 
 
+def mean_fit(value: Any, words: Ints, alpha: float) -> pd.DataFrame:
+    """The test of one mean, in the form of `clustered_fit`."""
+    values = pd.Series(value)
+    cells = cell_means(pd.Series(0, values.index), values, words).reindex([0])
+    se = cells["sem"].where(cells["testable"].eq(True)).to_numpy()
+    df = np.where(np.isnan(se), np.nan, cells["units"] - 1)
+    return t_tests(cells["mean"].to_numpy(), se, se, df, alpha)
+
+
 def against_shams(
     cells: pd.DataFrame, cell: pd.Series[int], differences: pd.DataFrame
 ) -> pd.DataFrame:
     """Test a lesion as one case against its shams (Crawford and Howell 1998).
 
-    `differences` has a column per sham. A cell with under two shams keeps its test over pairs.
+    `differences` has a column per sham. One sham has no spread, and so gives no test.
     """
     means = differences.groupby(cell).mean()
     shams, spread = means.count(axis=1), means.std(axis=1)
     sem = spread * np.sqrt(1 + 1 / shams)
     own = cells.assign(units=shams, sem=sem, testable=(spread > NO_VARIANCE) & (cells["n"] > 1))
-    return pd.concat([own[shams > 1], cells[shams <= 1]]).sort_index().assign(shams=shams)
+    return own.assign(shams=shams)
 
 
 def number_cells(rows: pd.DataFrame, keys: Sequence[str]) -> pd.Series[int]:

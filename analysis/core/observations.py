@@ -188,7 +188,7 @@ def _of_layers(timeline: Timeline, chosen: LayerSet, choices: Choices) -> Iterat
             trials = {"value": values[condition][cut], "later": read("similarity", condition)[cut]}
             if choices.value in SPEEDS:
                 trials["later"] = trials["later"] * np.nan
-            if len(baselines) > 1:
+            if baselines and is_sham(run, baselines[0]):
                 trials |= {EACH_SHAM + b: trials["value"] - values[b][cut] for b in baselines}
             if baselines:
                 trials["base"] = np.mean([values[name][cut] for name in baselines], axis=0)
@@ -205,6 +205,10 @@ def _of_layers(timeline: Timeline, chosen: LayerSet, choices: Choices) -> Iterat
             trials = {name: np.where(counts, each, np.nan) for name, each in trials.items()}
             units = _units(trials, {name: v[pairs] for name, v in own.items()}, points, choices)
             yield pd.DataFrame({**units, **labels, "phase": phase, "condition": condition})
+
+
+def is_sham(run: Snapshot, name: str) -> bool:
+    return (run.known[name].design.lesion or "").startswith("sham")
 
 
 def _units(

@@ -34,6 +34,7 @@ class Timeline:
     notices: list[Notice]
     # The first repetition is what change is measured from, so it is tested only on request.
     tests_first: bool = False
+    identical: bool = False
 
     @property
     def columns(self) -> Ints:
@@ -44,7 +45,13 @@ class Timeline:
     def correct(self) -> Array:
         """Pair × repetition, for the pairs that define accuracy."""
         correct = self.snapshot.trials(condition=self.condition)
-        return correct[self.whole & self.snapshot.own][:, self.columns]
+        return correct[self.counted][:, self.columns]
+
+    @property
+    def counted(self) -> Mask:
+        pairs = self.whole & self.snapshot.own
+        distinct = pairs & ~self.snapshot.identical
+        return pairs if self.identical or not distinct.any() else distinct
 
     @property
     def accuracy(self) -> Array:
@@ -112,7 +119,12 @@ def _timeline(snapshot: Snapshot, choices: Choices, condition: str) -> Timeline:
     if not counted or not grid:
         rows = "probes" if condition in snapshot.relations else "trials"
         raise lacks.no_rows(snapshot, f"{rows}{of_condition} on the whole grid")
-    unphased, doubts = Timeline(snapshot, condition, grid, whole, [ALL_PHASES] * len(grid), []), {}
+    unphased, doubts = (
+        Timeline(
+            snapshot, condition, grid, whole, [ALL_PHASES] * len(grid), [], False, choices.identical
+        ),
+        {},
+    )
     if choices.whole_grid:
         labels = unphased.phases
     elif pin or len(grid) == 1:
@@ -135,7 +147,9 @@ def _timeline(snapshot: Snapshot, choices: Choices, condition: str) -> Timeline:
         notices.append(Notice("pairs_waiting", text, snapshot.name))
     only_first = grid == [1] and (asked or (len(snapshot.grid) == 1 and not choices.whole_grid))
     tests_first = bool(choices.exactly or (only_first and not choices.is_change))
-    return Timeline(snapshot, condition, grid, whole, labels, notices, tests_first)
+    return Timeline(
+        snapshot, condition, grid, whole, labels, notices, tests_first, choices.identical
+    )
 
 
 def _is_shuffled_lag(snapshot: Snapshot, name: str) -> bool:

@@ -22,8 +22,6 @@ WORDS = ["x_word", "y_word"]
 NO_VARIANCE = 1e-6
 # Errors tend to be too small where the words are fewer than this.
 FEW_WORDS = 10
-# A slope rests on rare values if so few words carry it, and they are under this share of them all.
-_SMALL_SHARE = 0.25
 
 
 def numbered(rows: pd.DataFrame) -> Ints:
@@ -87,24 +85,15 @@ def least_squares(value: Array, design: Array) -> Array:
 
 
 def clustered_fit(value: Array, design: Array, words: Ints, alpha: float) -> pd.DataFrame:
-    """One row per column of the design. Its test is missing with too few words or no residual.
-
-    The error is never below that of clustering by cue and by target. `p_by_word` leaves out each
-    word even where none recurs, and else equals `p`. So does the test of a slope that rests on rare
-    values, whose `carriers` also give its degrees of freedom.
-    """
+    """One row per column of the design. Its test is missing with too few words or no residual."""
     estimate = least_squares(value, design)
     residual = value - design @ estimate
-    se = by_word = carriers = np.full(len(estimate), np.nan)
+    se = carriers = np.full(len(estimate), np.nan)
     if fewest(words) > len(estimate) and np.ptp(residual) > NO_VARIANCE:
-        two_way = _two_way(design, residual, words)
-        two_way[two_way <= 0] = np.nan
-        by_word = np.sqrt(np.maximum(two_way, np.subtract(*_left_out(design, residual, words))))
-        carriers = _few_carriers(design, words)
-        by_word[carriers < 2] = np.nan
-        se = np.where(recur(words) | ~np.isnan(carriers), by_word, np.sqrt(two_way))
-    df = np.where(np.isnan(se), np.nan, np.fmin(carriers, fewest(words)) - 1)
-    return t_tests(estimate, se, by_word, df, alpha).assign(carriers=carriers)
+        carriers = _carriers(design, words)
+        se = np.where(carriers < 2, np.nan, slope_errors(design, residual, clusters_of(words)))
+    df = np.where(np.isnan(se), np.nan, carriers - 1)
+    return t_tests(estimate, se, se, df, alpha).assign(carriers=np.where(carriers < 2, 1, np.nan))
 
 
 def t_tests(estimate: Array, se: Array, by_word: Array, df: Any, alpha: float) -> pd.DataFrame:
@@ -138,22 +127,15 @@ def doubts_of_slopes(table: pd.DataFrame) -> Iterator[Notice]:
         )
         facts = {"term": row["term"], "words": row["carriers"]}
         yield Notice("rare_values", text, row["run"], facts=facts)
-    yield from few_words(table[~is_rare])
 
 
-def _few_carriers(design: Array, words: Ints) -> Array:
-    """For each slope, how many cues or targets it rests on in effect; missing unless that is few.
-
-    It is Kish's effective size, for each word's share in the slope's variance. If 3 of 100 pairs
-    have a value of their own, it is about 3.
-    """
-    variance, carriers = np.linalg.pinv(design).T ** 2, np.full(design.shape[1], np.nan)
+def _carriers(design: Array, words: Ints) -> Array:
+    """For each slope, how many cues or targets it rests on in effect (Kish's effective size)."""
+    variance, counts = np.linalg.pinv(design).T ** 2, []
     for side in words.T:
         shares = _sums(pd.factorize(side)[0], variance)
-        count = shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0)
-        is_few = count < min(FEW_WORDS, _SMALL_SHARE * len(shares))
-        carriers = np.fmin(carriers, np.where(is_few, count, np.nan))
-    return np.where(np.ptp(design, axis=0) > 0, carriers, np.nan)
+        counts.append(shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0))
+    return np.minimum(*counts)
 
 
 def _uses(words: Ints) -> Ints:
@@ -196,21 +178,3 @@ def _left_out(design: Array, residual: Array, clusters: Ints) -> tuple[Array, Ar
     moves = np.linalg.pinv(gram - grams, hermitian=True) @ _sums(word, scores[row])[..., None]
     _, shares = _couples(clusters, scores @ np.linalg.inv(gram))
     return (moves[..., 0] ** 2).sum(axis=0), (shares**2).sum(axis=0)
-
-
-def _two_way(design: Array, residual: Array, words: Ints) -> Array:
-    """The variance of Cameron, Gelbach and Miller (2011), with the usual small-sample factors."""
-    influence, (n, width) = (
-        design * residual[:, None] @ np.linalg.inv(design.T @ design),
-        design.shape,
-    )
-
-    def one_way(group: Ints) -> Array:
-        totals = _sums(pd.factorize(group)[0], influence)
-        factor = len(totals) / (len(totals) - 1) * (n - 1) / (n - width)
-        return np.asarray((totals**2).sum(axis=0) * factor)
-
-    by_cue, by_target = map(one_way, words.T)
-    both = by_cue + by_target - one_way(words @ [words.max() + 1, 1])
-    # It is a difference, which can fall below zero.
-    return np.where(both > 0, both, np.maximum(by_cue, by_target))

@@ -56,7 +56,7 @@ def as_published(runs: Sequence[Snapshot], choices: Choices, *, phase: str | Non
     runs = regrouped(runs, choices.groups, together=True)
     choices = choices.but(groups=None, pool=len(runs) > 1)
     result = observe(runs, choices)
-    pairs = result.rows
+    pairs = observe(runs, choices.but(identical=True)).rows
     if pairs["layer"].nunique() > 1:
         raise InputError("as_published takes one layer or band.")
     if pairs["similarity_group"].isna().all():
@@ -65,13 +65,16 @@ def as_published(runs: Sequence[Snapshot], choices: Choices, *, phase: str | Non
     check_choice("phase", phase := phase or main_phase(present), PHASES)
     if phase not in present:
         raise lacks.lack(runs[0], f"trial to analyse in {phase}", f", only in {listing(present)}")
-    trials = observe(runs, choices.but(unit="trial")).rows
+    trials = observe(runs, choices.but(unit="trial", identical=True)).rows
     name = "merged" if choices.pool else runs[0].name
     steps = [
         _merged(PUBLISHED, name, trials.assign(x_word=trials.index, y_word=trials.index), choices),
         _merged(PAIR_UNIT, name, pairs, choices),
         _merged(
-            DISTINCT, name, pairs.assign(value=pairs["value"].mask(pairs["identical"])), choices
+            DISTINCT,
+            name,
+            result.rows.assign(value=result.rows["value"].mask(result.rows["identical"])),
+            choices,
         ),
         *_later_steps(runs, result),
     ]

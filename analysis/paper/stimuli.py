@@ -106,7 +106,7 @@ def count_table(runs: Sequence[Snapshot], choices: Choices) -> Result:
         snapshot = timeline.snapshot
         name = POOLED if choices.pool else snapshot.name
         band = band_of(snapshot.layer, snapshot.model.layers)
-        counts = snapshot.pairs["similarity_group"][timeline.whole & snapshot.own].value_counts()
+        counts = snapshot.pairs["similarity_group"][timeline.counted].value_counts()
         for phase, points in timeline.tested.items():
             for group in snapshot.edges[:-1] if points else ():
                 pairs = int(counts.get(group, 0))

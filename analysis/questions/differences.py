@@ -9,6 +9,7 @@ import pandas as pd
 import scipy
 
 from nmph_db.analysis.core.columns import INITIAL
+from nmph_db.analysis.core.estimates import mean_fit
 from nmph_db.analysis.core.list_errors import widened
 from nmph_db.analysis.core.notices import Notice
 from nmph_db.analysis.core.pooling import unlike_framings
@@ -86,9 +87,7 @@ def _on_same_words(
     if own.question.test != "regress":
         base, other = (rows.groupby(WORDS)["value"].mean() for rows in (first, second))
         rows = (other - base).reset_index()
-        fit = clustered_fit(
-            rows["value"].to_numpy(), np.ones((len(rows), 1)), numbered(rows), alpha
-        )
+        fit = mean_fit(rows["value"].to_numpy(), numbered(rows), alpha)
         return widened(fit, second, first, alpha).iloc[0]
     # Each run has a regression of its own, and the first term is the difference of the slopes.
     rows = pd.concat([first, second], ignore_index=True)

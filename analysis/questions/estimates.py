@@ -131,7 +131,7 @@ def _of_result(run: Snapshot, question: Question, result: Result) -> Estimate:
 
 def _why_untested(found: Estimate) -> str:
     for notice in found.notices:
-        if notice.kind in ("fixed_design", "rare_values"):
+        if notice.kind in ("fixed_design", "rare_values", "these_shams"):
             return notice.text
     values = found.pairs["value"][~found.pairs["identical"]].dropna()
     least = {"u_shape": MIN_PAIRS, "regress": 4}.get(found.question.test, 2)

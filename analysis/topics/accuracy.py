@@ -32,7 +32,7 @@ def _accuracy(
 ) -> Result:
     names = [] if condition is None else names_in("condition", condition)
     if len(names) > 1:
-        return means(runs, choices.but(identical=True), value="correct", condition=names)
+        return means(runs, choices, value="correct", condition=names)
     result = phases(runs, choices, condition=names[0] if names else None)
     table = result.table.rename(columns={"accuracy": "mean"})
     return result.of(table.assign(condition=result.more["condition"]))

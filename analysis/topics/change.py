@@ -53,8 +53,8 @@ def has_groups(run: Snapshot) -> None:
 def change(runs: Sequence[Snapshot], choices: Choices, *, by_group: bool = True) -> Result:
     """The mean change in similarity and its corrected t-test: one row per run, phase and group.
 
-    Pairs of a token with itself count unless `identical=False`; the `*_distinct` columns give the
-    result without them. `by_group=False` takes all groups together.
+    Pairs of a token with itself are left out unless `identical=True`.
+    `by_group=False` takes all groups together.
 
     >>> table = analysis.change(run, identical=False)
     >>> significant = table[table.q < 0.05]
@@ -237,7 +237,9 @@ def pair_values(runs: Sequence[Snapshot], choices: Choices) -> Result:
     """
     result, keys = observe(runs, choices), ["run", "phase", "layer", "pair_id"]
     columns = [*keys, "x", "y", "value", "initial", "similarity_group", "identical"]
-    return result.of(in_order(result.rows[columns], keys))
+    return result.of(
+        in_order(result.rows[choices.identical | ~result.rows["identical"]][columns], keys)
+    )
 
 
 CHANGE = Analysis(
@@ -271,7 +273,6 @@ PAIR_VALUES = Analysis(
     title="Each pair's value",
     section=SECTION,
     compute=pair_values,
-    takes=(*VALUE, "groups", "correct_only"),
-    sets={"identical": True},
+    takes=(*VALUE, "groups", "correct_only", "identical"),
     entries=(),
 )

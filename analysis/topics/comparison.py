@@ -6,7 +6,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.core import lacks
@@ -16,6 +15,7 @@ from nmph_db.analysis.core.doubts import doubts_of, these_shams_only
 from nmph_db.analysis.core.drawing import captions, styles
 from nmph_db.analysis.core.drawing.canvas import Canvas
 from nmph_db.analysis.core.drawing.curves import draw_intervals
+from nmph_db.analysis.core.estimates import mean_fit
 from nmph_db.analysis.core.layers import LayerSet, layer_sets
 from nmph_db.analysis.core.list_errors import PART, WORD, widened
 from nmph_db.analysis.core.notices import ANALYSE, LackError, Notice, Remedy
@@ -26,7 +26,7 @@ from nmph_db.analysis.core.snapshot import Snapshot
 from nmph_db.analysis.core.text import coverage
 from nmph_db.analysis.core.timeline import timelines
 from nmph_db.analysis.core.values import called, require_values
-from nmph_db.analysis.core.word_errors import WORDS, clustered_fit, few_words, numbered
+from nmph_db.analysis.core.word_errors import WORDS, few_words, numbered
 from nmph_db.analysis.topics.change import has_change
 from nmph_db.analysis.topics.run_order import AXES, comparisons, series_of
 from nmph_db.config.grid import format_grid
@@ -83,7 +83,7 @@ def _differences(matched: pd.DataFrame, keys: Sequence[str], alpha: float) -> pd
         named: dict[str, Any] = dict(zip(keys, key, strict=True))
         pairs = cell.groupby(WORDS, as_index=False)[["value", "baseline_value"]].mean().dropna()
         difference = (pairs["value"] - pairs["baseline_value"]).to_numpy()
-        fit = clustered_fit(difference, np.ones((len(pairs), 1)), numbered(pairs), alpha)
+        fit = mean_fit(difference, numbered(pairs), alpha)
         other = cell.filter(regex=f"^{_OTHER}").rename(columns=lambda n: n.removeprefix(_OTHER))
         fit = widened(fit, cell[WORDS].join(other), cell, alpha)
         parts.append(

@@ -133,7 +133,7 @@ def phase_intervals(
 
 def _resampled_starts(timeline: Timeline, rules: Rules, draws: int, seed: int) -> Array:
     snapshot, correct = timeline.snapshot, timeline.correct
-    cue, cues = pd.factorize(snapshot.pairs["x_id"][timeline.whole & snapshot.own])
+    cue, cues = pd.factorize(snapshot.pairs["x_id"][timeline.counted])
     random = np.random.default_rng(seed)
     grid = [*timeline.grid, np.inf]
     starts = np.empty((draws, 2))

@@ -110,6 +110,15 @@ class Question(BaseModel):
         listed = () if isinstance(self.adjust, bool) else self.adjust
         return tuple(name for name in listed if name != INITIAL_SIMILARITY)
 
+    @property
+    def held_equal(self) -> tuple[str, ...]:
+        """All that its slope adjusts for."""
+        if self.test != "regress" or not self.adjust:
+            return ()
+        if self.predictor == INITIAL_SIMILARITY:
+            return self.covariates
+        return (INITIAL_SIMILARITY, *self.covariates)
+
     @field_validator("name")
     @classmethod
     def _name(cls, name: str) -> str:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FIRST_COLUMNS = ("name", "ask", "test", "declared", "asked_by", "asked_at")
-_NOT_TEXT = {"asked_at": "datetime64[us, UTC]", "adjust": "bool", "smallest": "float64"}
+_NOT_TEXT = {"asked_at": "datetime64[us, UTC]", "smallest": "float64"}
 
 
 class StoredQuestion(NamedTuple):
@@ -48,12 +48,13 @@ def stored_questions(connection: sa.Connection, run_id: int) -> list[StoredQuest
 
 
 def as_frame(questions: Iterable[StoredQuestion]) -> pd.DataFrame:
-    """`layer` and `repetitions` are text, as they would be typed."""
+    """`adjust`, `layer` and `repetitions` are text, as they would be typed."""
     import pandas as pd  # commands that only list or write runs start without it
 
     rows = [
         {
             **dict(question),
+            "adjust": _adjustment(question),
             "layer": None if question.layer is None else str(question.layer),
             "repetitions": format_grid(question.repetitions or ()) or None,
             **{"declared": declared, "asked_by": asked_by, "asked_at": asked_at},
@@ -62,6 +63,11 @@ def as_frame(questions: Iterable[StoredQuestion]) -> pd.DataFrame:
     ]
     columns = list(dict.fromkeys([*_FIRST_COLUMNS, *Question.model_fields]))
     return pd.DataFrame(rows, columns=columns).astype(_NOT_TEXT)
+
+
+def _adjustment(question: Question) -> str | None:
+    """What a slope holds equal: the names of columns, with commas between."""
+    return ", ".join(question.held_equal) or None
 
 
 def current_config(connection: sa.Connection, run_id: int) -> ResolvedConfig:
