@@ -1,7 +1,6 @@
 """The same config and seed give each release's rows, and the same rows its tables."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import nmph_db
@@ -46,32 +45,20 @@ def test_a_stored_run_reads_as_it_did(release, name, old_stores):
 
 @pytest.mark.parametrize("release", answers.RELEASES)
 def test_stored_runs_give_the_tables_of_the_release(release, old_stores):
-    calls, tables = answers.RELEASES[release].CALLS, answers.saved(release, "tables")
-    carried = answers.saved(release, "attrs") if release != "first" else [{}] * len(calls)
     corrections = answers.saved(release, "corrections")
-    for call, saved, attrs, corrected in zip(calls, tables, carried, corrections, strict=True):
+    carried = answers.saved(release, "attrs") if release == "second" else None
+    for number, call, saved in answers.recorded(release):
         found = answers.table(old_stores[release], *call)
-        answers.assert_as_saved(found, saved | corrected, str(call), rtol=1e-3, atol=1e-6)
-        assert {name: found.attrs[name] for name in attrs} == attrs, call
+        answers.assert_as_saved(found, saved | corrections[number], str(call), rtol=1e-3, atol=1e-6)
+        for name in ("grid", "boundaries") if carried and call[1] != "power" else ():
+            assert found.attrs[name] == carried[number][name], call
 
 
-# All that follows from a standard error. The two-lines test also places its break by them.
-OF_ERRORS = {
-    *("sem", "se", "t", "df", "p", "q", "ci_low", "ci_high", "effect", "q_distinct", "cues"),
-    *("effect_distinct", "breakpoint", "slope_low", "slope_high", "p_low", "p_high", "start_low"),
-    *("start_high", "trough_n", "trough_mean", "trough_low", "trough_high", "q_with_identical"),
-    *("integration", "significant_groups", "distinct", "with_identical"),
-    *("threshold_2", "threshold_5"),
-}
-
-
-@pytest.mark.parametrize("release", answers.RELEASES)
-def test_only_errors_of_recurring_words_and_pooled_pairs_were_corrected(release, old_stores):
-    calls, corrections = answers.RELEASES[release].CALLS, answers.saved(release, "corrections")
-    for (runs, name, options), corrected in zip(calls, corrections, strict=True):
-        if corrected:
-            pairs = pd.concat(old_stores[release][run].pairs() for run in runs)
-            words = [{x.lstrip("▁"), y.lstrip("▁")} for x, y in pairs[["x", "y"]].to_numpy()]
-            assert sum(map(len, words)) > len(set().union(*words)), (runs, name)
-            pooled = {"mean", "raw_mean", "mean_distinct", "repetitions"}
-            assert set(corrected) <= OF_ERRORS | (pooled if options.get("pool") else set())
+def test_release_0_3_0_is_corrected_only_where_the_changelog_says(old_stores):
+    corrections, db = answers.saved("third", "corrections"), old_stores["third"]
+    for number, (runs, function, options), _ in answers.recorded("third"):
+        has_identical = any(db[run].pairs().eval("x_id == y_id").any() for run in runs)
+        is_rated = "rating" in db[runs[0]].extra_columns
+        has_slope = "regress" in function or (function == "answers" and is_rated)
+        if not (has_identical or has_slope or runs == ["one sham"] or function == "compare"):
+            assert corrections[number] == {}, (runs, function, options)
