@@ -1,1 +1,1 @@
-"""The tables and figures of the paper's appendix, and our reading of its recipe."""
+"""The tables of the paper's study: phases, levels of interference, and its appendix."""

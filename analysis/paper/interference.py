@@ -1,193 +1,169 @@
-"""Distributions of vocabulary interference (the paper's Figs. 6, 12 and 16)."""
+"""Vocabulary interference: its levels, whether it matters to change, and the survey."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from pathlib import PurePath
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.core.alike import OF_SURVEY, made_alike
-from nmph_db.analysis.core.analysis import FIGURE, Analysis, Entry
-from nmph_db.analysis.core.choices import Choices
-from nmph_db.analysis.core.drawing import captions, styles
-from nmph_db.analysis.core.drawing.canvas import Canvas
-from nmph_db.analysis.core.drawing.curves import draw_density
-from nmph_db.analysis.core.drawing.styles import COLOURS, INTERFERENCE, Style
-from nmph_db.analysis.core.levels import interference_levels, interference_of
-from nmph_db.analysis.core.pooling import require_same_groups, require_same_metric
-from nmph_db.analysis.core.result import LEVELS, Result, in_order
-from nmph_db.analysis.core.snapshot import Snapshot
-from nmph_db.analysis.paper.levels import SECTION
-from nmph_db.analysis.paper.survey import count_bar, draw_counts
-from nmph_db.display import counted
+from nmph_db.analysis import lacks
+from nmph_db.analysis.checks import check_whole
+from nmph_db.analysis.layers import Layers
+from nmph_db.analysis.levels import interference_of, levels_of
+from nmph_db.analysis.notices import LackError, Notice
+from nmph_db.analysis.observe import observe, selected_layers
+from nmph_db.analysis.pooling import require_poolable, require_same
+from nmph_db.analysis.result import Result, in_order
+from nmph_db.analysis.scores import scores
+from nmph_db.analysis.selection import OF_VALUE, regrouped, select
+from nmph_db.analysis.snapshot import PAIRED, Runs, Snapshot, read
+from nmph_db.analysis.stats.estimate import Array, Estimate, corrected
+from nmph_db.analysis.stats.slopes import fit_slopes, start_correlation
+from nmph_db.analysis.stats.words import numbered
+from nmph_db.analysis.tables.change import cells_of, repetitions_of, sham_notices
+from nmph_db.analysis.tables.regress import untested_slopes
+from nmph_db.config import Groups
+from nmph_db.errors import InputError
 
-_THRESHOLD: Style = {"color": "black", "linestyle": "--", "linewidth": 0.9}
+TERMS = ("intercept", "similarity", "interference", "similarity:interference")
+_CELL = ["run", "similarity_group", "interference_bin"]
 
 
-def _draw_levels(canvas: Canvas, result: Result) -> None:
-    """The paper's Fig. 6: the density of interference with its tertiles, and counts by level.
+def interference_levels(
+    runs: Runs, *, layer: Layers = None, groups: str | int | None = None
+) -> pd.DataFrame:
+    """Each pair's interference before learning, and its tertile: low, mid or high.
 
-    The runs are taken together, unless `per_run`.
+    Tertiles are taken over all the runs together. A value on a threshold goes to the level below.
 
-    >>> figure = analysis.plot_interference(run)
+    >>> sorted(analysis.interference_levels(run).level.unique())
+    ['high', 'low', 'mid']
     """
-    parts = [[run] for run in result.runs] if result.choices.per_run else [list(result.runs)]
-    for part, (left, right) in zip(parts, canvas.grid(len(parts), 2), strict=True):
-        require_same_groups(part, "Pass per_run=True.")
-        own = result.table[result.table["run"].isin([run.name for run in part])]
-        name = part[0].name if len(part) == 1 else f"{len(part)} runs"
-        low, high = result.more["thresholds"][part[0].name]
-        draw_density(left, own["interference"], {"color": COLOURS[0]})
-        for cut in (low, high):
-            left.axvline(cut, **_THRESHOLD)
-        styles.title(left, name, f"thresholds {low:.3f} and {high:.3f}")
-        styles.label(left, INTERFERENCE, "Density")
-        edges, counts = part[0].edges, pd.crosstab(own["level"], own["similarity_group"])
-        values = counts.reindex(index=LEVELS, columns=edges[:-1], fill_value=0).to_numpy()
-        count_bar(canvas.figure, draw_counts(right, edges, range(4), values, values.max()), [right])
-        right.set_yticks([0.5, 1.5, 2.5], LEVELS)
-        styles.label(right, captions.grouping_axis(result), "Interference level")
-        styles.title(right, f"{counted(int(values.sum()), 'pair')} in the groups")
-    canvas.legend, canvas.notes = {"tertiles": _THRESHOLD}, ["White cells are empty."]
+    result = Result(regrouped(read(runs), groups, together=True))
+    return result.publish(levels_of(result, layer))
 
 
-def level_counts(runs: Sequence[Snapshot], choices: Choices) -> Result:
-    """Pairs in each interference level and similarity group, with the levels' thresholds.
+def interference_regression(runs: Runs, **choices: Any) -> pd.DataFrame:
+    """Regress change on initial similarity, interference and their product, in each phase.
 
-    >>> analysis.level_counts(run).columns[:3].tolist()
-    ['run', 'level', 'similarity_group']
+    One point per pair, balanced pairs included, with errors as in `regress`. Both predictors are
+    centred, so each main effect is the slope at the other's mean. `q` leaves intercepts out.
+    `choices` are as in `change`.
+
+    >>> analysis.interference_regression(run).term.unique().tolist()
+    ['intercept', 'similarity', 'interference', 'similarity:interference']
     """
-    levels, keys = interference_levels(runs, choices), ["run", "level", "similarity_group"]
-    table = levels.table.groupby(keys, sort=False, dropna=False).agg(
-        pairs=("pair_id", "size"),
-        low_threshold=("low_threshold", "first"),
-        high_threshold=("high_threshold", "first"),
+    snapshots, selection = select(runs, choices, (*OF_VALUE, "pool", "alpha"))
+    result = observe([run.with_balanced() for run in snapshots], selection)
+    result.tell(*sham_notices(result, over_pairs=True))
+    sets = selected_layers(result.runs, selection, matched=selection.pool)
+    interference = {
+        (run.name, label): interference_of(run, layers).mean(axis=1)
+        for run, own in zip(result.runs, sets, strict=True)
+        for label, layers in own
+    }
+    column = pd.concat(interference).rename("interference")
+    rows = result.rows.join(column, on=["of_run", "layer", "pair_id"]).dropna(subset="interference")
+    cell, cells = cells_of(rows, selection.keys)
+    fits = {
+        number: _fit(own[own["counted"]], selection.alpha) for number, own in rows.groupby(cell)
+    }
+    table = cells.join(pd.concat(fits).droplevel(1)).join(
+        repetitions_of(rows, cell).rename("repetitions")
     )
-    return levels.of(in_order(table.reset_index(), keys))
+    table = in_order(table, selection.keys)
+    is_slope = table["term"] != "intercept"
+    result.tell(*untested_slopes(table[is_slope]))
+    table.insert(table.columns.tolist().index("n"), "q", corrected(table["p"].where(is_slope)))
+    return result.publish(table)
 
 
-def _vocabulary(run: Snapshot) -> str:
-    return run.config.pairs or run.config.vocabulary
+def _fit(rows: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    runs = pd.get_dummies(rows["of_run"], dtype=float).to_numpy()
+    fit = pd.DataFrame([Estimate()] * len(TERMS)).rename(columns={"value": "estimate"})
+    if rows["x_word"].nunique() > len(TERMS) + runs.shape[1]:
+        similarity, interference = (rows[n] - rows[n].mean() for n in ("initial", "interference"))
+        terms = [np.ones(len(rows)), similarity, interference, similarity * interference]
+        design = np.column_stack([*terms, runs[:, 1:] - runs[:, :1]])
+        fit = fit_slopes(rows["value"].to_numpy(), design, numbered(rows), alpha)[: len(TERMS)]
+        fit = fit.where(fit["se"].notna(), axis=0)
+    fit.insert(0, "term", TERMS)
+    cues = rows["x_word"].nunique()
+    return fit.assign(n=len(rows), cues=cues, start_correlation=start_correlation(rows))
 
 
-def _by_vocabulary(runs: Sequence[Snapshot], choices: Choices) -> Result:
-    require_same_metric(runs, "Draw them in separate figures.")
+def survey_counts(result: Result, balanced: bool) -> pd.DataFrame:
+    """Pairs in each cell of similarity × interference: the whole survey's, or the balanced run's."""
+    runs = result.runs
+    if result.selection.pool:
+        require_poolable(runs, across_bands=True)
+        bins = {run.name: run.config.interference_bin for run in runs}
+        require_same("interference bins", bins, "Count them without pool=True.")
+    cells = pd.concat(_surveyed(run, balanced).assign(run=result.name_of(run)) for run in runs)
+    if balanced:  # a pair that pooled runs of one model share counts once
+        cells = cells.drop_duplicates(["run", "weights", "tokens"])
+    return in_order(cells.groupby(_CELL, sort=False).size().reset_index(name="pairs"), _CELL)
+
+
+def _surveyed(run: Snapshot, balanced: bool) -> pd.DataFrame:
+    config = run.config
+    if not config.survey:
+        sample = {} if config.interference_sample else {"interference_sample": 1000}
+        raise lacks.not_asked_for(run, "survey", **sample, survey=True)
+    if balanced:
+        if run.partial and len(run.pairs) == len(run.all_pairs):
+            raise lacks.no_rows(run, "balanced set")
+        pairs = run.all_pairs.assign(interference=interference_of(run, [run.layer])[run.layer])
+        pairs = pairs.dropna(subset=["similarity_group", "interference"])
+        pairs = pairs.assign(similarity=pairs["initial_similarity"], weights=run.model.commit_hash)
+    elif (pairs := run.view.survey()).empty:
+        raise lacks.no_rows(run, "survey")
+    return pairs.assign(
+        similarity_group=_lower_edges(pairs["similarity"], config.similarity_groups),
+        interference_bin=_lower_edges(pairs["interference"], config.interference_bins),
+    )
+
+
+def _lower_edges(values: pd.Series[float], groups: Groups) -> Array:
+    """Edges are exact decimals, continued to cover -1 to 1. The top cell includes 1."""
+    below, above = (int((end - groups.start) / groups.width) for end in (-1, 1))
+    edges = np.array([float(groups.start + i * groups.width) for i in range(below - 1, above + 1)])
+    edges = edges[edges < 1]
+    return np.asarray(edges[(np.searchsorted(edges, values, side="right") - 1).clip(0)])
+
+
+def around_forgetting(result: Result, run: Snapshot, at: Sequence[int] | None) -> pd.DataFrame:
+    """Each pair's similarity and interference on either side of the start of forgetting."""
+    timeline = result.timeline(run)
+    start = result.boundaries[run.name]["forgetting"]
+    if at is not None:
+        points = [check_whole("A repetition in at", point) for point in np.atleast_1d(at)]
+        if len(points) != 2 or len(set(points) & set(timeline.grid)) != 2:
+            raise InputError(f"at takes two repetitions of the grid, as in (30, 40), not {at!r}.")
+    elif start is None or start == 1:
+        raise lacks.no_longer_grid(run, "forgetting phase")
+    else:
+        points = [timeline.grid[timeline.grid.index(start) - 1], start]
+    try:
+        interference, later = [interference_of(run, [run.layer], r) for r in points], True
+    except LackError:
+        interference, later = [interference_of(run, [run.layer])] * 2, False
+        missing = lacks.no_interference(run, points).notice
+        text = f"{missing.text} So it is shown as it was before learning."
+        result.tell(Notice("before_learning", text, run.name, missing.remedy))
+    pairs = run.pairs.loc[timeline.pairs]
+    pairs = pairs.loc[result.selection.identical | ~pairs["identical"], ["similarity_group"]]
+    similarity = scores(run, [PAIRED], ["similarity"], [run.layer])["similarity"][PAIRED].unstack()
     table = pd.concat(
-        run.pairs[["x_id", "y_id"]].assign(
-            model=f"{PurePath(run.model.name).name} (layer {run.layer})",
-            commit=run.model.commit_hash,
-            vocabulary=_vocabulary(run),
-            interference=interference_of(run)[:, 0],
-            tokens=run.tokens,
-        )[run.own]
-        for run in runs
+        pairs.assign(
+            run=run.name,
+            repetition=point,
+            phase=timeline.phases[point],
+            similarity=similarity[point],
+            interference=values[run.layer],
+        )
+        for point, values in zip(points, interference, strict=True)
     )
-    table = table.drop_duplicates(["model", "commit", "vocabulary", "tokens"])
-    return Result.start(runs, choices).of(table.drop(columns="tokens"))
-
-
-def _draw_vocabularies(canvas: Canvas, result: Result) -> None:
-    """The paper's Fig. 12: interference of pairs from each vocabulary, in one panel per model.
-
-    Runs of one model, layer and vocabulary are taken together, without their balanced pairs.
-
-    >>> figure = analysis.plot_interference_by_vocabulary([run])
-    """
-    parts = [own for _, own in result.table.groupby(["model", "commit"], sort=False)]
-    for ax, own in zip(canvas.panels([own["model"].iloc[0] for own in parts]), parts, strict=True):
-        for name, pairs in own.groupby("vocabulary", sort=False):
-            look = {"color": COLOURS[len(canvas.legend) % len(COLOURS)]}
-            draw_density(ax, pairs["interference"], canvas.legend.setdefault(str(name), look))
-        styles.label(ax, INTERFERENCE, "Density")
-    canvas.notes.append(_own_pairs(result))
-
-
-def _by_layer(runs: Sequence[Snapshot], choices: Choices) -> Result:
-    shares = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
-    parts = {}
-    for run in runs:
-        values = pd.DataFrame(interference_of(run, range(run.model.layers + 1))[run.own])
-        parts[run.name] = pd.DataFrame({name: values.quantile(at) for name, at in shares.items()})
-    return Result.start(runs, choices).of(pd.concat(parts, names=["run", "layer"]).reset_index())
-
-
-def _draw_layers(canvas: Canvas, result: Result) -> None:
-    """The paper's Fig. 16: the distribution of interference at each layer, in one panel per run.
-
-    >>> figure = analysis.plot_interference_by_layer(run)
-    """
-    canvas.legend = {"median": {"color": COLOURS[0], "marker": "o", "markersize": 2.5}}
-    axes = canvas.panels([run.name for run in result.runs], share_y=True)
-    for ax, (_, own) in zip(axes, result.table.groupby("run", sort=False), strict=True):
-        for low, high, colour in ((5, 95, "#DDDAF0"), (25, 75, "#ABA3D6")):
-            ax.fill_between(
-                own["layer"], own[f"p{low}"], own[f"p{high}"], color=colour, linewidth=0
-            )
-            canvas.legend[f"middle {high - low}%"] = {"color": colour, "linewidth": 7}
-        ax.plot(own["layer"], own["median"], **canvas.legend["median"])
-        styles.whole_ticks(ax.xaxis)
-        styles.label(ax, "Layer", INTERFERENCE)
-    canvas.notes.append(_own_pairs(result))
-
-
-def _own_pairs(result: Result) -> str:
-    balanced = not all(run.own.all() for run in result.runs)
-    return "Interference before learning." + " Balanced pairs are left out." * balanced
-
-
-def _level_entries(runs: Sequence[Snapshot]) -> Iterator[Entry]:
-    yield Entry("interference", "Interference and its levels", parts=[FIGURE], aside="Fig. 6")
-    for suffix, own in made_alike(runs, ()):
-        name, title = f"interference_pooled{suffix}", "Pooled interference levels"
-        yield Entry(name, title, {}, [FIGURE], own, "Fig. 6", combines=True)
-
-
-def _vocabulary_entries(runs: Sequence[Snapshot]) -> Iterator[Entry]:
-    for suffix, own in made_alike(runs, ("vocabulary", "pairs", "repetitions", *OF_SURVEY)):
-        if len(set(map(_vocabulary, own))) > 1:
-            name, title = f"interference_by_vocabulary{suffix}", "Interference by vocabulary"
-            yield Entry(name, title, {}, [FIGURE], own, "Fig. 12", combines=True)
-
-
-LEVEL_OF_EACH = Analysis(
-    name="interference",
-    table="interference_levels",
-    title="Interference and its levels",
-    section=SECTION,
-    compute=interference_levels,
-    draw=_draw_levels,
-    needs=interference_of,
-    takes=("layer", "groups", "per_run"),
-    entries=_level_entries,
-)
-LEVEL_COUNTS = Analysis(
-    name="level_counts",
-    table="level_counts",
-    title="Pairs by level and group",
-    section=SECTION,
-    compute=level_counts,
-    needs=interference_of,
-    takes=("layer", "groups", "per_run"),
-)
-BY_VOCABULARY = Analysis(
-    name="interference_by_vocabulary",
-    title="Interference by vocabulary",
-    section=SECTION,
-    compute=_by_vocabulary,
-    draw=_draw_vocabularies,
-    needs=interference_of,
-    entries=_vocabulary_entries,
-    several_runs=True,
-)
-INTERFERENCE_BY_LAYER = Analysis(
-    name="interference_by_layer",
-    title="Interference by layer",
-    section="Layers",
-    compute=_by_layer,
-    draw=_draw_layers,
-    needs=interference_of,
-    entries=[
-        Entry("interference_by_layer", "Interference by layer", {}, [FIGURE], aside="Fig. 16")
-    ],
-)
+    return table.assign(after_learning=later).reset_index()

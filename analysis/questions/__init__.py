@@ -1,1 +1,1 @@
-"""From a run's questions to their answers: one estimate, one outcome and one sentence each."""
+"""From a stored question to its answer in words, and the pairs that it needs."""

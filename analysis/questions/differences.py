@@ -1,101 +1,95 @@
-"""How one run's answer to a question differs from another's."""
+"""How one run's answer to a question differs from another's. The means are those of `compare`."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from nmph_db.analysis.core.columns import INITIAL
-from nmph_db.analysis.core.estimates import mean_fit
-from nmph_db.analysis.core.list_errors import widened
-from nmph_db.analysis.core.notices import Notice
-from nmph_db.analysis.core.pooling import unlike_framings
-from nmph_db.analysis.core.word_errors import WORDS, clustered_fit, numbered
-from nmph_db.analysis.questions.estimates import Estimate, choices_of, estimate
-from nmph_db.analysis.topics.comparison import matched_layers, matching_notices
-from nmph_db.analysis.topics.regression import TERM
-from nmph_db.analysis.topics.run_order import mostly_shared
+from nmph_db.analysis.notices import LackError, Notice
+from nmph_db.analysis.pooling import unlike_framings
+from nmph_db.analysis.questions.finding import Finding, tested
+from nmph_db.analysis.stats.estimate import Array, Estimate, welch_test
+from nmph_db.analysis.stats.slopes import fit_slopes
+from nmph_db.analysis.stats.words import numbered
+from nmph_db.analysis.tables import compare
+from nmph_db.analysis.tables.regress import terms
+from nmph_db.config.question import INITIAL_SIMILARITY
 from nmph_db.errors import InputError
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A run minus the `baseline` run. `matched` counts the shared pairs that it is on, if any."""
+    """`own` minus `base`, which are the two findings on what the runs have in common.
 
-    baseline: str
-    value: float = np.nan
-    low: float = np.nan
-    high: float = np.nan
-    p: float = np.nan
-    q: float = np.nan
-    matched: int = 0
+    They are `matched` if they are on the same pairs, and else they are independent samples.
+    """
+
+    base: Finding
+    own: Finding
+    estimate: Estimate = field(default_factory=Estimate)
+    matched: bool = False
     untested: str = ""
     notices: list[Notice] = field(default_factory=list)
 
 
-def difference(base: Estimate, own: Estimate, alpha: float) -> Difference:
-    """On the same words where the runs share most, and else as two independent samples."""
-    name, question = base.run.name, base.question
-    if question.test == "u_shape":
-        return Difference(name, untested="A U has no one size to compare.")
-    if not (base.n and own.n):
-        return Difference(name, untested="One of the runs has no answer.")
-    if base.fit.get("term") != own.fit.get("term"):
-        return Difference(name, untested=f"The runs have other categories of {question.predictor}.")
+def difference(own: Finding, earlier: Sequence[Finding]) -> Difference:
+    """From the first of the `earlier` runs that shares most of its pairs, or else from the first."""
+    by_run = {each.run: each for each in earlier}
+    base = by_run[compare.baseline_run(own.run, list(by_run), own.result.selection)]
     try:
-        matched_layers([base.run, own.run], choices_of(base.run, question))
+        return _tested(base, own)
     except InputError as error:
-        return Difference(name, untested=str(error))
-    notices = list(unlike_framings([base.run, own.run], f"{own.run.name} and {name}"))
-    points = [set(each.pairs["points"].iloc[0]) for each in (base, own)]
-    if points[0] != points[1]:
-        if not (shared := tuple(sorted(points[0] & points[1]))):
-            return Difference(name, untested="The runs share no repetition to compare.")
-        if question.value == "to_criterion":  # it is counted from the first
-            shared = tuple(sorted({1, *shared}))
-        common = question.model_copy(update={"repetitions": shared, "phase": None})
-        base, own = (estimate(each.run, common, alpha) for each in (base, own))
-        text = f"The difference is at the repetitions that both have: {base.fit['repetitions']}."
-        notices.append(Notice("shared_repetitions", text))
-    first, second = (
-        each.pairs[~each.pairs["identical"]].dropna(subset="value") for each in (base, own)
-    )
-    words = [set(rows[WORDS].itertuples(index=False)) for rows in (first, second)]
-    count = 0
-    if mostly_shared(*words) and not (base.shams or own.shams):
-        both = first[WORDS].drop_duplicates().merge(second[WORDS].drop_duplicates())
-        notices += matching_notices(first, second, both, f"{own.run.name} and {name}")
-        count, fit = len(both), _on_same_words(first.merge(both), second.merge(both), own, alpha)
-        value, se, df = fit[["estimate", "se", "df"]]
+        why = error.notice.text if isinstance(error, LackError) else str(error)
+        return Difference(base, own, untested=why)
+
+
+def _tested(base: Finding, own: Finding) -> Difference:
+    question, selection, runs = own.question, own.result.selection, [base.run, own.run]
+    if question.test == "u_shape":
+        raise InputError("A U has no one size to compare.")
+    if not (base.n and own.n):
+        raise InputError(f"The run {(own if base.n else base).run.name} has no estimate.")
+    compare.matched_layers(runs, selection)
+    known = [*own.result.notices]
+    results = compare.on_shared_repetitions(base.result, own.result)
+    matched = compare.share_most(base.run, own.run, selection) and not base.shams
+    if matched:
+        # The one layer has another number in a model of another depth.
+        first, second = (replace(each, rows=each.rows.assign(layer=0)) for each in results)
+        results = compare.on_shared_words(first, second)
+    notices = [each for each in results[1].notices if each not in known]
+    base, own = (tested(question, result) for result in results)
+    if base.row.get("term") != own.row.get("term"):
+        raise InputError(f"The runs have other categories of {question.predictor}.")
+    if not matched:
+        estimate = welch_test(base.estimate, own.estimate, selection.alpha)
+    elif question.test == "regress":
+        estimate = _of_slopes(base, own, selection.alpha)
     else:
-        value, se = own.value - base.value, np.hypot(own.se, base.se)
-        df = se**4 / (own.se**4 / own.df + base.se**4 / base.df) if se > 0 else np.nan  # Welch's
-    if np.isnan(df):
-        return Difference(name, value, untested="There are too few pairs, or no variation.")
-    margin, p = scipy.stats.t.isf(alpha / 2, df) * se, 2 * scipy.stats.t.sf(abs(value / se), df)
-    return Difference(
-        name, value, value - margin, value + margin, p, matched=count, notices=notices
+        estimate = compare.mean_difference(base.pairs, own.pairs, selection.alpha)
+    untested = "There are too few pairs or shams, or no variation." if np.isnan(estimate.p) else ""
+    return Difference(base, own, estimate, matched, untested, [*notices, *unlike_framings(runs)])
+
+
+def _of_slopes(base: Finding, own: Finding, alpha: float) -> Estimate:
+    """Both runs' regressions in one fit, whose first term is the difference of their slopes."""
+    first, second = _design(base), _design(own)
+    before = np.column_stack(
+        [np.zeros(len(first)), first, np.zeros((len(first), second.shape[1] - 1))]
     )
+    slope, others = second[:, :1], second[:, 1:]
+    after = np.column_stack([slope, slope, np.zeros((len(second), first.shape[1] - 1)), others])
+    rows = pd.concat([base.pairs, own.pairs])
+    fit = fit_slopes(rows["value"].to_numpy(), np.vstack([before, after]), numbered(rows), alpha)
+    return Estimate(*fit.iloc[0])
 
 
-def _on_same_words(
-    first: pd.DataFrame, second: pd.DataFrame, own: Estimate, alpha: float
-) -> pd.Series[float]:
-    if own.question.test != "regress":
-        base, other = (rows.groupby(WORDS)["value"].mean() for rows in (first, second))
-        rows = (other - base).reset_index()
-        fit = mean_fit(rows["value"].to_numpy(), numbered(rows), alpha)
-        return widened(fit, second, first, alpha).iloc[0]
-    # Each run has a regression of its own, and the first term is the difference of the slopes.
-    rows = pd.concat([first, second], ignore_index=True)
-    later = (rows["run"] == own.run.name).to_numpy(float)[:, None]
-    adjusted = bool(own.question.adjust) and own.question.predictor != INITIAL
-    terms = rows[["amount", *["initial"] * adjusted]].assign(constant=1.0).to_numpy(float)
-    # A column that is adjusted for is missing from a run in which it does not vary.
-    others = [n for n in rows.columns if n.startswith(TERM) and n != TERM + own.fit["term"]]
-    sides = np.hstack([np.nan_to_num(rows[others].to_numpy(float)) * s for s in (later, 1 - later)])
-    design = np.hstack([terms * later, terms, sides[:, sides.any(axis=0)]])
-    return clustered_fit(rows["value"].to_numpy(), design, numbered(rows), alpha).iloc[0]
+def _design(finding: Finding) -> Array:
+    """One run's terms, with the predictor's first."""
+    design = terms(finding.pairs, finding.predictors).to_numpy(float)
+    if INITIAL_SIMILARITY in finding.question.held_equal:
+        design = np.column_stack([design, finding.pairs["initial"]])
+    return np.column_stack([design, np.ones(len(design))])

@@ -1,18 +1,22 @@
-"""A question, its answer, and the difference between two runs' answers, in words."""
+"""Every result in words: a question, its answer, and the difference between two runs' answers."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from nmph_db.analysis.core.columns import INITIAL
-from nmph_db.analysis.core.snapshot import PAIRED
-from nmph_db.analysis.core.text import capital, coverage, listing, number, q_text, signed
-from nmph_db.analysis.core.values import called
+from nmph_db.analysis.layers import one_layer, usual_layer
 from nmph_db.analysis.questions.differences import Difference
-from nmph_db.analysis.questions.estimates import Estimate
-from nmph_db.analysis.topics.u_shape import slopes
-from nmph_db.config.question import Question
+from nmph_db.analysis.questions.finding import Finding
+from nmph_db.analysis.scores import members
+from nmph_db.analysis.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.stats.estimate import Estimate
+from nmph_db.analysis.tables.change import SAME_START
+from nmph_db.analysis.text import capital, coverage, listing, number, q_text, signed
+from nmph_db.analysis.values import called
+from nmph_db.config.question import INITIAL_SIMILARITY, Question
 from nmph_db.display import counted
+
+_EXPECTATIONS = {"supported": ", as expected", "contradicted": ", against the expectation"}
 
 
 def subject_of(question: Question) -> str:
@@ -20,19 +24,19 @@ def subject_of(question: Question) -> str:
     return value if value in ("accuracy", "similarity") else f"the {value}"
 
 
-def predictor_of(question: Question) -> str:
-    return "initial similarity" if question.predictor == INITIAL else str(question.predictor)
+def column_name(name: object) -> str:
+    return "initial similarity" if name == INITIAL_SIMILARITY else str(name)
 
 
-def adjusted_for(question: Question) -> list[str]:
-    has_start = bool(question.adjust) and question.predictor != INITIAL
-    return [*["initial similarity"] * has_start, *question.covariates]
+def _placed(question: Question) -> str:
+    """The subject, with its condition unless that is the usual one."""
+    where = "" if question.condition == PAIRED else f" in {question.condition}"
+    return subject_of(question) + where
 
 
 def worded(question: Question) -> str:
     """The user's own words, or else ours."""
-    subject, expect = subject_of(question), question.expect
-    where = "" if question.condition == PAIRED else f" in {question.condition}"
+    expect = question.expect
     if question.ask:
         return question.ask
     if question.test == "contrast":
@@ -41,134 +45,175 @@ def worded(question: Question) -> str:
             if expect
             else f"different in {question.condition} and"
         )
-        return f"Is {subject} {link} in {question.baseline}?"
+        return f"Is {subject_of(question)} {link} in {question.baseline}?"
     if question.test == "change":
         side = {"lower": "below", "higher": "above", None: "different from"}[expect]
-        return f"Is {subject}{where} {side} 0 on average?"
-    if question.test == "regress":
-        verb = {"lower": "fall", "higher": "rise", None: "vary"}[expect]
-        return f"Does {subject}{where} {verb} with {predictor_of(question)}?"
-    trough = {"lower": ", with its trough below 0", "higher": ", with its trough above 0", None: ""}
-    return f"Does {subject}{where} follow a U over initial similarity{trough[expect]}?"
+        return f"Is {_placed(question)} {side} 0 on average?"
+    if question.test == "u_shape":
+        trough = {
+            "lower": ", with its trough below 0",
+            "higher": ", with its trough above 0",
+            None: "",
+        }
+        return f"Does {_placed(question)} follow a U over initial similarity{trough[expect]}?"
+    verb = {"lower": "fall", "higher": "rise", None: "vary"}[expect]
+    return f"Does {_placed(question)} {verb} with {column_name(question.predictor)}?"
 
 
-def answer_sentence(found: Estimate, outcome: str, q: float, alpha: float) -> str:
-    if np.isnan(found.value):
-        return f"This is untested. {found.untested}"
+def design_line(run: Snapshot, name: str) -> str:
+    """What a condition is, such as `ab_ac: (x y) × 5, then (x a) × (r − 1); test x y`."""
+    design, count = run.conditions.design(name), len(members(run, name))
+    text = f"{design.study_text}; test {design.test_text}"
+    if name in run.conditions.relations:
+        relation = run.conditions.relations[name].name
+        cells = design.relations.get(relation)
+        which = f"{', '.join(cells)} as cue and response" if cells else f"responses at {relation}"
+        text = f"{design.study_text}; {which}"
+    if heads := run.lesions.get(design.name):
+        silenced = f"heads {', '.join(heads)}"
+        if count > 1:
+            silenced = f"{count} random sets of {counted(len(heads), 'head')}, each"
+        text += f"; {silenced} silenced"
+    return f"{name}{f' ({design.description})' if design.description else ''}: {text}"
+
+
+def answer_sentence(finding: Finding, outcome: str, q: float) -> str:
+    """What was found, and then its figures."""
+    estimate, alpha = finding.estimate, finding.result.selection.alpha
+    why = finding.untested.text if finding.untested else ""
+    if np.isnan(estimate.value):
+        return f"This is untested. {why}"
+    if finding.question.test == "u_shape":
+        return _of_u(finding, outcome, q)
+    size, scope = _size(finding), scope_of(finding)
     if outcome == "untested":
-        return f"{capital(_scope(found))}, {_size(found)}, but this is untested. {found.untested}"
-    if found.question.test == "u_shape":
-        return f"{capital(_scope(found))}, {_shape(found, outcome, q, alpha)}."
-    low, high = found.interval(alpha)
-    figures = f"({coverage(alpha)} interval {signed(low)} to {signed(high)}, {q_text(q, alpha)})"
-    verdict = _verdict(found, outcome, alpha)
-    return f"{capital(_scope(found))}, {_size(found)} {figures}{_beside(found)}: {verdict}."
-
-
-def _scope(found: Estimate) -> str:
-    """Which pairs, repetitions and layer."""
-    assert found.result is not None
-    fit, where = found.fit, ""
-    if found.result.choices.has_layer:
-        where = f", in {layer_name(found)}"
-    phase = "" if fit["phase"] == "all" else f" ({fit['phase']})"
-    points = fit["repetitions"].replace(",", ", ")
-    over = "so far, " * found.run.partial + f"over {counted(found.n, found.run.unit)}"
-    if found.question.value == "to_criterion":
-        return f"{over} up to r = {found.pairs['points'].iloc[0][-1]}"
-    return f"{over} at r = {points}{phase}{where}"
-
-
-def layer_name(found: Estimate) -> str:
-    assert found.result is not None
-    place = found.result.layers[str(found.fit["layer"])]
-    return (
-        f"the mean of layers {listing(place.layers)}"
-        if place.layers[1:]
-        else f"layer {place.layers[0]}"
-    )
-
-
-def _size(found: Estimate) -> str:
-    question, subject = found.question, subject_of(found.question)
-    where = "" if question.condition == PAIRED else f" in {question.condition}"
-    if question.test == "contrast":
-        base = found.pairs["base"][~found.pairs["identical"]].mean()
-        against = f"the {found.shams} shams" if found.shams else question.baseline
-        return (
-            f"{subject} is {number(base + found.value)} in {question.condition} and {number(base)} "
-            f"in {against}, a difference of {signed(found.value)}"
-        )
-    if question.test == "change":
-        return f"{subject}{where} is {signed(found.value)} on average"
-    term = found.fit["term"]
-    step = (
-        f"for each unit of {predictor_of(question)}"
-        if ": " not in term or term == question.predictor
-        else f"for {term}"
-    )
-    equal = f", at equal {listing(adjusted)}" if (adjusted := adjusted_for(question)) else ""
-    return f"{subject}{where} differs by {signed(found.value)} {step}{equal}"
-
-
-def _beside(found: Estimate) -> str:
-    """Where two designs start apart, a difference in change does not tell where they end."""
-    similarity = found.fit.get("similarity_difference", np.nan)
-    if not abs(similarity - found.value) > 1e-4:
-        return ""
-    return f", while similarity itself differs by {signed(similarity)}"
-
-
-def _verdict(found: Estimate, outcome: str, alpha: float) -> str:
-    question = found.question
-    direction = "lower" if found.value < 0 else "higher"
-    effect = {
-        "contrast": f"it is {direction} in {question.condition}",
-        "change": f"it is {'below' if found.value < 0 else 'above'} 0",
-        "regress": f"it {'falls' if found.value < 0 else 'rises'}",
-    }[question.test]
+        return f"{capital(_matter(finding))} is untested. {why} As it stands: {size}, {scope}."
     if outcome == "negligible":
-        within = f"the {coverage(2 * alpha)} interval lies within ±{question.smallest:g}"
-        return f"{within}, so it is negligible"
-    if outcome == "inconclusive":
-        corrected = " once the run's other questions are allowed for" * (found.p < alpha)
-        return f"this is inconclusive{corrected}"
-    endings = {"supported": ", as expected", "contradicted": ", against the expectation"}
-    return effect + endings.get(outcome, "")
+        within = f"its {coverage(2 * alpha)} interval lies within ±{finding.question.smallest:g}"
+        head = f"{_matter(finding)} is negligible, since {within}"
+    elif outcome == "inconclusive":
+        head = f"{_matter(finding)} is inconclusive"
+        if estimate.p < alpha:
+            head += " once the other questions are allowed for"
+    else:
+        head = _claim(finding) + _EXPECTATIONS.get(outcome, "")
+    return f"{capital(head)}: {size} {_figures(estimate, q, alpha)}, {scope}.{_beside(finding)}"
 
 
-def _shape(found: Estimate, outcome: str, q: float, alpha: float) -> str:
-    low, high = found.interval(alpha)
-    side = "lies below" if high < 0 else "lies above" if low > 0 else "cannot be told from"
-    trough = f"{signed(found.value)} (interval {signed(low)} to {signed(high)})"
+def _figures(estimate: Estimate, q: float, alpha: float) -> str:
+    low, high = (signed(end, estimate.margin) for end in (estimate.ci_low, estimate.ci_high))
+    return f"({coverage(alpha)} interval {low} to {high}, {q_text(q, alpha)})"
+
+
+def _side(finding: Finding, name: object) -> str:
+    is_sham = finding.run.conditions.is_sham(str(name))
+    return f"the {finding.shams} shams" if is_sham and finding.shams > 1 else str(name)
+
+
+def _matter(finding: Finding) -> str:
+    """What is estimated, without a direction."""
+    question = finding.question
+    if question.test == "contrast":
+        sides = " and ".join(_side(finding, name) for name in question.conditions)
+        return f"the difference in {subject_of(question)} between {sides}"
+    if question.test == "change":
+        return f"the mean of {_placed(question)}"
+    return f"the relation of {_placed(question)} to {column_name(question.predictor)}"
+
+
+def _claim(finding: Finding) -> str:
+    question, is_lower = finding.question, finding.estimate.value < 0
+    direction = "lower" if is_lower else "higher"
+    if question.test == "contrast":
+        one, other = (_side(finding, name) for name in question.conditions)
+        return f"{subject_of(question)} is {direction} in {one} than in {other}"
+    if question.test == "change":
+        return f"{_placed(question)} is {'below' if is_lower else 'above'} 0"
+    if finding.row["term"] != question.predictor:
+        return f"{_placed(question)} depends on {question.predictor}"
+    verb = "falls" if is_lower else "rises"
+    return f"{_placed(question)} {verb} with {column_name(question.predictor)}"
+
+
+def _size(finding: Finding) -> str:
+    question, margin = finding.question, finding.estimate.margin
+    value = signed(finding.estimate.value, margin)
+    if question.test == "contrast":
+        base = finding.pairs["base"].mean()
+        means = f"{number(base + finding.estimate.value, margin)} against {number(base, margin)}"
+        return f"{means}, a difference of {value}"
+    if question.test == "change":
+        return f"{value} on average"
+    term = finding.row["term"]
+    step = "for each unit" if term == question.predictor else f"for {term}"
+    held = list(map(column_name, question.held_equal))
+    return f"{value} {step}, at equal {listing(held)}" if held else f"{value} {step}"
+
+
+def scope_of(finding: Finding) -> str:
+    """Which pairs, repetitions and layer."""
+    row, run = finding.row, finding.run
+    text = f"over {counted(finding.n, run.unit)}{' so far' if run.partial else ''}"
+    text += f" at r = {row['repetitions'].replace(',', ', ')}"
+    if finding.result.selection.by_phase:
+        text += f" ({row['phase']})"
+    return text + in_layers(finding)
+
+
+def in_layers(finding: Finding) -> str:
+    run, selection = finding.run, finding.result.selection
+    if not selection.has_layer:
+        return ""
+    usual = usual_layer(run, selection.value, selection.conditions)
+    layers = one_layer(run, selection.layer, usual).layers
+    return f" in the mean of layers {listing(layers)}" if layers[1:] else f" in layer {layers[0]}"
+
+
+def _beside(finding: Finding) -> str:
+    """Where two designs start apart, a difference in change does not tell where they end."""
+    similarity, estimate = finding.row.get("similarity_difference", np.nan), finding.estimate
+    if abs(similarity - estimate.value) > SAME_START:
+        return f" Similarity itself differs by {signed(similarity, estimate.margin)}."
+    return ""
+
+
+def _of_u(finding: Finding, outcome: str, q: float) -> str:
+    row, estimate, alpha = finding.row, finding.estimate, finding.result.selection.alpha
+    head = "The test for a U is inconclusive"
     if q < alpha:
-        ending = {"inconclusive": ", so this is inconclusive", "supported": ", as expected"}
-        ending["contradicted"] = ", against the expectation"
-        return (
-            f"{subject_of(found.question)} follows a U ({q_text(q, alpha)}): "
-            f"{slopes(found.fit)}, and its trough of {trough} {side} 0"
-            f"{ending.get(outcome, '')}"
+        head = f"{capital(_placed(finding.question))} follows a U"
+        head += _EXPECTATIONS.get(
+            outcome, "" if outcome == "found" else ", but its trough is unclear"
         )
+    mean, low, high = (signed(each, estimate.margin) for each in (estimate.value, *estimate[-2:]))
     return (
-        f"the test for a U is inconclusive: {slopes(found.fit)}, and {subject_of(found.question)} "
-        f"in the lowest stretch is {trough}"
+        f"{head} ({q_text(q, alpha)}): the slope is {row['slope_low']:+.2g} below an initial "
+        f"similarity of {row['breakpoint']:.2f}, and {row['slope_high']:+.2g} above it, "
+        f"{scope_of(finding)}. The test seeks a trough among the middle 80% of the pairs, and takes "
+        f"the {row['trough_n']} that start from {row['trough_from']:.2f} to {row['trough_to']:.2f}. "
+        f"Their mean is {mean} (interval {low} to {high})."
     )
 
 
-def difference_sentence(found: Estimate, gap: Difference, alpha: float) -> str:
-    name = found.run.name
+def difference_sentence(gap: Difference, q: float) -> str:
+    """Both estimates come before their difference, so that their signs cannot be misread."""
+    name, other, estimate = gap.own.run.name, gap.base.run.name, gap.estimate
     if gap.untested:
-        return f"The difference between {name} and {gap.baseline} is untested. {gap.untested}"
-    what = {"contrast": "the contrast", "change": "the mean", "regress": "the slope"}
-    basis = (
-        f"On the {counted(gap.matched, found.run.unit)} that they share"
-        if gap.matched
-        else "As two independent samples"
+        return f"The difference between {name} and {other} is untested. {gap.untested}"
+    alpha = gap.own.result.selection.alpha
+    head = f"The difference between {name} and {other} is inconclusive"
+    if q < alpha:
+        head = f"The runs {name} and {other} differ"
+    what = {"contrast": "contrast", "change": "mean"}.get(gap.own.question.test, "slope")
+    own, base, value = (
+        signed(each.value, estimate.margin)
+        for each in (gap.own.estimate, gap.base.estimate, estimate)
     )
-    direction = "lower" if gap.value < 0 else "higher"
-    verdict = f"it is {direction} in {name}" if gap.q < alpha else "the difference is inconclusive"
+    basis = "as two independent samples"
+    if gap.matched:
+        basis = f"on the {counted(gap.own.n, gap.own.run.unit)} that they share"
     return (
-        f"{basis}, {what[found.question.test]} in {name} minus that in {gap.baseline} is "
-        f"{signed(gap.value)} ({coverage(alpha)} interval {signed(gap.low)} to {signed(gap.high)}, "
-        f"{q_text(gap.q, alpha)}): {verdict}."
+        f"{head}: the {what} is {own} in {name} and {base} in {other}, a difference of {value} "
+        f"{_figures(estimate, q, alpha)}, at r = {gap.own.row['repetitions'].replace(',', ', ')} "
+        f"{basis}."
     )

@@ -1,1 +1,1 @@
-"""Questions, answers and the rest of a run, as a page and as text. It knows no topic by name."""
+"""The report, and what the viewer, the shell and IPython share with it."""

@@ -1,36 +1,60 @@
-"""A methods section, to paste into a paper. Each sentence comes from the run's own rows."""
+"""A methods section to paste into a paper, and a run's provenance. All of it comes from the rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import PurePath
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from nmph_db.analysis.core.list_errors import shared_variance
-from nmph_db.analysis.core.phase_rules import THRESHOLD
-from nmph_db.analysis.core.pooling import READOUTS
-from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.text import listing
-from nmph_db.analysis.core.word_errors import numbered, recur
-from nmph_db.analysis.questions.answers import AFTER, BEFORE, DEFAULT, Answer
-from nmph_db.analysis.questions.sentences import adjusted_for, layer_name, predictor_of, subject_of
-from nmph_db.analysis.reporting.design_methods import design_paragraphs
-from nmph_db.display import counted
+from nmph_db.analysis.phase_rules import THRESHOLD
+from nmph_db.analysis.pooling import READOUTS
+from nmph_db.analysis.questions.answers import AFTER, BEFORE, BORROWED, DEFAULT, Answer
+from nmph_db.analysis.questions.finding import Finding
+from nmph_db.analysis.questions.sentences import column_name, in_layers, subject_of
+from nmph_db.analysis.reporting.design_methods import design_sentences, lesion_sentences
+from nmph_db.analysis.snapshot import PAIRED, WORDS, Snapshot
+from nmph_db.analysis.stats.words import list_variance, numbered, recur
+from nmph_db.analysis.text import listing
+from nmph_db.config import Kind, options_of
+from nmph_db.config.question_scope import LENGTHS
+from nmph_db.display import counted, duration
 
 _DECLARED = {
     BEFORE: "stored before its trials were computed",
     AFTER: "added after its trials had begun",
     DEFAULT: "asked by the software's default",
+    BORROWED: "taken from another run",
 }
 
 
-def methods_of(run: Snapshot, answers: Sequence[Answer]) -> list[str]:
-    """Paragraphs on the model and the stimuli, the designs, and the questions."""
-    stimuli = [*_model(run), *_pairs(run), *_interference(run)]
-    stimuli += ["The run was unfinished when this was written."] * run.partial
-    paragraphs = [stimuli, *design_paragraphs(run), list(_questions(run, answers))]
-    return [" ".join(sentences) for sentences in paragraphs if sentences]
+def methods_of(runs: Sequence[Snapshot], groups: Sequence[Sequence[Answer]]) -> list[str]:
+    """Paragraphs on the models and the stimuli, the designs, any lesions, and the tests."""
+    answers = [answer for group in groups for answer in group]
+    stimuli = [_merged(runs, map(part, runs)) for part in (_model, _pairs, _interference)]
+    questions = [_merged([each.run for each in group], map(_question, group)) for group in groups]
+    paragraphs = [
+        " ".join(filter(None, stimuli)),
+        _merged(runs, map(design_sentences, runs)),
+        _merged(runs, map(lesion_sentences, runs)),
+        " ".join([*questions, *_errors(answers), *_between_runs(answers), *_correction(answers)]),
+    ]
+    return list(filter(None, paragraphs))
+
+
+def _merged(runs: Sequence[Snapshot], sentences: Iterable[Iterable[str]]) -> str:
+    """Each sentence once. One that is not true of all the runs names those of which it is."""
+    true_of: dict[str, list[str]] = {}
+    for in_step in zip_longest(*sentences):
+        for run, sentence in zip(runs, in_step, strict=True):
+            if sentence:
+                true_of.setdefault(sentence, []).append(run.name)
+    return " ".join(
+        sentence if len(names) >= len(runs) else f"For {listing(names)}: {sentence}"
+        for sentence, names in true_of.items()
+    )
 
 
 def _model(run: Snapshot) -> Iterator[str]:
@@ -38,22 +62,18 @@ def _model(run: Snapshot) -> Iterator[str]:
     revision = f"revision {config.revision}, " if config.revision else ""
     yield (
         f"We studied {model.name} ({revision}version {model.commit_hash[:19]}, "
-        f"{model.parameters:,} parameters, {config.dtype}) with nmph-db and seed {config.seed}."
+        f"{model.parameters:,} parameters, {config.dtype})."
     )
-    yield (
-        f"The similarity of two {'items' if config.multi_token else 'tokens'} was "
-        f"{run.run.metric_description}, at layer {config.layer} of {model.layers} unless stated."
-    )
-    if config.multi_token:
+    yield f"We used nmph-db, with seed {config.seed}."
+    yield f"The similarity of two items was {run.view.metric_description}."
+    if config.multi_token and run.view.item_tokens():
         yield (
             "An item could have several tokens, and was tokenised on its own. States were those of "
             f"{READOUTS[config.multi_token]}, and an item's log-probability was the sum over its "
-            "tokens."
+            "tokens. A target was predicted if each of its tokens was, after the true ones before it."
         )
-        if not run.only_probes:
-            yield "A target was predicted if each of its tokens was, after the true ones before it."
     prefix = config.as_text()["prefix"]
-    every = "prompt" if run.head_scores.empty else "prompt but those that scored heads"
+    every = "prompt but those that scored heads" if config.scores_heads else "prompt"
     if config.chat:
         yield (
             f"Every {every} opened with the model's chat template, with {prefix or 'no text'} as "
@@ -61,149 +81,188 @@ def _model(run: Snapshot) -> Iterator[str]:
         )
     elif prefix:
         yield f"In every {every}, the prefix {prefix} followed the start token."
+    if run.partial:
+        yield "The run was unfinished when this was written."
 
 
 def _pairs(run: Snapshot) -> Iterator[str]:
-    config, own, origin = run.config, run.pairs[run.own], run.run.provenance
-    so_far = " so far" if run.partial else ""
+    config, pairs, origin = run.config, run.pairs, run.view.row.origin
     vocabulary = PurePath(origin.get("vocabulary_source", config.vocabulary)).name
     spaced = ", each word with a leading space" if config.as_words else ""
     if config.participants:
         yield (
-            f"We simulated {counted(len(own), 'participant')}{so_far}, each with words drawn at "
-            f"random from the {len(run.run.token_ids()):,} of the vocabulary "
-            f"'{vocabulary}'{spaced}."
+            f"We simulated {counted(len(pairs), 'participant')}, each with words drawn at random "
+            f"from {len(run.view.token_ids()):,} of the vocabulary '{vocabulary}'{spaced}."
         )
     elif config.pairs:
-        listed = str(origin.get("pairs_source", ""))
-        source = f" from {PurePath(listed).name}" if PurePath(listed).suffix else ""
-        scored = f"and scored {len(own):,}{so_far}"
-        yield f"We supplied pairs of a cue x and a target y{source}{spaced}, {scored}."
+        listed = PurePath(origin.get("pairs_source", ""))
+        source = f" from {listed.name}" if listed.suffix else ""
+        yield f"We supplied pairs of a cue x and a target y{source}{spaced}, and scored {len(pairs):,}."
     else:
         edges = config.similarity_groups.edges
         yield (
             f"We sought {counted(config.per_group, 'pair')} of a cue x and a target y in each of "
             f"{counted(len(edges) - 1, 'group')} of initial similarity from {edges[0]:g} to "
-            f"{edges[-1]:g}, by {run.run.search_traits.description} over the vocabulary "
-            f"'{vocabulary}', and found {len(own):,}{so_far}."
+            f"{edges[-1]:g}, by {run.view.search_traits.description} over the vocabulary "
+            f"'{vocabulary}'."
         )
-    for kind, count in (origin.get("skipped") or {}).items():
+        yield f"At layer {run.layer} of {run.model.layers}, we found {len(pairs):,}."
+    reader = "this model or another of the study" if config.shared_words else "the model"
+    why = f"{reader} could not read" + ("" if config.multi_token else " as one token")
+    for kind, count in origin.get("skipped", {}).items():
         if count:
-            why = "with a word that was" if kind == "pairs" else "for being"
-            why = "that could not be used" if config.multi_token else f"{why} not one token"
-            yield f"We skipped {counted(count, kind.removesuffix('s'))} {why}."
-    if own.empty or run.only_probes:
+            which = "with a word that" if kind == "pairs" else "that"
+            yield f"We skipped {counted(count, kind.removesuffix('s'))} {which} {why}."
+    if pairs.empty or run.only_probes:
         return
-    first, start = run.words[run.own].iloc[:3].to_numpy(), own["initial_similarity"]
-    yield (
-        f"The pairs included {listing(f'{x}–{y}' for x, y in first)}, and their initial "
-        f"similarity ran from {start.min():.3f} to {start.max():.3f}."
-    )
-    if config.multi_token:
-        lengths = run.lengths[run.own].agg(["mean", "max"])
+    yield f"The pairs included {listing(f'{x}–{y}' for x, y in pairs[WORDS][:3].to_numpy())}."
+    lengths = run.columns.loc[pairs.index, list(LENGTHS)]
+    if run.view.item_tokens() and not set(LENGTHS) & set(run.view.extra_columns):
         cues, targets = (
-            f"{mean:.1f} tokens (at most {most:.0f})" for mean, most in lengths.T.values
+            f"{own.mean():.1f} tokens (at most {own.max()})" for _, own in lengths.items()
         )
         yield f"On average, cues had {cues} and targets {targets}."
-    if columns := run.run.extra_columns:
-        yield f"The list also gave {listing(columns)}."
-    if count := int((run.identical & run.own).sum()):
+    if count := int(pairs["identical"].sum()):
         yield f"In {counted(count, 'pair')}, x and y were the same; the tests left these out."
 
 
 def _interference(run: Snapshot) -> Iterator[str]:
     config = run.config
-    if not np.isnan(run.interference([run.layer]).astype(float)).all():
+    if config.interference_sample and len(run.view.interference(run.layer, 1)):
         yield (
             "Vocabulary interference was the median similarity of y to "
             f"{config.interference_sample:,} sampled tokens in its place, before learning. Its "
             "tertiles were the levels of interference."
         )
-    if config.survey and len(run.survey):
-        yield f"We surveyed {len(run.survey):,} pairs of those tokens."
-    if count := int((~run.own).sum()):
+    if count := len(run.all_pairs) - len(run.pairs):
         yield (
-            f"From the survey, {counted(count, 'further pair')} topped up the cells of group × "
-            f"interference (width {config.interference_bin:g}) towards {config.balanced_per_cell} "
-            "each, and entered only analyses by interference."
+            f"From a survey of all pairs of those tokens, {counted(count, 'further pair')} topped up "
+            f"the cells of group × interference (width {config.interference_bin:g}) towards "
+            f"{config.balanced_per_cell} each, and entered only analyses by interference."
         )
 
 
-def _questions(run: Snapshot, answers: Sequence[Answer]) -> Iterator[str]:
-    tested = [answer for answer in answers if answer.outcome != "untested"]
-    for answer in answers:
-        how = "not stored with this run" if answer.borrowed else _DECLARED[answer.declared]
-        yield f"The question “{answer.ask}” was {how}."
-        yield _test(answer) if answer.outcome != "untested" else "It could not be tested."
-    if any(answer.found.fit["phase"] != "all" for answer in tested):
+def _question(answer: Answer) -> Iterator[str]:
+    finding, question = answer.finding, answer.question
+    yield f"The question “{answer.ask}” was {_DECLARED[answer.declared]}."
+    if finding.untested:
+        yield "It could not be tested."
+        return
+    yield (
+        f"For each of {counted(finding.n, finding.run.unit)}, we averaged {subject_of(question)}"
+        f"{in_layers(finding)} over r = {finding.row['repetitions'].replace(',', ', ')}."
+    )
+    yield _test(finding)
+    if question.smallest and question.test != "u_shape":
+        yield f"An effect was negligible if its 90% interval lay within ±{question.smallest:g}."
+
+
+def _test(finding: Finding) -> str:
+    question, condition = finding.question, finding.question.condition
+    if finding.shams:
+        return (
+            f"We tested the lesion as a single case against the means of {finding.shams} shams "
+            "(Crawford and Howell, 1998; two-sided)."
+        )
+    if question.test == "contrast":
+        return f"We compared {condition} with {question.baseline} by a two-sided paired t-test."
+    if question.test == "change":
+        return f"We tested its mean in {condition} against 0 by a two-sided t-test."
+    if question.test == "u_shape":
+        return (
+            f"We tested it in {condition} for a U over initial similarity, with the two-lines test "
+            "(Simonsohn, 2018)."
+        )
+    terms = listing(map(column_name, [question.predictor, *question.held_equal]))
+    return (
+        f"We regressed it in {condition} on {terms}. The slope's error came from leaving out each "
+        "word in turn, and its degrees of freedom from the effective number of words (Kish's)."
+    )
+
+
+def _errors(answers: Sequence[Answer]) -> Iterator[str]:
+    tested = [answer.finding for answer in answers if not answer.finding.untested]
+    over_pairs = [each for each in tested if not each.shams and each.question.test != "regress"]
+    if any(each.result.selection.by_phase for each in tested):
         yield (
             f"Phases came from accuracy in {PAIRED}. Forgetting started at the first point after "
             f"the last peak that was more than {THRESHOLD:.0%} below the mean of the two before "
             f"it; and consolidation, once accuracy had reached {1 - THRESHOLD:.0%} of its peak, at "
             f"the first point at most {THRESHOLD:.0%} above its predecessor."
         )
-    if any(recur(numbered(each.found.pairs)) for each in tested if not each.found.shams):
+    if any(recur(numbered(each.pairs)) for each in over_pairs):
         yield (
             "Standard errors allowed for words that occurred in several pairs, as a cue or as a "
             "target, by leaving out each such word in turn."
         )
-    if any(shared_variance(each.found.pairs)[0] for each in tested if _is_of_means(each)):
+    added = (list_variance(each.pairs, pd.Series(0, each.pairs.index)) for each in over_pairs)
+    if any(each["variance"].any() for each in added):
         yield (
-            f"Standard errors allowed for words in the lists of several {run.unit}s, by "
-            f"clustering on both the {run.unit} and the word (Cameron, Gelbach and Miller, 2011)."
+            "Standard errors allowed for words in several lists, by clustering on both the list and "
+            "the word (Cameron, Gelbach and Miller, 2011)."
         )
-    if tested[1:]:
-        yield "We corrected for multiple tests as Benjamini and Yekutieli do (q < 0.05)."
-        if len({(answer.declared, answer.borrowed) for answer in tested}) > 1:
-            yield (
-                "A question was corrected over those of its own kind and of any earlier kind: "
-                "declared beforehand, then added later or asked by default, then not stored."
-            )
-    elif tested:
+
+
+def _between_runs(answers: Sequence[Answer]) -> Iterator[str]:
+    gaps = [each.difference for each in answers if each.difference and not each.difference.untested]
+    compared: dict[str, dict[str, None]] = {}
+    for gap in gaps:
+        how = "as independent samples, by Welch's t-test"
+        if gap.matched:
+            how = f"on the {gap.own.run.unit}s that they shared, by a paired t-test"
+        if gap.matched and gap.own.question.test == "regress":
+            how = "on the pairs that they shared, as the interaction with the run in one regression"
+        compared.setdefault(how, {})[f"{gap.own.run.name} with {gap.base.run.name}"] = None
+    for how, runs in compared.items():
+        yield f"We compared {listing(runs)} at the repetitions that both had, {how} (two-sided)."
+    if len(gaps) > 1:
+        yield "All differences between runs were corrected as one family."
+
+
+def _correction(answers: Sequence[Answer]) -> Iterator[str]:
+    tested = [answer for answer in answers if not answer.finding.untested]
+    kinds = {
+        run: {each.declared for each in tested if each.run is run}
+        for run in {a.run for a in tested}
+    }
+    if len(tested) > len(kinds):
+        yield "Within each run, we corrected for multiple tests as Benjamini and Yekutieli do."
+    if any(len(own) > 1 for own in kinds.values()):
+        yield (
+            "A question was corrected over those of its own kind and of any earlier kind: declared "
+            "beforehand, then added later or asked by default, then taken from another run."
+        )
+    if tested:
         yield "The level of significance was 0.05."
 
 
-def _is_of_means(answer: Answer) -> bool:
-    return answer.question.test in ("contrast", "change") and not answer.found.shams
+def provenance(run: Snapshot) -> dict[str, Any]:
+    """The options that apply and other facts as text, and one row for each piece of work."""
+    facts = dict(run.view.provenance)
+    work, model, revisions = facts.pop("work"), facts.pop("model"), facts.pop("revisions")
+    for shown_elsewhere in ("notices", "extra_columns"):
+        facts.pop(shown_elsewhere, None)
+    facts = {"status": run.status, **facts}
+    facts |= {f"model {key}": model[key] for key in ("name", "commit_hash", "tokenizer_hash")}
+    facts["BOS token"] = f"{model['bos_id']} (from {model['bos_source']})"
+    facts |= {f"revision {r['revision']}": f"{_text(r['at'])} by {r['by']}" for r in revisions}
+    unused = () if run.config.searches else options_of(Kind.SEARCH)
+    return {
+        "config": {name: text for name, text in run.config.as_text().items() if name not in unused},
+        "facts": {name.replace("_", " "): _text(value) for name, value in facts.items()},
+        "work": [
+            [
+                *(entry[key] for key in ("stage", "user", "host", "device")),
+                duration(entry["seconds"]),
+                _text(entry["finished_at"]),
+                _text(entry["versions"]),
+            ]
+            for entry in work
+        ],
+    }
 
 
-def _test(answer: Answer) -> str:
-    found, question = answer.found, answer.question
-    layer = f" in {layer_name(found)}" if found.result and found.result.choices.has_layer else ""
-    text = (
-        f"For each of {counted(found.n, found.run.unit)}, we averaged "
-        f"{subject_of(question)}{layer} over r = {found.fit['repetitions'].replace(',', ', ')}"
-    )
-    if question.value == "to_criterion":
-        text = (
-            f"For each of {counted(found.n, 'pair')}, we took the first repetition that was "
-            "correct and was followed by a correct one, or failing that the last"
-        )
-    if found.shams:
-        text += (
-            f", and tested the mean in {question.condition} as a single case against the means of "
-            f"{found.shams} shams (Crawford and Howell, 1998; two-sided)."
-        )
-    elif question.test == "contrast":
-        text += f", and compared {question.condition} with {question.baseline}"
-        text += " by a two-sided paired t-test."
-    elif question.test == "change":
-        text += f" in {question.condition}, and tested the mean against 0 by a two-sided t-test."
-    elif question.test == "regress":
-        terms = listing([predictor_of(question), *adjusted_for(question)])
-        text += (
-            f" in {question.condition}, and regressed it on {terms}, with robust standard errors."
-        )
-        if any(notice.kind == "rare_values" for notice in found.notices):
-            text += (
-                " Few words carried the slope, so we left out each in turn for its error, and took "
-                f"its {found.df:.1f} degrees of freedom from their effective number."
-            )
-    else:
-        text += (
-            f" in {question.condition}, and tested for a U over initial similarity with the "
-            "two-lines test (Simonsohn, 2018)."
-        )
-    if question.smallest and question.test != "u_shape":
-        text += f" An effect was negligible if its 90% interval lay within ±{question.smallest:g}."
-    return text
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
+    return f"{value:%Y-%m-%d %H:%M} UTC" if hasattr(value, "strftime") else str(value)

@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from nmph_db.analysis.core.alike import kept_apart, sets_of
-from nmph_db.analysis.core.analysis import FIGURE, Entry
-from nmph_db.analysis.core.checks import check_choice
-from nmph_db.analysis.core.choices import Choices
-from nmph_db.analysis.core.groups import regrouped
-from nmph_db.analysis.core.notices import LACK, Notice, each_once
-from nmph_db.analysis.core.public import call_text
-from nmph_db.analysis.core.snapshot import Runs, Snapshot, read
-from nmph_db.analysis.questions.answers import Answer, answered
+import pandas as pd
+
+from nmph_db.analysis.checks import check_choice
+from nmph_db.analysis.figures.answers import page_figures
+from nmph_db.analysis.figures.sheet import Figure
+from nmph_db.analysis.notices import LACK, Notice, each_once
+from nmph_db.analysis.questions.answers import Answer, answer_table, answered
 from nmph_db.analysis.questions.defaults import unasked
-from nmph_db.analysis.questions.display import figures_of, result_of
-from nmph_db.analysis.reporting import first_screen, outputs
-from nmph_db.analysis.reporting.contents import Item, findings_of, items_of, lacks_line
-from nmph_db.analysis.reporting.methods import methods_of
-from nmph_db.analysis.reporting.provenance import provenance
+from nmph_db.analysis.reporting import first_screen
+from nmph_db.analysis.reporting.items import Item, on_a_page
+from nmph_db.analysis.reporting.methods import methods_of, provenance
+from nmph_db.analysis.reporting.readable import MOST_ROWS, readable
+from nmph_db.analysis.reporting.sections import pooled_items, sections_of, side_by_side
+from nmph_db.analysis.result import unfinished
+from nmph_db.analysis.selection import regrouped
+from nmph_db.analysis.snapshot import Runs, Snapshot, read
+from nmph_db.errors import MissingDataError
+from nmph_db.output_folder import replace_folder
+from nmph_db.spreadsheet import protect_frame
 from nmph_db.version import __version__
+
+FORMATS = ("png", "svg", "pdf")
+_DPI = 200
+_MAX_PIXELS = 16_000  # browsers refuse much taller images
 
 
 def report(
@@ -37,10 +47,9 @@ def report(
 ) -> Path:
     """Write `index.html` in the folder `out`, and return its path.
 
-    The page leads with the answers. Other findings, warnings, every table and figure that the runs
-    support, methods and provenance follow, folded. Figures are also saved in `out/figures` in each
-    of `formats` (png, svg, pdf), and tables in `out/tables` as CSV. `groups` gives other similarity
-    groups, as in `change`.
+    The page leads with the answers. Methods, warnings, further figures and tables, and provenance
+    follow, folded. Figures are also saved in `out/figures` in each of `formats` (png, svg, pdf),
+    and their numbers in `out/tables`. `groups` gives other similarity groups, as in `change`.
 
     >>> analysis.report(run, "report").name
     'index.html'
@@ -48,114 +57,136 @@ def report(
     asked = formats.split(",") if isinstance(formats, str) else formats
     kinds = list(dict.fromkeys(str(kind).strip().lower() for kind in asked))
     for kind in kinds:
-        check_choice("A figure's format", kind, outputs.FORMATS)
+        check_choice("A figure's format", kind, FORMATS)
     snapshots, folder = regrouped(read(runs), groups), Path(out).expanduser()
-    outputs.prepare_folder(folder)
-    writer, answers = _Writer(snapshots, folder, kinds, groups), answered(snapshots)
-    every = [answer for group in answers for answer in group]
-    outputs.save_table(result_of(snapshots, every, Choices()).frame(), folder, "answers")
-    sections: dict[str, list[dict[str, Any]]] = {}
-    for item in items_of(snapshots):
-        if parts := writer.parts_of(item):
-            sections.setdefault(item.section, []).extend(parts)
-    page = _render(
-        unfinished=first_screen.unfinished(snapshots),
-        unasked=writer.unasked(),
-        answers=[(group, writer.figures_of(group, n)) for n, group in enumerate(answers, 1)],
-        runs=[_about(run, every, writer.notices) for run in snapshots],
-        warnings=_warnings(snapshots, writer.notices, every),
-        sections=sections,
-        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        version=__version__,
-    )
-    with outputs.writing(folder):
-        (folder / "index.html").write_text(page, encoding="utf-8")
+    with replace_folder(folder, "report", expected=["index.html"]) as staging, on_a_page():
+        page = _page(_Files(staging, kinds, snapshots, groups))
+        (staging / "index.html").write_text(page, encoding="utf-8")
     return folder / "index.html"
 
 
 @dataclass
-class _Writer:
-    """Saves each figure and table, and collects the notices that come with them."""
+class _Files:
+    """Saves each figure and table under a name of its own, and keeps the notices that they give."""
 
-    runs: Sequence[Snapshot]
     folder: Path
     formats: Sequence[str]
+    runs: Sequence[Snapshot]
     groups: str | int | None
     notices: list[Notice] = field(default_factory=list)
+    taken: set[str] = field(default_factory=set)
 
-    def parts_of(self, item: Item) -> list[dict[str, Any]]:
-        result, entry, parts = item.result(), item.entry, []
-        if not entry.combines:
-            self.notices += item.lacks
-        if result is None:
-            return []
-        self.notices += result.notices
-        options = item.options | ({} if self.groups is None else {"groups": self.groups})
-        for part in (each for each in item.parts if len(result.table) or each != FIGURE):
-            if part == FIGURE:
-                figure = item.analysis.figure(result, **item.options)
-                saved = outputs.save_figure(figure, self.folder, entry.name, self.formats)
+    def name(self, wanted: str, runs: Sequence[Snapshot]) -> str:
+        name = "_".join(re.findall("[a-z0-9]+", wanted.lower()))[:60]
+        if len(runs) == 1 and len(self.runs) > 1:
+            name += f"_run_{self.runs.index(runs[0]) + 1}"
+        if name in self.taken:
+            name += f"_{len(self.taken)}"
+        self.taken.add(name)
+        return name
+
+    def item(self, item: Item) -> dict[str, Any] | None:
+        """None for what the runs lack."""
+        try:
+            table, figure, notices = item.make()
+        except MissingDataError:
+            return None
+        if table.empty:
+            return None
+        self.notices += notices
+        name = self.name(item.name, item.runs)
+        shown = (
+            self.figure(figure, name) if figure else {"table": readable(table, slice(MOST_ROWS))}
+        )
+        files = [*shown.get("files", []), self.table(table, name)]
+        names = [run.name for run in item.runs] if len(self.runs) > 1 else []
+        call = item.python() + ("" if self.groups is None else f", with groups={self.groups!r}")
+        about = {"title": item.title, "aside": item.aside, "runs": names, "call": call}
+        return shown | about | {"files": files}
+
+    def figure(self, figure: Figure, name: str) -> dict[str, Any]:
+        image = BytesIO()
+        figure.savefig(image, format="png", dpi=min(_DPI, _MAX_PIXELS / figure.get_figheight()))
+        files = [f"figures/{name}.{kind}" for kind in self.formats]
+        for file in files:
+            if file.endswith(".png"):
+                self._path(file).write_bytes(image.getvalue())
             else:
-                saved = outputs.save_table(result.frame(), self.folder, entry.name)
-            some = [run.name for run in item.runs] if len(item.runs) < len(self.runs) else []
-            about = {"title": entry.title, "aside": entry.aside, "runs": some}
-            parts.append({**saved, **about, "call": call_text(item.analysis, part, options)})
-        return parts if entry.shown and len(result.table) else []
+                figure.savefig(self._path(file))
+        encoded = base64.b64encode(image.getvalue()).decode()
+        return {"image": encoded, "width": round(figure.get_figwidth() * 105), "files": files}
 
-    def figures_of(self, group: Sequence[Answer], number: int) -> list[dict[str, Any] | None]:
-        saved: list[dict[str, Any] | None] = []
-        for answer, figure in zip(group, figures_of(group, first_screen.FIGURE_SIZE), strict=True):
-            words = re.findall("[A-Za-z0-9]+", answer.question.name)
-            name = "_".join([f"answer_{number}", *words])[:60]
-            name += f"_run_{self.runs.index(answer.run) + 1}" if self.runs[1:] else ""
-            saved.append(
-                outputs.save_figure(figure, self.folder, name, self.formats) if figure else None
-            )
-        return saved
+    def table(self, table: pd.DataFrame, name: str) -> str:
+        file = f"tables/{name}.csv"
+        # Without the byte-order mark, Excel garbles ▁ and names in other scripts.
+        protect_frame(table).to_csv(self._path(file), index=False, encoding="utf-8-sig")
+        return file
 
-    def unasked(self) -> list[dict[str, Any]]:
-        found = []
-        for suffix, runs in sets_of(self.runs, lambda run: repr(unasked(run))):
-            if about := unasked(runs[0]):
-                entry = Entry(f"side_by_side{suffix}", "Side by side", about.options, [FIGURE])
-                figures = self.parts_of(Item(about.analysis, entry, runs, []))
-                line = first_screen.asking_line(runs[0], about)
-                found.append({"about": about, "line": line, "figures": figures})
-        return found
+    def _path(self, file: str) -> Path:
+        (self.folder / file).parent.mkdir(exist_ok=True)
+        return self.folder / file
 
 
-def _about(run: Snapshot, answers: Sequence[Answer], notices: Sequence[Notice]) -> dict[str, Any]:
-    lacks = each_once(each for each in notices if each.kind == LACK and each.run == run.name)
+def _page(files: _Files) -> str:
+    import jinja2
+
+    runs, groups = files.runs, answered(files.runs)
+    if groups:
+        result, table = answer_table(runs, groups)
+        files.table(result.publish(table), "answers")
+    sections: dict[str, list[Item]] = {}
+    leading = []
+    for run in runs:
+        about = unasked(run)
+        first = side_by_side(run) if about else None
+        if about:
+            line = first_screen.asking_line(run, about)
+            leading.append({"about": about, "line": line, "figure": first and files.item(first)})
+        for title, items in sections_of(run).items():
+            sections.setdefault(title, []).extend(item for item in items if item != first)
+    sections["Runs pooled"] = list(pooled_items(runs))
+    saved = {title: list(filter(None, map(files.item, items))) for title, items in sections.items()}
+    loader = jinja2.PackageLoader("nmph_db.analysis.reporting", ".")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template("page.html").render(
+        unfinished=unfinished(runs),
+        unasked=leading,
+        answers=[(group, _figures(files, group, n)) for n, group in enumerate(groups, 1)],
+        declared=first_screen.DECLARED,
+        runs=[_about(run) for run in runs],
+        methods=methods_of(runs, groups),
+        warnings=_warnings(runs, files.notices, groups),
+        sections={title: items for title, items in saved.items() if items},
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        version=__version__,
+    )
+
+
+def _figures(files: _Files, group: Sequence[Answer], number: int) -> list[dict[str, Any] | None]:
+    return [
+        figure
+        and files.figure(figure, files.name(f"answer {number} {each.question.name}", [each.run]))
+        for each, figure in zip(group, page_figures(group), strict=True)
+    ]
+
+
+def _about(run: Snapshot) -> dict[str, Any]:
     return {
         "name": run.name,
         "basis": first_screen.basis_line(run),
-        "findings": findings_of(run),
-        "lacks": lacks,
-        "lacks_line": lacks and lacks_line(lacks),
-        "methods": methods_of(run, [answer for answer in answers if answer.run is run]),
-        "notes": run.run.notes().to_dict("records"),
+        "findings": first_screen.of_the_study(run),
+        "notes": run.view.notes().to_dict("records"),
         **provenance(run),
     }
 
 
 def _warnings(
-    runs: Sequence[Snapshot], notices: Sequence[Notice], answers: Sequence[Answer]
+    runs: Sequence[Snapshot], notices: Sequence[Notice], groups: Sequence[Sequence[Answer]]
 ) -> list[Notice]:
     """Each once, and none that the first screen or the run's own warnings give."""
-    stored = [Notice("stored", text, run.name) for run in runs for text in run.run.warnings()]
-    given = {notice.with_run for answer in answers for notice in answer.caveats}
-    said = (LACK, "unfinished", "outside_groups")
-    others = [each for each in notices if each.kind not in said and each.with_run not in given]
-    return each_once([*stored, *others, *kept_apart(runs)])
-
-
-def _render(**values: Any) -> str:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("nmph_db.analysis.reporting", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(values)
+    stored = [Notice("stored", text, run.name) for run in runs for text in run.view.warnings()]
+    given = {notice.with_run for group in groups for answer in group for notice in answer.caveats}
+    others = [each for each in notices if each.kind not in (LACK, "unfinished", "outside_groups")]
+    return [each for each in each_once([*stored, *others]) if each.with_run not in given]

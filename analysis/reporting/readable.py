@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from nmph_db.analysis.core.text import coverage
+from nmph_db.analysis.text import coverage
 
-# A wider figure scrolls sideways on a phone, since it could not be read if it shrank to fit.
-WIDE_INCHES = 6.5
 MOST_ROWS = 1000
 
 _HEADERS = {
@@ -35,7 +30,6 @@ _HEADERS = {
     "breakpoint": "Break",
     "trough_mean": "Trough",
     "start_correlation": "Correlation with start",
-    "q_distinct": "q without x = y",
     "q_with_identical": "q with x = y",
     "pair_id": "Pair",
     "logprob": "Log-probability",
@@ -73,22 +67,10 @@ _INTERVALS = (("ci_low", "ci_high"), ("trough_low", "trough_high"))
 # The workings of a test whose result is shown.
 _WORKINGS = (
     *("sem", "se", "t", "df", "p", "p_low", "p_high", "start_low", "start_high", "trough_n"),
-    *("n_distinct", "mean_distinct", "q_distinct", "effect_distinct", "q_with_identical"),
-    *("q_by_word", "is_u"),
+    *("q_with_identical", "is_u"),
 )
-_SAID_ONCE = (
-    "run",
-    "layer",
-    "condition",
-    "value",
-    "test",
-    "repetitions",
-    "source",
-    "baseline_run",
-    "panel",
-    "phase",
-)
-_PROBABILITIES = ("p", "q", "q_by_word", "p_low", "p_high", "q_distinct", "q_with_identical")
+_SAID_ONCE = ("run", "layer", "condition", "value", "test", "repetitions", "source", "phase")
+_PROBABILITIES = ("p", "q", "p_low", "p_high", "q_with_identical")
 _EDGES = ("similarity_group", "interference_bin")
 _MOST_COLUMNS = 10
 # A test that finds nothing has not shown that there is nothing.
@@ -166,16 +148,8 @@ def literal(table: pd.DataFrame, kind: str = "long") -> ReadableTable:
     return ReadableTable(columns, {}, len(table))
 
 
-@contextmanager
-def missing_glyphs_allowed() -> Iterator[None]:
-    """A name in a script without an installed font still reads right in the page's own text."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        yield
-
-
 def _header(name: str, table: pd.DataFrame) -> str:
-    if name == "n" and (table.attrs.get("unit") == "trial" or "step" in table):
+    if name == "n" and "step" in table:
         return "Observations"
     if name == "n" and "panel" in table:
         return "Lists"
@@ -201,6 +175,11 @@ def _decimals(values: pd.Series[Any]) -> int:
     return min(max(3, math.ceil(digits)), 7)
 
 
+def _visible(text: str) -> str:
+    """A token that is only a line break or a tab would leave its cell empty."""
+    return text.translate({ord("\n"): "\\n", ord("\r"): "\\r", ord("\t"): "\\t"})
+
+
 def _cell(column: str, value: Any, decimals: int = 3) -> str:
     if isinstance(value, tuple | list):
         return ", ".join(map(str, value))
@@ -211,7 +190,7 @@ def _cell(column: str, value: Any, decimals: int = 3) -> str:
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d %H:%M} UTC"
     if not isinstance(value, float):
-        return "inconclusive" if (column, value) == ("effect", "none") else str(value)
+        return "inconclusive" if (column, value) == ("effect", "none") else _visible(str(value))
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     if column in _PROBABILITIES:

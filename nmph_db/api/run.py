@@ -30,9 +30,9 @@ from nmph_db.store.writing import copying, runs
 from nmph_db.store.writing.questions import add_questions
 
 if TYPE_CHECKING:
-    from nmph_db.analysis import RunPlots
+    from nmph_db.analysis.plots import RunPlots
 
-_READOUTS: dict[str | None, str] = {
+_READOUTS: dict[object, str] = {
     "last": "read at their last token",
     "mean": "read as the mean of their tokens",
 }
@@ -226,7 +226,7 @@ class Run(RunView):
 
         >>> figure = run.plot.accuracy()
         """
-        from nmph_db.analysis import RunPlots
+        from nmph_db.analysis.plots import RunPlots
 
         return RunPlots(self)
 
@@ -352,11 +352,12 @@ class Run(RunView):
             "model": f"{model.name} ({config.dtype}, {model.commit_hash[:19]})",
             "pairs": ", ".join(f"{count:,} {source}" for source, count in sources.items())
             or "none",
-            "search": f"{config.strategy}, {config.per_group} per group" * config.searches,
+            "search": f"{config.strategy}, {config.per_group} per group" if config.searches else "",
             "items": _READOUTS.get(config.multi_token, ""),
             "prefix": config.as_text()["prefix"],
-            "chat": "in the model's template" * config.chat,
-            "groups": f"{config.groups}, {config.metric}, layer {config.layer} of {model.layers}",
+            "chat": "in the model's template" if config.chat else "",
+            "groups": config.groups if config.searches else "",
+            "similarity": f"{config.metric}, layer {config.layer} of {model.layers}",
             "repetitions": format_grid(config.grid),
             "designs": ", ".join(self.conditions),
             "lesion": f"{config.lesion}, by {config.ablation} ablation" if config.lesion else "",
@@ -377,10 +378,13 @@ class Run(RunView):
         return html_table([*self._answers(), *self.summary().items()])
 
     def _answers(self) -> list[tuple[str, str]]:
-        from nmph_db.analysis.core.snapshot import read_one
         from nmph_db.analysis.reporting.first_screen import answers_as_text
+        from nmph_db.analysis.snapshot import read_one
 
         return [
-            (question, " ".join([answer, *(notice.with_python for notice in caveats)]))
-            for question, answer, caveats in answers_as_text(read_one(self))
+            (
+                each.question,
+                " ".join([each.answer, *(notice.with_python for notice in each.notices)]),
+            )
+            for each in answers_as_text(read_one(self))
         ]

@@ -27,12 +27,6 @@ QUESTIONS = [
         "baseline": "random",
     },
 ]
-# A demo from an earlier release may lack these.
-ADDED: dict[str, Any] = {
-    "designs": "random,list,rearranged",
-    "design_repetitions": "2,3,5,10",
-    "questions": QUESTIONS,
-}
 OPTIONS: dict[str, Any] = {
     "strategy": "screen",  # `gcg` alone would take longer than all the rest
     "per_group": 6,
@@ -40,7 +34,9 @@ OPTIONS: dict[str, Any] = {
     "interference_sample": 100,
     "control": True,
     "control_repetitions": "2,3,5,10",
-    **ADDED,
+    "designs": "random,list,rearranged",
+    "design_repetitions": "2,3,5,10",
+    "questions": QUESTIONS,
 }
 
 
@@ -61,10 +57,7 @@ def demo(
             f"Cannot write to {out}: {error.strerror}. Choose another --out."
         ) from None
     store = open_database(db, create=True)
-    if NAME in store and store[NAME].model.name == MODEL:
-        run = store[NAME].extend(device=device, **ADDED)
-    else:
-        run = store.run(MODEL, NAME, device=device, **OPTIONS)
+    run = store.run(MODEL, NAME, device=device, **OPTIONS)
     page, where = analysis.report(run, out), db_flag(db)
     print_answers(run, db, caveats=False)
     print(f"Report, with the caveats: {page}")

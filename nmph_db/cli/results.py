@@ -8,32 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from nmph_db.cli.common import AsJson, Db, Device, Name, Weights, open_database
+from nmph_db.config import RunConfig
 from nmph_db.display import fitted_to_terminal, text_table
 from nmph_db.store.access.location import Location
 from nmph_db.store.access.schema import open_store
 from nmph_db.store.queries import catalog
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from nmph_db.analysis.core.notices import Notice
+    from nmph_db.analysis.notices import Notice
     from nmph_db.api.run import Run
 
 app = typer.Typer()
 
 Out = Annotated[Path, typer.Option(help="Folder to write to.")]
 Several = list[str] | None
-SHOWN_STATISTICS = [
-    "phase",
-    "similarity_group",
-    "n",
-    "mean",
-    "sem",
-    "t",
-    "q",
-    "effect",
-    "identical_share",
-]
 
 
 @app.command()
@@ -61,59 +49,46 @@ def ls(
 
 @app.command()
 def show(name: Name, db: Db = None) -> None:
-    """Show a run: its answers, and then its config, groups, phases and statistics."""
+    """Show a run: its answers, its summary, the options that it set, and its warnings."""
+    from nmph_db.analysis.reporting.first_screen import of_the_study
+    from nmph_db.analysis.snapshot import read_one
+
     run = open_database(db, read_only=True)[name]
     print_answers(run, db)
+    if sentences := of_the_study(read_one(run)):
+        print(*map(fitted_to_terminal, sentences), sep="\n", end="\n\n")
     print(text_table(run.summary().items()))
-    print(f"\n{text_table(run.config.as_text().items(), ('option', 'value'))}")
-    _print_statistics(run, db)
+    if options := _options_set(run):
+        print(f"\n{text_table(options.items(), ('option', 'value'))}")
+    if warnings := run.warnings():
+        print("", *(fitted_to_terminal(f"Warning: {text}") for text in warnings), sep="\n")
     for note in run.notes().itertuples():
         print(f"\nNote by {note.author}, {note.created_at:%Y-%m-%d}: {note.text}")
     for traceback in dict.fromkeys(run.failures()):
         print(f"\n{traceback}")
 
 
-def print_answers(run: "Run", db: str | None, caveats: bool = True) -> None:
-    from nmph_db.analysis.core.snapshot import read_one
-    from nmph_db.analysis.reporting.first_screen import answers_as_text
+def _options_set(run: "Run") -> dict[str, str]:
+    """Those that differ from the defaults."""
+    usual = RunConfig.create(model=run.config.model).as_text() | {"layer": str(run.model.layers)}
+    return {name: text for name, text in run.config.as_text().items() if text != usual[name]}
 
-    for question, answer, notices in answers_as_text(read_one(run)):
-        lines = [question, answer, *(_for_shell(notice, db) for notice in notices if caveats)]
+
+def print_answers(run: "Run", db: str | None, caveats: bool = True) -> None:
+    from nmph_db.analysis.reporting.first_screen import answers_as_text
+    from nmph_db.analysis.snapshot import read_one
+
+    for each in answers_as_text(read_one(run)):
+        lines = [each.question, each.answer, *(f"  {line}" for line in each.designs)]
+        lines += [_for_shell(notice, db) for notice in each.notices if caveats or not notice.text]
         print(*map(fitted_to_terminal, lines), sep="\n", end="\n\n")
 
 
 def _for_shell(notice: "Notice", db: str | None) -> str:
-    command = notice.remedy and notice.remedy.shell(db and str(Location.parse(db)))
-    remedy = f" {notice.remedy.lead}: {command}" if notice.remedy and command else ""
-    return f"Note: {notice.text}{remedy}"
-
-
-def _print_statistics(run: "Run", db: str | None) -> None:
-    from nmph_db.analysis.core.notices import LackError
-    from nmph_db.analysis.core.snapshot import read_one
-    from nmph_db.analysis.reporting.contents import findings_of
-    from nmph_db.analysis.topics.change import CHANGE
-    from nmph_db.analysis.topics.phases import PHASE_OF_EACH
-
-    snapshot, notices = read_one(run), []
-    try:
-        if not snapshot.only_probes:
-            print(f"\n{run.groups().to_string(index=False)}")
-            phases = PHASE_OF_EACH.kept(snapshot).table
-            _print_table("Phases", phases[["repetition", "accuracy", "phase"]])
-            change = CHANGE.kept(snapshot)
-            title = "Change in similarity, without x = y pairs"
-            _print_table(title, change.table[SHOWN_STATISTICS])
-            notices = change.notices
-    except LackError as error:
-        notices = [error.notice]
-    lines = [*findings_of(snapshot), *(f"Warning: {text}" for text in run.warnings())]
-    lines += [_for_shell(notice, db) for notice in notices]
-    print("", *map(fitted_to_terminal, lines), sep="\n")
-
-
-def _print_table(title: str, table: "pd.DataFrame") -> None:
-    print(f"\n{title}\n{table.to_string(index=False, float_format='{:.3g}'.format, na_rep='')}")
+    parts = [f"Note: {notice.text}"] if notice.text else []
+    if notice.remedy and (command := notice.remedy.shell(db and str(Location.parse(db)))):
+        parts.append(f"{notice.remedy.lead}: {command}")
+    return " ".join(parts)
 
 
 @app.command()

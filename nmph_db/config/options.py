@@ -407,6 +407,11 @@ class RunConfig(BaseModel):
     def searches(self) -> bool:
         return not (self.pairs or self.participants)
 
+    @property
+    def follows_the_paper(self) -> bool:
+        """Only such a run gets phases, groups, the U and interference without asking."""
+        return bool(self.searches or self.interference_sample)
+
     def lesion_designs(self) -> list[Design]:
         return lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
 

@@ -30,7 +30,7 @@ Phase = Literal["encoding", "consolidation", "forgetting"]
 Direction = Literal["lower", "higher"]
 _CHOICES = {"test": get_args(Test), "phase": get_args(Phase), "expect": get_args(Direction)}
 INITIAL_SIMILARITY = "initial_similarity"
-_DEPTH = re.compile(r"([0-9]{1,2}(\.[0-9]{1,6})?|100)%")
+DEPTH = re.compile(r"([0-9]{1,2}(\.[0-9]{1,6})?|100)%")
 
 
 class Question(BaseModel):
@@ -44,8 +44,8 @@ class Question(BaseModel):
     - `predictor` is a column of the supplied pairs, `x_tokens`, `y_tokens` or `initial_similarity`.
       With `adjust`, the slope allows for initial similarity, and for any columns that it lists.
     - `value` is `delta`, `similarity`, `correct` (or `accuracy`), `target_logprob`, `target_rank`,
-      `to_criterion`, or a value of one of the run's measures. A relation has `share` (its default),
-      `logprob`, `similarity` and `delta`.
+      or a value of one of the run's measures. A relation has `share` (its default), `logprob`,
+      `similarity` and `delta`.
     - `layer` is a number, a band (`early`, `mid` or `late`), or a depth such as `50%`.
     - `repetitions` or `phase` says which trials of a pair are averaged.
     - `expect` is `lower` or `higher`; for a U, that is its trough against 0.
@@ -105,6 +105,14 @@ class Question(BaseModel):
         return tuple(dict.fromkeys(names)) or True
 
     @property
+    def conditions(self) -> list[str]:
+        return [self.condition] if self.baseline is None else [self.condition, self.baseline]
+
+    @property
+    def goes_by_phase(self) -> bool:
+        return bool(self.phase or (self.test == "u_shape" and not self.repetitions))
+
+    @property
     def covariates(self) -> tuple[str, ...]:
         """The columns that it adjusts for, besides initial similarity."""
         listed = () if isinstance(self.adjust, bool) else self.adjust
@@ -145,7 +153,7 @@ class Question(BaseModel):
         text = str(layer).strip() if isinstance(layer, str | Integral) else ""
         if re.fullmatch(r"[-+]?[0-9]{1,9}", text):
             return int(text)
-        if text in (*BANDS, "mid+1") or _DEPTH.fullmatch(text):
+        if text in (*BANDS, "mid+1") or DEPTH.fullmatch(text):
             return text
         if layer is not None:
             raise ValueError(
@@ -179,8 +187,6 @@ class Question(BaseModel):
             raise ValueError(f"{self.condition!r} is both its condition and its baseline")
         if self.repetitions and self.phase:
             raise ValueError("give repetitions or a phase, not both")
-        if self.value == "to_criterion" and self.phase:
-            raise ValueError("to_criterion belongs to the whole grid, so leave phase out")
         if self.value == "delta" and self.repetitions == (1,):
             raise ValueError(
                 "delta is the change since repetition 1, so there it is always 0. Ask about "

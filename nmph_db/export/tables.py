@@ -108,10 +108,10 @@ def _spaced(ids: Sequence[int]) -> str:
 
 
 def _tidy(run: RunView) -> pd.DataFrame | None:
-    """None until a pair has its whole grid, which phases need."""
+    """None until a pair has its whole grid. Only a run of the paper's study gets phases."""
     try:
         with warnings.catch_warnings(action="ignore", category=analysis.AnalysisWarning):
-            return analysis.tidy(run)
+            return analysis.tidy(run, phases=None if run.config.follows_the_paper else False)
     except MissingDataError:
         return None
 

@@ -10,9 +10,10 @@ from functools import cache
 from typing import Any
 
 from nmph_db.config import Design, Question, ResolvedConfig, RunConfig
+from nmph_db.config.conditions import Conditions
 from nmph_db.config.extension import merged, require_growth
 from nmph_db.config.faults import shortened
-from nmph_db.config.question_scope import baselines, check_question
+from nmph_db.config.question_scope import check_question
 from nmph_db.config.room import Room
 from nmph_db.config.symbols import is_column, is_literal
 from nmph_db.errors import InputError
@@ -171,9 +172,11 @@ def _check_questions(
     stored, columns = run.stored_questions(), run.extra_columns
     for question in unasked(asked, stored):
         check_question(question, config, run.model, columns, run.measure_values, room=room)
+    before, after = Conditions(run.config), Conditions(config)
     for question, *_ in stored:
-        before, after = (set(baselines(question.baseline, each)) for each in (run.config, config))
-        if not before <= after:
+        if not before.stored_designs(question.conditions) <= after.stored_designs(
+            question.conditions
+        ):
             raise InputError(
                 f"In the question {question.name!r}, {question.baseline!r} means the run's shams. "
                 "Give the design another name."

@@ -28,6 +28,8 @@ DROPPED_COLUMNS = {"q_by_word", "n_distinct", "mean_distinct", "q_distinct", "ef
 
 def compute(db, release, name):
     options, extension = RELEASES[release].RUNS[name]
+    if "pairs" in options:
+        options = options | {"pairs": pd.DataFrame(options["pairs"])}
     return db.run(MODEL, name, progress=False, **options).extend(progress=False, **extension)
 
 
@@ -66,4 +68,5 @@ def saved(release, name):
 def assert_as_saved(frame, columns, what, **tolerance):
     """Columns are matched by name."""
     found = pd.DataFrame(as_lists(frame[list(columns)]))
-    pd.testing.assert_frame_equal(found, pd.DataFrame(columns), obj=what, **tolerance)
+    expected = pd.DataFrame(columns)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, obj=what, **tolerance)

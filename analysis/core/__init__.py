@@ -1,1 +1,0 @@
-"""What every analysis is made of: a run's rows, the choices, the estimators, and the drawing."""

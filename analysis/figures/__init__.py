@@ -1,0 +1,1 @@
+"""The `plot_*` functions. Matplotlib is imported only when something is drawn."""

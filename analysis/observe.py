@@ -1,0 +1,292 @@
+"""From scores to observations: select the trials, subtract a baseline, and average for each pair.
+
+An observation is one row of `Result.rows`. Besides the pair's own facts, it has:
+
+- `run`, `phase` and `layer`, which name its cell. In a pooled result, `of_run` is the real run.
+- `value`: the pair's mean over `repetitions`, less `base`, which is that of any baseline.
+- `initial` and `later`: its similarity at the first repetition, and over these.
+- `counted`: whether tests use it. They leave out pairs with x = y, unless asked not to.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from nmph_db.analysis import lacks, pooling
+from nmph_db.analysis.columns import BUILT_IN, MAX_LEVELS, USERS, column
+from nmph_db.analysis.layers import LayerSet, band_of, layer_sets, usual_layer
+from nmph_db.analysis.levels import levels_of
+from nmph_db.analysis.notices import Notice
+from nmph_db.analysis.result import Result
+from nmph_db.analysis.scores import members, scores, word_parts
+from nmph_db.analysis.selection import Selection
+from nmph_db.analysis.snapshot import Snapshot, word_of
+from nmph_db.analysis.stats.means import EACH_SHAM
+from nmph_db.analysis.stats.words import PART, WORD
+from nmph_db.analysis.text import listing
+from nmph_db.analysis.timeline import Timeline
+from nmph_db.analysis.values import called
+from nmph_db.config import Design
+from nmph_db.config.grid import format_grid
+from nmph_db.config.layers import BANDS
+from nmph_db.errors import InputError
+from nmph_db.store.queries.coverage import attention_sink
+
+_MEASURED = ("value", "base", "initial", "later", "start_gap")
+
+
+def observe(
+    runs: Sequence[Snapshot], selection: Selection, sets: list[list[LayerSet]] | None = None
+) -> Result:
+    """`sets` are each run's layers, for a caller that has matched them across runs."""
+    if "level" in selection.by:
+        runs = [run.with_balanced() for run in runs]
+    if selection.pool:  # so that the order in which runs are given changes nothing
+        runs = sorted(
+            runs, key=lambda r: (-len(r.grid), r.config.seed, r.model.commit_hash, r.name)
+        )
+    sets = sets or selected_layers(runs, selection, matched=selection.pool)
+    if selection.pool:
+        own_layers = selection.layer is None and "band" in selection.by
+        pooling.require_poolable(runs, across_bands=own_layers)
+        pooling.require_same_designs(runs, selection.conditions, "pooled")
+        if not own_layers:
+            pooling.require_same_layers(runs, sets, "pooled")
+    result, parts = Result(runs, selection), []
+    for run, own in zip(runs, sets, strict=True):
+        timeline = result.timeline(run)
+        parts += [_trials(timeline, layers, selection) for layers in own]
+        result.tell(*_doubts(run, selection))
+    return with_trials(result, pd.concat(parts, ignore_index=True))
+
+
+def selected_layers(
+    runs: Sequence[Snapshot], selection: Selection, *, matched: bool = False
+) -> list[list[LayerSet]]:
+    """Each run's layers, once it is known to have the conditions and values."""
+    for run in runs:
+        lacks.require_conditions(run, selection.conditions)
+        lacks.require_values(run, selection.values, selection.conditions)
+        if selection.baseline:
+            run.conditions.require_distinct(selection.condition, selection.baseline)
+    usual = [usual_layer(run, selection.value, selection.conditions) for run in runs]
+    sets = layer_sets(runs, selection.layer, usual, split="layer" in selection.by, matched=matched)
+    if not selection.has_layer and max(map(len, sets)) > 1:
+        raise InputError(f"{selection.value} belongs to a trial, and does not differ by layer.")
+    return sets
+
+
+def with_trials(result: Result, trials: pd.DataFrame) -> Result:
+    """A copy of a result whose observations are made of these trials."""
+    result, selection = replace(result, trials=trials), result.selection
+    unit = ["of_run", "pair_id", "phase", "layer"]
+    if selection.pool:
+        trials, unit = pooling.with_shared_units(trials, result), ["unit", "phase", "layer"]
+        trials = averaged(trials, [*unit, "repetition", "draw"])
+    if "repetition" in selection.by:
+        unit.append("repetition")
+    rows = trials if selection.unit == "trial" else averaged(trials, unit)
+    stretch = ["of_run", "phase", *(key for key in selection.by if key == "repetition")]
+    points = result.trials.groupby(stretch)["repetition"].unique().map(format_grid)
+    rows = rows.join(points.rename("repetitions"), on=stretch)
+    facts = {run.name: _facts(run, result) for run in result.runs}
+    rows = rows.join(pd.concat(facts), on=["of_run", "pair_id"])
+    rows["counted"] = rows["value"].notna() & (selection.identical | ~rows["identical"])
+    if selection.unit == "trial":  # the paper's own test treats every trial as independent
+        rows = rows.assign(x_word=rows.index, y_word=rows.index)
+    if "level" in selection.by:
+        levels = levels_of(result).rename(columns={"run": "of_run"})
+        rows = rows.merge(levels[["of_run", "pair_id", "level"]])
+    for name in selection.by:
+        if name not in BUILT_IN and rows[name].dtype == float and rows[name].nunique() > MAX_LEVELS:
+            text = (
+                f"by makes a cell for each of {rows[name].nunique():,} values. For a continuous "
+                f"column, use analysis.regress(run, {name.removeprefix(USERS)!r})."
+            )
+            result.tell(Notice("continuous_column", text))
+    result.rows = rows
+    return result
+
+
+def averaged(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """One row for each set of `keys`, with the mean of all that was measured."""
+    unit = rows.groupby(list(keys), sort=False, dropna=False).ngroup()
+    first = rows[~unit.duplicated()].reset_index(drop=True)
+    measured = measured_columns(rows)
+    means = rows[measured].groupby(unit).mean().reset_index(drop=True)
+    return pd.concat([first.drop(columns=measured), means], axis=1)
+
+
+def measured_columns(rows: pd.DataFrame) -> list[str]:
+    return [n for n in rows.columns if n in _MEASURED or n.startswith((EACH_SHAM, PART))]
+
+
+def _trials(timeline: Timeline, chosen: LayerSet, selection: Selection) -> pd.DataFrame:
+    """One run's trials at one set of layers. Conditions are compared on the trials they share."""
+    run = timeline.run
+    rows = _differences(run, chosen.layers, selection).dropna(subset="value").reset_index()
+    only_first = len(run.grid) == 1 and selection.by_phase and not selection.is_change
+    tested = timeline.grid if selection.counts_first or only_first else timeline.grid[1:]
+    rows = rows[rows["repetition"].isin(tested) & rows["pair_id"].isin(timeline.pairs)]
+    rows = rows.assign(phase=rows["repetition"].map(timeline.phases))
+    # In each phase, a pair needs every repetition that any pair has.
+    points = rows.groupby("phase")["repetition"].transform("nunique")
+    rows = rows[rows.groupby(["phase", "pair_id"])["repetition"].transform("size") == points]
+    if rows.empty:
+        raise _no_trials(timeline, tested, chosen.layers, selection)
+    left_out = pd.Series(bool(_never_change(run, selection)), rows.index)
+    if selection.correct_only:
+        left_out |= rows.pop("correct") < 1
+    rows.loc[left_out, measured_columns(rows.drop(columns="initial"))] = np.nan
+    # A band that was asked for keeps its name, though bands can overlap.
+    band = chosen.label if chosen.label in BANDS else band_of(chosen.layers[0], run.model.layers)
+    return rows.assign(of_run=run.name, layer=chosen.label, band=band)
+
+
+def _differences(run: Snapshot, layers: Sequence[int], selection: Selection) -> pd.DataFrame:
+    """The condition minus any baseline, by `pair_id` and `repetition`."""
+    own = _weights(run, selection.condition)
+    base = _weights(run, selection.baseline) if selection.baseline else {}
+    values = [*selection.values, "similarity", *(["correct"] if selection.correct_only else [])]
+    table = scores(run, [*own, *base], list(dict.fromkeys(values)), layers)
+    index = table.index[: len(run.pairs) * len(run.grid)].droplevel("condition")
+    value = (
+        table[selection.value] - table[selection.minus]
+        if selection.minus
+        else table[selection.value]
+    )
+
+    def by_condition(column: pd.Series[float]) -> pd.DataFrame:
+        return pd.DataFrame(column.to_numpy().reshape(-1, len(index)).T, index, [*own, *base])
+
+    def start(similarity: pd.Series[float]) -> np.ndarray:
+        return np.repeat(similarity.to_numpy()[:: len(run.grid)], len(run.grid))
+
+    each, similarity = by_condition(value), by_condition(table["similarity"])
+    later = similarity[list(own)].mean(axis=1)
+    rows = {"value": each[list(own)] @ pd.Series(own), "later": later, "initial": start(later)}
+    if base:
+        rows["base"] = each[list(base)] @ pd.Series(base)
+        rows |= _against_each_sham(run, selection, each[list(own)], each[list(base)])
+        rows["value"] = rows["value"] - rows["base"]
+    if base and selection.values == ["delta"]:
+        rows["start_gap"] = start(later - similarity[list(base)].mean(axis=1))
+    if selection.correct_only:
+        rows["correct"] = by_condition(table["correct"])[list(own)].mean(axis=1)
+    weights = own | {name: -weight for name, weight in base.items()}
+    return pd.DataFrame(rows | _word_parts(run, layers, selection, weights), index)
+
+
+def _weights(run: Snapshot, name: str) -> dict[str, float]:
+    """A name stands for the mean of its members."""
+    found = members(run, name)
+    return dict.fromkeys(found, 1 / len(found))
+
+
+def _against_each_sham(
+    run: Snapshot, selection: Selection, own: pd.DataFrame, base: pd.DataFrame
+) -> dict[str, pd.Series[float]]:
+    """Where one side is a lesion's shams, the difference that each of them gives."""
+    condition, baseline = selection.conditions
+    is_sham = run.conditions.is_sham
+    if is_sham(baseline) and not is_sham(condition):
+        return {EACH_SHAM + name: own.mean(axis=1) - base[name] for name in base.columns}
+    if is_sham(condition) and not is_sham(baseline) and run.conditions.design(baseline).lesion:
+        return {EACH_SHAM + name: own[name] - base.mean(axis=1) for name in own.columns}
+    return {}
+
+
+def _word_parts(
+    run: Snapshot, layers: Sequence[int], selection: Selection, weights: dict[str, float]
+) -> dict[str, pd.Series[float]]:
+    """For relations, each list word's part in the value."""
+    relations = [name for name in weights if name in run.conditions.relations]
+    if not relations:
+        return {}
+    parts = word_parts(run, relations, selection.value, layers)
+    if selection.minus:
+        parts -= word_parts(run, relations, selection.minus, layers)
+    weighted = parts.mul(pd.Series(weights)[relations], axis=0, level="condition")
+    total = weighted.groupby(["pair_id", "repetition"]).sum()
+    return {PART + symbol: total[symbol] for symbol in total.columns}
+
+
+def _facts(run: Snapshot, result: Result) -> pd.DataFrame:
+    """What is known of each pair before any trial, by `pair_id`."""
+    names = result.selection.conditions
+    users = {
+        name: column(run, name.removeprefix(USERS))
+        for name in result.selection.by
+        if name not in BUILT_IN
+    }
+    return run.units(names).assign(run=result.name_of(run), **users).join(list_words(run, names))
+
+
+def list_words(run: Snapshot, names: Sequence[str]) -> pd.DataFrame:
+    """By `pair_id`, the word behind each of the parts."""
+    texts = run.list_words(names)
+    return pd.DataFrame({WORD + name: word_of(texts[name]) for name in texts.columns}, texts.index)
+
+
+def _no_trials(
+    timeline: Timeline, tested: Sequence[int], layers: Sequence[int], selection: Selection
+) -> InputError:
+    run = timeline.run
+    for value in selection.values:
+        stored = run.stored_layers(value)
+        if stored and not set(layers) <= set(stored):
+            return lacks.lack(
+                run, f"{value} here", f": it is stored only at layer {listing(stored)}"
+            )
+    if len(run.grid) == 1 and not tested:
+        return lacks.no_longer_grid(run, "repetitions after the first")
+    if selection.repetitions == (1,) and not tested:
+        return InputError(
+            "repetitions leaves no point after the first, so nothing can change. At the first "
+            "alone, compare value='similarity' or 'correct'."
+        )
+    return lacks.no_trials(run, selection.conditions, tested or run.grid)
+
+
+def is_fixed(design: Design) -> bool:
+    """Whether its prompt is the same at every repetition."""
+    return all(block.times is not None for block in design.study)
+
+
+def _never_change(run: Snapshot, selection: Selection) -> list[str]:
+    """Those of the conditions whose change is 0 by construction."""
+    names = selection.conditions if selection.is_change else []
+    return [name for name in names if is_fixed(run.conditions.design(name))]
+
+
+def _doubts(run: Snapshot, selection: Selection) -> Iterator[Notice]:
+    if fixed := _never_change(run, selection):
+        text = (
+            f"The prompt of {listing(fixed)} does not grow with the repetitions, so its "
+            f"{called(selection.value)} is 0 by construction, and is no effect. Compare similarity "
+            "or accuracy."
+        )
+        yield Notice("fixed_design", text, run.name)
+    if selection.has_layer and (
+        selection.is_change or selection.counts_first or len(run.grid) == 1
+    ):
+        yield from sink_of(run, map(run.conditions.design, selection.conditions))
+
+
+def sink_of(run: Snapshot, designs: Iterable[Design]) -> Iterator[Notice]:
+    """It bears on similarity at r = 1, and so on change, if the sink's token is compared."""
+    if any(map(_compares_first_place, designs)):
+        for text in attention_sink(run.config, run.view.sink):
+            yield Notice("sink", text, run.name)
+
+
+def _compares_first_place(design: Design) -> bool:
+    if any(block.passes(1) for block in design.study):
+        return False
+    if len(design.tests) == 1:
+        return 0 in design.compared_places
+    return min(map(len, design.tests)) == 1

@@ -1,1 +1,0 @@
-"""How often a new run would detect a stated effect, judged from a pilot."""

@@ -1,0 +1,1 @@
+"""Estimators and their tests. They take numbers, and know nothing of runs or figures."""

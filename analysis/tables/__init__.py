@@ -1,0 +1,1 @@
+"""The tables that users ask for, each a function of one run or several."""
