@@ -22,7 +22,7 @@ MAX_LEVELS = 12
 
 def column(run: Snapshot, name: str) -> pd.Series[Any]:
     """One of the user's columns or a length, by `pair_id`."""
-    known = list(run.columns)
+    known = run.columns.columns.tolist()
     if (stored := stored_column(name, known)) is None:
         raise InputError(
             f"The pairs of {run.name!r} have no column {name!r}: use {', '.join(known)}."

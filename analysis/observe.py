@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -153,12 +154,9 @@ def _differences(run: Snapshot, layers: Sequence[int], selection: Selection) -> 
     base = _weights(run, selection.baseline) if selection.baseline else {}
     values = [*selection.values, "similarity", *(["correct"] if selection.correct_only else [])]
     table = scores(run, [*own, *base], list(dict.fromkeys(values)), layers)
-    index = table.index[: len(run.pairs) * len(run.grid)].droplevel("condition")
-    value = (
-        table[selection.value] - table[selection.minus]
-        if selection.minus
-        else table[selection.value]
-    )
+    index, value = pd.MultiIndex.from_product([run.pairs.index, run.grid]), table[selection.value]
+    if selection.minus:
+        value = value - table[selection.minus]
 
     def by_condition(column: pd.Series[float]) -> pd.DataFrame:
         return pd.DataFrame(column.to_numpy().reshape(-1, len(index)).T, index, [*own, *base])
@@ -168,7 +166,8 @@ def _differences(run: Snapshot, layers: Sequence[int], selection: Selection) -> 
 
     each, similarity = by_condition(value), by_condition(table["similarity"])
     later = similarity[list(own)].mean(axis=1)
-    rows = {"value": each[list(own)] @ pd.Series(own), "later": later, "initial": start(later)}
+    rows: dict[str, Any] = {"later": later, "initial": start(later)}
+    rows["value"] = each[list(own)] @ pd.Series(own)
     if base:
         rows["base"] = each[list(base)] @ pd.Series(base)
         rows |= _against_each_sham(run, selection, each[list(own)], each[list(base)])

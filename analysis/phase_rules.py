@@ -107,7 +107,7 @@ def pinned(phases: Phases, run: str) -> tuple[Starts, list[int] | None]:
     if isinstance(phases, pd.Series) and len(phases) and phases.index.is_unique:
         grid = sorted({1, *(check_whole("A repetition", point) for point in phases.index)})
         starts = starts_of(phases)
-        in_order = (label(grid, starts)[phases.index] == phases).all()
+        in_order = bool((label(grid, starts)[phases.index] == phases).all())
     elif isinstance(phases, Mapping) and phases:
         grid, starts = None, {}
         for phase, start in phases.items():

@@ -32,8 +32,9 @@ def scores(
 
 
 def is_measured(run: Snapshot, conditions: Sequence[str]) -> pd.DataFrame:
-    """Pair × repetition: whether all of these conditions, or designs that probe, have their rows."""
-    return pd.DataFrame(_measured(run, conditions).all(axis=0), run.pairs.index, run.grid)
+    """Pair × repetition: whether all these conditions, or designs that probe, have their rows."""
+    in_all = np.asarray(_measured(run, conditions).all(axis=0))
+    return pd.DataFrame(in_all, run.pairs.index, run.grid)
 
 
 def members(run: Snapshot, name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The repetitions and the pairs of a run that an analysis uses, and the phase of each repetition."""
+"""The repetitions and pairs of a run that an analysis uses, and each repetition's phase."""
 
 from __future__ import annotations
 

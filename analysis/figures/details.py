@@ -56,9 +56,8 @@ def plot_pair(
     if value in OF_LAYERS:
         rows = own.view.similarities(condition=stored, pair_id=pair_id).dropna(subset=value)
     else:
-        rows = own.view.measures(value, condition=stored, pair_id=pair_id).rename(
-            columns={"value": value}
-        )
+        rows = own.view.measures(value, condition=stored, pair_id=pair_id)
+        rows = rows.rename(columns={"value": value})
     if rows.empty:
         raise lacks.no_rows(own, f"{value} of pair {pair_id} in {condition}")
     with Sheet(result, rows, figsize) as sheet:
@@ -80,15 +79,14 @@ def plot_trajectory(run: OneRun, search_id: int, *, figsize: Size = None) -> Fig
     searches = own.view.searches().set_index("search_id")
     if search_id not in searches.index:
         raise InputError(f"The run {own.name!r} has no search {search_id}: see run.searches().")
-    cue, outcome, low = searches[["x", "outcome", "similarity_group"]].loc[search_id]
+    cue, outcome, low = searches[["x", "outcome", "similarity_group"]].loc[search_id].tolist()
     with Sheet(Result([own]), own.view.trajectory(search_id), figsize) as sheet:
         (ax,) = sheet.panels([f"{own.name}: search {search_id} for {cue} ({outcome})"])
         width = float(own.config.similarity_groups.width)
         ax.axhspan(low, low + width, color=_GROUP["color"], zorder=0)
         sheet.legend = {"step and its target": _ACCEPTED, "group": _GROUP}
-        accepted, rejected = (
-            sheet.table[sheet.table["accepted"] == kept] for kept in (True, False)
-        )
+        steps = sheet.table
+        accepted, rejected = steps[steps["accepted"]], steps[~steps["accepted"]]
         curve(sheet, ax, accepted["step"], accepted["similarity"], _ACCEPTED)
         if len(rejected):
             curve(sheet, ax, rejected["step"], rejected["similarity"], _REJECTED)

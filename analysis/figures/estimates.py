@@ -142,7 +142,8 @@ def plot_regress(
 
 
 def _rows_of(rows: pd.DataFrame, fit: dict[Any, Any]) -> pd.DataFrame:
-    return rows[rows["counted"] & (rows["run"] == fit["run"]) & (rows["phase"] == fit["phase"])]
+    in_cell: pd.Series[bool] = (rows["run"] == fit["run"]) & (rows["phase"] == fit["phase"])
+    return rows[rows["counted"] & in_cell]
 
 
 def _draw_pairs(

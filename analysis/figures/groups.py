@@ -26,6 +26,7 @@ from nmph_db.display import counted
 
 DEPTHS = ("10%", "30%", "50%", "70%", "90%", "100%")
 _CURVES_PER_PANEL = 6
+_THIN: Style = {"marker": "o", "markersize": 2, "linewidth": 0.8}
 _BAND_ORDER = {"early": 5, "mid": 50, "late": 95, "last": 101}
 
 
@@ -51,13 +52,10 @@ def plot_change_by_repetition(runs: Runs, *, figsize: Size = None, **choices: An
             count = min(_CURVES_PER_PANEL // own["phase"].nunique(), len(styles.LINE_STYLES))
             for phase, cells in own.groupby("phase", sort=False):
                 points = cells["repetition"].unique()
-                shown = points[
-                    np.unique(np.linspace(0, len(points) - 1, count).round().astype(int))
-                ]
-                for point, dashes in zip(
-                    shown, styles.LINE_STYLES[len(shown) - 1 :: -1], strict=True
-                ):
-                    style = sheet.phase_style(phase) | {"linestyle": dashes, "markersize": 3.5}
+                places = np.unique(np.linspace(0, len(points) - 1, count).round().astype(int))
+                dashes = reversed(styles.LINE_STYLES[: len(places)])  # the last is solid
+                for point, line in zip(points[places], dashes, strict=True):
+                    style: Style = sheet.phase_style(phase) | {"linestyle": line, "markersize": 3.5}
                     ax.plot([], [], **style, label=f"r = {point:,}")
                     _draw_groups(sheet, ax, cells[cells["repetition"] == point], style, band=False)
             ax.legend(ncols=2, fontsize=7, handlelength=4)
@@ -193,11 +191,7 @@ def _draw_depths(sheet: Sheet, column: str, labels: list[Any]) -> None:
     few, shades = len(labels) <= 12, styles.shades()
     looks = {}
     for index, label in enumerate(labels):
-        look = (
-            styles.series_style(index)
-            if few
-            else {"marker": "o", "markersize": 2, "linewidth": 0.8}
-        )
+        look = styles.series_style(index) if few else _THIN
         looks[label] = look | {"color": shades((index + 1) / len(labels) - 0.01)}
         if few or index % (len(labels) // 6) == 0:
             sheet.legend[layer_name(label)] = looks[label]
@@ -221,8 +215,8 @@ def _draw_groups(
     sheet.label(ax, grouping_axis(result), selection.label)
     for place, group, row in zip(x, ranges, cells.to_dict("records"), strict=True):
         if row["n"] > 0:
-            text = f"{row['phase']}: {signed(row['mean'])} over {counted(int(row['n']), selection.unit)}"
-            own = selection.but(
-                layer=row["layer"], phase=row["phase"] if selection.by_phase else None
-            )
+            count = counted(int(row["n"]), selection.unit)
+            text = f"{row['phase']}: {signed(row['mean'])} over {count}"
+            phase = row["phase"] if selection.by_phase else None
+            own = selection.but(layer=row["layer"], phase=phase)
             sheet.marks.append(Mark(ax, place, row["mean"], text, row["run"], own, group=group))

@@ -68,7 +68,7 @@ def plot_survey(
     check_flags(balanced=balanced)
     result = Result(*select(runs, {"pool": pool}))
     with Sheet(result, survey_counts(result, balanced), figsize) as sheet:
-        parts = dict(list(sheet.table.groupby("run", sort=False)))
+        parts = {str(name): own for name, own in sheet.table.groupby("run", sort=False)}
         titles = [f"{name} ({counted(own['pairs'].sum(), 'pair')})" for name, own in parts.items()]
         for ax, (name, own) in zip(sheet.panels(titles), parts.items(), strict=True):
             config = result.run_called(name).config
@@ -102,9 +102,8 @@ def plot_forgetting(
     result = Result(*select(runs, choices, ("groups", *OF_TIME)))
     table = pd.concat(around_forgetting(result, run, at) for run in result.runs)
     with Sheet(result, table, figsize) as sheet:
-        for run, axes in zip(
-            result.runs, sheet.grid(len(result.runs), 2, share_y="row"), strict=True
-        ):
+        rows = sheet.grid(len(result.runs), 2, share_y="row")
+        for run, axes in zip(result.runs, rows, strict=True):
             scale = ScalarMappable(Normalize(run.edges[0], run.edges[-1]), styles.shades())
             own = table[table["run"] == run.name].groupby("repetition", sort=False)
             for ax, (point, pairs) in zip(axes, own, strict=False):
@@ -140,14 +139,11 @@ def plot_interference_by_vocabulary(runs: Runs, *, figsize: Size = None) -> Figu
         )
         for run in result.runs
     )
-    table = table.drop_duplicates(["model", "commit", "vocabulary", "tokens"]).drop(
-        columns="tokens"
-    )
-    with Sheet(result, table, figsize) as sheet:
+    table = table.drop_duplicates(["model", "commit", "vocabulary", "tokens"])
+    with Sheet(result, table.drop(columns="tokens"), figsize) as sheet:
         parts = [own for _, own in table.groupby(["model", "commit"], sort=False)]
-        for ax, own in zip(
-            sheet.panels([own["model"].iloc[0] for own in parts]), parts, strict=True
-        ):
+        axes = sheet.panels([own["model"].iloc[0] for own in parts])
+        for ax, own in zip(axes, parts, strict=True):
             for name, pairs in own.groupby("vocabulary", sort=False):
                 look = {"color": styles.series_style(len(sheet.legend))["color"]}
                 _density(sheet, ax, pairs["interference"], sheet.legend.setdefault(str(name), look))
@@ -205,7 +201,7 @@ def _counts(sheet: Sheet, ax: Axes, counts: pd.DataFrame, most: float) -> None:
     sheet.notes.append("Cells go by their lower edges. White ones are empty.")
 
 
-def _every_step(edges: pd.Index[float], width: float) -> list[float]:
+def _every_step(edges: pd.Index[Any], width: float) -> list[float]:
     """The lower edges from the first to the last, with those of empty cells."""
     count = round((edges.max() - edges.min()) / width) + 1
     return [round(edges.min() + width * step, 9) for step in range(count)]

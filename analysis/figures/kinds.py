@@ -52,7 +52,8 @@ def intervals(
 
 def _markers(ax: Axes, x: Any, y: Any, style: Style, filled: Any) -> None:
     ax.plot(x, y, **style, **_OPEN)
-    ax.plot(x[filled], y[filled], **style | {"linestyle": "none"}, zorder=3)
+    on_top: Style = style | {"linestyle": "none", "zorder": 3}
+    ax.plot(x[filled], y[filled], **on_top)
 
 
 def scatter(
@@ -77,7 +78,7 @@ def scatter(
 
 
 def heat_map(sheet: Sheet, ax: Axes, cells: pd.DataFrame, label: str, **look: Any) -> None:
-    """The index runs up and the columns across, each at an equal step. The scale stands beside it."""
+    """The index runs up and the columns across, each at an equal step, with the scale beside."""
     across, up = np.arange(cells.shape[1]), np.arange(cells.shape[0])
     mesh = ax.pcolormesh(across, up, cells.to_numpy(float), shading="nearest", **look)
     for axis, names in ((ax.xaxis, cells.columns), (ax.yaxis, cells.index)):

@@ -119,13 +119,11 @@ def _curve(sheet: Sheet, ax: Axes, run: Snapshot, part: pd.DataFrame) -> None:
     by = "lag" if "lag" in part and part["lag"].notna().any() else "distance"
     part, several = part.dropna(subset=by), part["condition"].nunique() > 1
     points, lines = _spread(sorted(part["repetition"].unique()), _MOST_CURVES), {}
-    for (name, point), line in part[part["repetition"].isin(points)].groupby(
-        ["condition", "repetition"], sort=False
-    ):
-        place = points.index(point)
-        style = styles.series_style(place) | {
-            "color": styles.shades()((place + 1) / (len(points) + 0.3))
-        }
+    shown = part[part["repetition"].isin(points)]
+    for (name, point), line in shown.groupby(["condition", "repetition"], sort=False):
+        place = points.index(line["repetition"].iloc[0])
+        shade = styles.shades()((place + 1) / (len(points) + 0.3))
+        style = styles.series_style(place) | {"color": shade}
         if several:
             style = styles.condition_style(run, str(name))
         lines[str(name) if several else f"r = {point:,}"] = style
@@ -137,9 +135,7 @@ def _curve(sheet: Sheet, ax: Axes, run: Snapshot, part: pd.DataFrame) -> None:
         repeats = block.order == "fixed" and block.passes(points[-1]) > 1
         if repeats and part[by].min() == 1 - len(block.items):
             lag = len(block.items) - 1
-            sheet.notes.append(
-                f"In a list that repeats, the first item follows the last, at lag −{lag}."
-            )
+            sheet.notes.append(f"As the list repeats, its first item follows its last: lag −{lag}.")
     styles.whole_ticks(ax.xaxis)
     _finish(sheet, ax, run, part, lines, _AXES[by])
 
@@ -174,10 +170,8 @@ def _map(sheet: Sheet, ax: Axes, run: Snapshot, part: pd.DataFrame) -> None:
     from matplotlib import colormaps
 
     name, point, explained = part[["condition", "repetition", "explained"]].iloc[0]
-    names, places = (
-        _names(run, name),
-        dict(zip(part["item"], part[["across", "up"]].to_numpy(), strict=True)),
-    )
+    names = _names(run, name)
+    places = dict(zip(part["item"], part[["across", "up"]].to_numpy(), strict=True))
     for (one, other), distance in run.conditions.design(name).distances.items():
         if distance == 1 and one < other:
             ax.plot(*np.transpose([places[one], places[other]]), color="#999999", linewidth=0.7)
@@ -193,8 +187,8 @@ def _map(sheet: Sheet, ax: Axes, run: Snapshot, part: pd.DataFrame) -> None:
     sheet.title(ax, f"r = {point:,} ({explained:.0%})")
     sheet.notes.append(
         f"The items of {sheet.heading(part, name)}, placed by classical scaling of their mean "
-        "similarity, with the graph's edges. Each map has its own scale, and keeps the share of the "
-        "variance that is given above it."
+        "similarity, with the graph's edges. Each map has its own scale, and keeps the share of "
+        "the variance that is given above it."
     )
 
 

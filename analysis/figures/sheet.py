@@ -91,7 +91,8 @@ class Sheet:
 
         usual = (max(6.4, 3.3 * columns + 0.5), 4.3 if rows * columns == 1 else 2.7 * rows + 0.9)
         self.figure = PaperFigure(figsize=self._size or size or usual, layout="constrained")
-        self._rows = self.figure.subplots(rows, columns, squeeze=False, sharey=share_y).tolist()
+        axes = self.figure.subplots(rows, columns, squeeze=False, sharey=share_y)
+        self._rows = [list(row) for row in axes]
         return self._rows
 
     def panels(

@@ -70,9 +70,7 @@ def interference_regression(runs: Runs, **choices: Any) -> pd.DataFrame:
     fits = {
         number: _fit(own[own["counted"]], selection.alpha) for number, own in rows.groupby(cell)
     }
-    table = cells.join(pd.concat(fits).droplevel(1)).join(
-        repetitions_of(rows, cell).rename("repetitions")
-    )
+    table = cells.join(pd.concat(fits).droplevel(1)).assign(repetitions=repetitions_of(rows, cell))
     table = in_order(table, selection.keys)
     is_slope = table["term"] != "intercept"
     result.tell(*untested_slopes(table[is_slope]))
@@ -95,7 +93,7 @@ def _fit(rows: pd.DataFrame, alpha: float) -> pd.DataFrame:
 
 
 def survey_counts(result: Result, balanced: bool) -> pd.DataFrame:
-    """Pairs in each cell of similarity × interference: the whole survey's, or the balanced run's."""
+    """Pairs in each cell of similarity × interference, of the survey or of the balanced run."""
     runs = result.runs
     if result.selection.pool:
         require_poolable(runs, across_bands=True)

@@ -40,9 +40,9 @@ def accuracy_curves(result: Result) -> pd.DataFrame:
     parts = []
     for run in result.runs:
         trials, labels = _trials(result, run)
-        curve = {"run": run.name, "repetition": labels.index, "accuracy": trials.mean()}
-        curve |= {"phase": labels, "n": len(trials), "sem": trials.sem()}
-        parts.append(pd.DataFrame(curve | {"position": _positions(labels.tolist())}))
+        curve = pd.DataFrame({"run": run.name, "repetition": labels.index}, labels.index)
+        curve = curve.assign(accuracy=trials.mean(), phase=labels, n=len(trials), sem=trials.sem())
+        parts.append(curve.assign(position=_positions(labels.tolist())))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -115,9 +115,8 @@ def phase_intervals(
         cue, cues = pd.factorize(run.pairs.loc[trials.index, "tokens"].str.partition(",")[0])
         random, values, drawn = np.random.default_rng(seed), trials.to_numpy(), []
         for _ in range(draws):
-            weight = np.bincount(random.integers(len(cues), size=len(cues)), minlength=len(cues))[
-                cue
-            ]
+            times = np.bincount(random.integers(len(cues), size=len(cues)), minlength=len(cues))
+            weight = times[cue]
             accuracy = weight @ values / weight.sum()
             drawn.append(phase_rules.find_starts(labels.index.tolist(), accuracy, threshold))
         for phase, start in result.boundaries[run.name].items():

@@ -28,14 +28,16 @@ def default_questions(run: Snapshot) -> Iterator[Question]:
         yield _question(run, "lesion", ask, "lesioned", "sham", "correct")
     if len(columns := numeric_columns(run)) == 1:
         yield Question(name="column", test="regress", predictor=columns[0])
-    of_paired, of_others = [], []
+    of_paired = []
     for condition, baseline, ask in run.contrasts():
         if all(run.conditions.design(name).description for name in (condition, baseline)):
             ask = f"{ask} ({condition} against {baseline})"
             name = f"{condition}_vs_{baseline}"
             question = Question(name=name, ask=ask, condition=condition, baseline=baseline)
-            (of_paired if condition == PAIRED else of_others).append(question)
-    yield from of_others
+            if condition == PAIRED:
+                of_paired.append(question)
+            else:
+                yield question
     # Controls of `paired` are there for the sake of the U, and so come after it.
     if run.config.searches and not own_designs(run):
         yield Question(name="u_shape", test="u_shape")

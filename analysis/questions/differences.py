@@ -36,7 +36,7 @@ class Difference:
 
 
 def difference(own: Finding, earlier: Sequence[Finding]) -> Difference:
-    """From the first of the `earlier` runs that shares most of its pairs, or else from the first."""
+    """From the first `earlier` run that shares most of its pairs, or else from the first."""
     by_run = {each.run: each for each in earlier}
     base = by_run[compare.baseline_run(own.run, list(by_run), own.result.selection)]
     try:

@@ -189,9 +189,9 @@ def _of_u(finding: Finding, outcome: str, q: float) -> str:
     return (
         f"{head} ({q_text(q, alpha)}): the slope is {row['slope_low']:+.2g} below an initial "
         f"similarity of {row['breakpoint']:.2f}, and {row['slope_high']:+.2g} above it, "
-        f"{scope_of(finding)}. The test seeks a trough among the middle 80% of the pairs, and takes "
-        f"the {row['trough_n']} that start from {row['trough_from']:.2f} to {row['trough_to']:.2f}. "
-        f"Their mean is {mean} (interval {low} to {high})."
+        f"{scope_of(finding)}. The test seeks a trough among the middle 80% of the pairs, and "
+        f"takes the {row['trough_n']} that start from {row['trough_from']:.2f} to "
+        f"{row['trough_to']:.2f}. Their mean is {mean} (interval {low} to {high})."
     )
 
 

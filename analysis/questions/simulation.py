@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ class Noise:
         return np.asarray(self._centred[sizes.cumsum()[:, None] - sizes + drawn])
 
 
-def _scales(variances: Array, df: Array) -> Array:
+def _scales(variances: Array, df: Any) -> Array:
     """Each group's relative spread, shrunk by as much as sampling explains their differences."""
     varies = variances > NO_VARIANCE**2
     scales = np.full(len(variances), NO_VARIANCE**2)

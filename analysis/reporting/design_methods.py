@@ -117,7 +117,7 @@ def _symbols(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
 
 def _tests(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
     if any(len(design.test) == 1 and not design.compare for design in designs):
-        yield "A test compared its last two items, and was correct when the last was the top prediction."
+        yield "A test compared its last two items, and was correct if the model predicted the last."
     for design in (each for each in designs if each.compare):
         first, second = design.compared
         yield (
@@ -169,6 +169,7 @@ def lesion_sentences(run: Snapshot) -> Iterator[str]:
         )
         different = len({frozenset(run.lesions.get(each, ())) for each in draws})
         if different < len(draws):
-            yield f"These draws gave only {counted(different, 'different set')} of heads, each counted once."
+            sets = counted(different, "different set")
+            yield f"These draws gave only {sets} of heads, each counted once."
     if lesioned and not run.only_probes:
         yield "Pairs and groups came from the intact model."

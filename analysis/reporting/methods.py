@@ -1,4 +1,4 @@
-"""A methods section to paste into a paper, and a run's provenance. All of it comes from the rows."""
+"""A methods section to paste into a paper, and a run's provenance, all from the stored rows."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def _model(run: Snapshot) -> Iterator[str]:
         yield (
             "An item could have several tokens, and was tokenised on its own. States were those of "
             f"{READOUTS[config.multi_token]}, and an item's log-probability was the sum over its "
-            "tokens. A target was predicted if each of its tokens was, after the true ones before it."
+            "tokens. A target was predicted if each token was, after the true ones before it."
         )
     prefix = config.as_text()["prefix"]
     every = "prompt but those that scored heads" if config.scores_heads else "prompt"
@@ -97,7 +97,8 @@ def _pairs(run: Snapshot) -> Iterator[str]:
     elif config.pairs:
         listed = PurePath(origin.get("pairs_source", ""))
         source = f" from {listed.name}" if listed.suffix else ""
-        yield f"We supplied pairs of a cue x and a target y{source}{spaced}, and scored {len(pairs):,}."
+        yield f"We supplied pairs of a cue x and a target y{source}{spaced}."
+        yield f"We scored {len(pairs):,} of them."
     else:
         edges = config.similarity_groups.edges
         yield (
@@ -136,8 +137,8 @@ def _interference(run: Snapshot) -> Iterator[str]:
         )
     if count := len(run.all_pairs) - len(run.pairs):
         yield (
-            f"From a survey of all pairs of those tokens, {counted(count, 'further pair')} topped up "
-            f"the cells of group × interference (width {config.interference_bin:g}) towards "
+            f"From a survey of all pairs of those tokens, {counted(count, 'further pair')} topped "
+            f"up the cells of group × interference (width {config.interference_bin:g}) towards "
             f"{config.balanced_per_cell} each, and entered only analyses by interference."
         )
 
@@ -198,8 +199,8 @@ def _errors(answers: Sequence[Answer]) -> Iterator[str]:
     added = (list_variance(each.pairs, pd.Series(0, each.pairs.index)) for each in over_pairs)
     if any(each["variance"].any() for each in added):
         yield (
-            "Standard errors allowed for words in several lists, by clustering on both the list and "
-            "the word (Cameron, Gelbach and Miller, 2011)."
+            "Standard errors allowed for words in several lists, by clustering on both the list "
+            "and the word (Cameron, Gelbach and Miller, 2011)."
         )
 
 

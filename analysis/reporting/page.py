@@ -95,9 +95,11 @@ class _Files:
             return None
         self.notices += notices
         name = self.name(item.name, item.runs)
-        shown = (
-            self.figure(figure, name) if figure else {"table": readable(table, slice(MOST_ROWS))}
-        )
+        shown: dict[str, Any] = {}
+        if figure:
+            shown = self.figure(figure, name)
+        else:
+            shown["table"] = readable(table, slice(MOST_ROWS))
         files = [*shown.get("files", []), self.table(table, name)]
         names = [run.name for run in item.runs] if len(self.runs) > 1 else []
         call = item.python() + ("" if self.groups is None else f", with groups={self.groups!r}")
@@ -165,9 +167,9 @@ def _page(files: _Files) -> str:
 
 
 def _figures(files: _Files, group: Sequence[Answer], number: int) -> list[dict[str, Any] | None]:
+    name = f"answer {number} {group[0].question.name}"
     return [
-        figure
-        and files.figure(figure, files.name(f"answer {number} {each.question.name}", [each.run]))
+        files.figure(figure, files.name(name, [each.run])) if figure else None
         for each, figure in zip(group, page_figures(group), strict=True)
     ]
 

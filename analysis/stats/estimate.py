@@ -56,7 +56,7 @@ def welch_test(first: Estimate, second: Estimate, alpha: float) -> Estimate:
 
 
 def corrected(p: Iterable[float]) -> Array:
-    """Benjamini and Yekutieli's q for one family. An untested member stays NaN, and is not counted."""
+    """Benjamini and Yekutieli's q for one family. An untested member is NaN, and not counted."""
     q = np.array(list(p), float)
     tested = ~np.isnan(q)
     if tested.any():

@@ -19,7 +19,7 @@ EACH_SHAM = "minus sham: "
 
 
 def cell_means(rows: pd.DataFrame, cell: pd.Series[int]) -> pd.DataFrame:
-    """`n`, `mean`, `sem` and `df` for each number in `cell`. `df` is NaN if there can be no test."""
+    """`n`, `mean`, `sem` and `df` for each number in `cell`. Without a test, `df` is NaN."""
     return _with_list_words(_plain_means(rows, cell), rows, cell)
 
 

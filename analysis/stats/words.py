@@ -98,23 +98,22 @@ def list_variance(rows: pd.DataFrame, cell: pd.Series[int]) -> pd.DataFrame:
     if not symbols or rows.empty:
         return pd.DataFrame({"variance": 0.0, "words": 0}, cell.unique())
     parts = rows[[PART + symbol for symbol in symbols]]
-    size = cell.groupby(cell).transform("size")
-    parts = (parts - parts.groupby(cell).transform("mean")).div(size, axis=0).fillna(0)
+    count = cell.groupby(cell).transform("size")
+    parts = (parts - parts.groupby(cell).transform("mean")).div(count, axis=0).fillna(0)
     texts = rows[[WORD + symbol for symbol in symbols]].to_numpy().ravel()
     word, names = pd.factorize(texts, use_na_sentinel=False)
     home, cells = pd.factorize(cell)
     sides = numbered(rows)
-    pair = pd.factorize((home * (sides.max() + 1) + sides[:, 0]) * (sides.max() + 1) + sides[:, 1])[
-        0
-    ]
+    size = sides.max() + 1
+    pair, _ = pd.factorize((home * size + sides[:, 0]) * size + sides[:, 1])
 
-    def squares(unit: Ints) -> tuple[Array, Array]:
+    def squares(unit: Ints) -> tuple[NDArray[Any], Ints]:
         """For each cell: the squared sums of each word's parts in a unit, and their number."""
         key = pd.factorize(np.repeat(unit, len(symbols)) * len(names) + word)[0]
         cell_of_key = np.zeros(key.max() + 1, np.intp)
         cell_of_key[key] = np.repeat(home, len(symbols))
         sums = np.bincount(key, parts.to_numpy().ravel())
-        return np.bincount(cell_of_key, sums**2), np.bincount(cell_of_key).astype(float)
+        return np.bincount(cell_of_key, sums**2), np.bincount(cell_of_key)
 
     (by_word, words), (by_both, _) = squares(home), squares(pair)
     added = np.where(by_word - by_both > NO_VARIANCE**2, by_word - by_both, 0)

@@ -117,10 +117,8 @@ def mean_tests(result: Result, *, by_group: bool = False) -> pd.DataFrame:
     else:
         means = against_shams(cell_means(rows, cell), rows, cell)
     result.tell(*sham_notices(result, over_pairs=selection.pool))
-    means = judged(
-        means.assign(**t_tests(means["mean"], means["sem"], means["df"], selection.alpha)),
-        selection,
-    )
+    tests = t_tests(means["mean"], means["sem"], means["df"], selection.alpha)
+    means = judged(means.assign(**tests), selection)
     order = [*table.columns]
     table = table.join(means[[*_STATISTICS, *(name for name in _OPTIONAL if name in means)]])
     table["identical_share"] = rows["identical"].groupby(cell).mean()
@@ -145,11 +143,11 @@ def cells_of(rows: pd.DataFrame, keys: Sequence[str]) -> tuple[pd.Series[int], p
 def judged(table: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     """Add `q` and `effect` to rows with a `mean` and its `p`."""
     q = corrected(table["p"])
-    down, up = (
-        ("differentiation", "integration") if selection.values == ["delta"] else ("lower", "higher")
-    )
-    cases = [np.isnan(q), q >= selection.alpha, table["mean"] < 0]
-    return table.assign(q=q, effect=np.select(cases, ["untested", "none", down], up))
+    down, up = "lower", "higher"
+    if selection.values == ["delta"]:
+        down, up = "differentiation", "integration"
+    effect = np.where(q < selection.alpha, np.where(table["mean"] < 0, down, up), "none")
+    return table.assign(q=q, effect=np.where(np.isnan(q), "untested", effect))
 
 
 def repetitions_of(rows: pd.DataFrame, cell: pd.Series[int]) -> pd.Series[str]:

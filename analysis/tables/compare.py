@@ -191,8 +191,8 @@ def _matching_notices(
     theirs, own = (len(each.drop_duplicates(WORDS)) for each in rows)
     if len(shared) < max(own, theirs):
         text = (
-            f"The comparison is on the {counted(len(shared), 'pair')} that both runs have. This run "
-            f"has {own:,}, and the other {theirs:,}."
+            f"The comparison is on the {counted(len(shared), 'pair')} that both runs have. This "
+            f"run has {own:,}, and the other {theirs:,}."
         )
         yield Notice("some_words_shared", text, run)
     spellings = [each[[*WORDS, "x", "y"]].drop_duplicates().merge(shared) for each in rows]

@@ -113,19 +113,19 @@ def _panels(designs: Sequence[Design], show: str | None) -> list[str]:
 
 def _extent(result: Result, run: Snapshot, names: list[str]) -> tuple[list[int], pd.Index[int]]:
     """The repetitions that all these designs have, and the pairs that have all of those."""
-    measured = is_measured(run, [each for name in names for each in members(run, name)]).to_numpy()
-    points = measured.any(axis=0)
+    measured = is_measured(run, [each for name in names for each in members(run, name)])
+    grid = run.grid[measured.any()].tolist()
     if asked := result.selection.repetitions:
         if absent := set(asked) - set(run.grid):
             raise lacks.no_repetitions(run, absent)
-        points &= run.grid.isin([1, *asked])
-    whole = measured[:, points].all(axis=1)
-    if not (points.any() and whole.any()):
+        grid = [point for point in grid if point in (1, *asked)]
+    whole = measured[grid].all(axis=1)
+    if not (grid and whole.any()):
         raise lacks.no_rows(run, f"probes of {listing(names)}")
     if not whole.all():
         text = f"Only {whole.sum()} of {len(whole)} {run.unit}s have these probes."
         result.tell(Notice("pairs_waiting", text, run.name))
-    return run.grid[points].tolist(), run.pairs.index[whole]
+    return grid, run.pairs.index[whole]
 
 
 def _of_relations(
@@ -137,11 +137,9 @@ def _of_relations(
     pairs: pd.Index[int],
 ) -> pd.DataFrame:
     """In a shuffled list of which only some items are probed, a pair may lack a lag."""
-    own = [
-        name
-        for name in design.relation_names
-        if (name in design.relations) == (panel == "relations")
-    ]
+    own = list(design.relations)
+    if panel == "curve":
+        own = [name for name in design.relation_names if name not in own]
     relations = {f"{design.name}:{name}": name for name in own}
     rows = trial_rows(run, list(relations), value, layers)
     table = by_repetition(rows[rows["pair_id"].isin(pairs)]).dropna(subset="mean")

@@ -32,10 +32,10 @@ def regress(
 ) -> pd.DataFrame:
     """Regress a value on columns of the supplied pairs: one row per run, phase and term.
 
-    `predictors` are fitted together. Every pair has `initial_similarity`, and the lengths `x_tokens`
-    and `y_tokens`. A text column gives a term for each category. `estimate` is the change for one
-    unit of the predictor, at equal initial similarity unless `adjust=False`; `unadjusted` is the
-    same without that. `choices` are as in `change`.
+    `predictors` are fitted together. Every pair has `initial_similarity`, and the lengths
+    `x_tokens` and `y_tokens`. A text column gives a term for each category. `estimate` is the
+    change for one unit of the predictor, at equal initial similarity unless `adjust=False`;
+    `unadjusted` is the same without that. `choices` are as in `change`.
 
     >>> analysis.regress(run, "initial_similarity", value="accuracy")[["phase", "term"]]
       phase                term
@@ -74,8 +74,8 @@ def terms(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def untested_slopes(table: pd.DataFrame) -> Iterator[Notice]:
     for run, own in table[table["p"].isna()].groupby("run", sort=False)["term"].unique().items():
         text = (
-            f"The slope on {', '.join(own)} is untested. It needs more cues and targets than terms, "
-            "a value that varies, and predictors that each vary over several words."
+            f"The slope on {', '.join(own)} is untested. It needs more cues and targets than "
+            "terms, a value that varies, and predictors that each vary over several words."
         )
         yield Notice("untested", text, str(run))
 

@@ -5,18 +5,13 @@ import re
 from unittest import mock
 
 from nmph_db import analysis
-from nmph_db.analysis.core.analysis import ANALYSES
-from nmph_db.analysis.core.snapshot import read
-from nmph_db.analysis.reporting import outputs
+from nmph_db.analysis.figures.paper_figure import PaperFigure
+from nmph_db.analysis.reporting.items import on_a_page
 
 
 def page_of(runs, folder, **options):
     """A report whose figures are drawn but not rendered, which takes most of its time."""
-
-    def note_only(figure, *_):
-        return {"image": " ".join(text.get_text() for text in figure.texts) or "none", "files": []}
-
-    with mock.patch.object(outputs, "save_figure", note_only):
+    with mock.patch.object(PaperFigure, "savefig"):
         page = analysis.report(runs, folder, **options).read_text(encoding="utf-8")
     return " ".join(html.unescape(page).split())
 
@@ -35,4 +30,6 @@ def first_screen(page):
 
 def kinds(name, runs, **options):
     """The notices of an analysis, by their kind."""
-    return {each.kind: each for each in ANALYSES[name].result(read(runs), **options).notices}
+    with on_a_page() as notices:
+        getattr(analysis, name)(runs, **options)
+    return {each.kind: each for each in notices}
