@@ -162,7 +162,7 @@ def test_sqlite_waits_for_a_frozen_writer_and_says_why(model, start, tmp_path, a
     frozen = start("worker", "--until-idle", faults=[Signal("search", 1, "inside", signal.SIGSTOP)])
     frozen.wait_until(lambda: is_stopped(frozen), "it froze")
     (tmp_path / "go").touch()
-    waiting.wait_to_say("another process holds SQLite's write lock")
+    waiting.wait_to_say("another process holds SQLite's lock")
     assert "running" in nmph("status", "--db", url).out
     waiting.send(signal.SIGTERM)
     assert waiting.finish().code == 130
