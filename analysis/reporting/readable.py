@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from nmph_db.analysis.phase_rules import ALL_PHASES
 from nmph_db.analysis.text import coverage
 
 MOST_ROWS = 1000
@@ -115,6 +117,8 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
         hidden |= {"n", "repetitions"}
     if "identical_share" in table and not table["identical_share"].any():
         hidden |= {"identical_share", "is_u_with_identical"}
+    if "phase" in table and (table["phase"] == ALL_PHASES).all():
+        hidden.add("phase")
     if "identical" in table and not table["identical"].any():
         hidden.add("identical")
     columns, shared = {}, {}
@@ -175,9 +179,9 @@ def _decimals(values: pd.Series[Any]) -> int:
     return min(max(3, math.ceil(digits)), 7)
 
 
-def _visible(text: str) -> str:
-    """A token that is only a line break or a tab would leave its cell empty."""
-    return text.translate({ord("\n"): "\\n", ord("\r"): "\\r", ord("\t"): "\\t"})
+def visible(text: str) -> str:
+    """A token that is only a line break or another control character would show as nothing."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: repr(found[0])[1:-1], text)
 
 
 def _cell(column: str, value: Any, decimals: int = 3) -> str:
@@ -190,7 +194,7 @@ def _cell(column: str, value: Any, decimals: int = 3) -> str:
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d %H:%M} UTC"
     if not isinstance(value, float):
-        return "inconclusive" if (column, value) == ("effect", "none") else _visible(str(value))
+        return "inconclusive" if (column, value) == ("effect", "none") else visible(str(value))
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     if column in _PROBABILITIES:

@@ -12,6 +12,8 @@ from flask import Flask, Response, g, render_template, request
 from werkzeug.exceptions import HTTPException, InternalServerError
 from werkzeug.wrappers import Response as BaseResponse
 
+from nmph_db.analysis.reporting.first_screen import DECLARED
+from nmph_db.analysis.reporting.readable import visible
 from nmph_db.api.database import Database
 from nmph_db.display import command_line, duration, without_sql
 from nmph_db.errors import InputError, NmphError, RunNotFoundError, SchemaError
@@ -21,7 +23,7 @@ from nmph_db.viewer.access import Access
 from nmph_db.viewer.addresses import address, here
 from nmph_db.viewer.cache import Cache, cached
 from nmph_db.viewer.choices import kept_choices, remedy_address
-from nmph_db.viewer.pages import compare, details, explore, lab, pairs, run, runs
+from nmph_db.viewer.pages import compare, details, explore, lab, pair, pairs, run, runs
 
 _REPORTING = "nmph_db.analysis.reporting"
 _HEADERS = {
@@ -41,7 +43,7 @@ PAGES = {
     "/run": cached(run.answers),
     "/run/explore": cached(explore.explore),
     "/run/pairs": cached(pairs.pair_list),
-    "/run/pair": cached(pairs.pair),
+    "/run/pair": cached(pair.pair),
     "/run/details": cached(details.details),
     "/run/item": cached(details.item),
 }
@@ -62,8 +64,8 @@ def create_app(store: Store, access: Access) -> Flask:
         "trim_blocks": True,
         "lstrip_blocks": True,
     }
-    helpers = (address, here, kept_choices, remedy_address, duration, command_line)
-    app.jinja_env.globals.update({helper.__name__: helper for helper in helpers})
+    helpers = (address, here, kept_choices, remedy_address, duration, command_line, visible)
+    app.jinja_env.globals.update({helper.__name__: helper for helper in helpers}, declared=DECLARED)
     location = store.location
     watchdog = Watchdog(location)
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from flask import Response, current_app, g, request
 
-from nmph_db.analysis.core.analysis import ANALYSES
-from nmph_db.analysis.core.snapshot import Snapshot
+from nmph_db.analysis.plots import REGISTERED
 from nmph_db.analysis.questions.answers import Answer, answered
+from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.store.queries.browsing import fingerprint
 from nmph_db.viewer.views import View, respond
 
@@ -55,7 +55,7 @@ def cached(page: Callable[[], View], *, draws: bool = True) -> Callable[[], Resp
 
     def key() -> Hashable:
         g.state = _state()
-        return request.full_path, g.state, tuple(ANALYSES.values())
+        return request.full_path, g.state, tuple(REGISTERED.values())
 
     @functools.wraps(page)
     def serve() -> Response:

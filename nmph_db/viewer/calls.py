@@ -6,43 +6,53 @@ The text is only ever shown. It is made from the same function and arguments as 
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 
-class Step(NamedTuple):
-    """Something done to a table. `code` takes the table's name."""
-
-    code: Callable[[str], str]
-    apply: Callable[[pd.DataFrame], pd.DataFrame]
-    imports: tuple[str, ...] = ()
-
-
 @dataclass(frozen=True)
 class Call:
-    expression: str
+    """`code` is an expression whose value is that of `compute`. Its methods are for a table."""
+
+    code: str
     compute: Callable[[], Any]
-    steps: tuple[Step, ...] = ()
     imports: tuple[str, ...] = ()
 
     @cached_property
     def result(self) -> Any:
-        result = self.compute()
-        for step in self.steps:
-            result = step.apply(result)
-        return result
+        return self.compute()
 
-    def then(self, *steps: Step) -> Call:
-        imports = (*self.imports, *(line for step in steps for line in step.imports))
-        return replace(self, steps=(*self.steps, *steps), imports=imports)
+    def then(self, code: str, apply: Callable[[pd.DataFrame], Any], *imports: str) -> Call:
+        """One more step in a chain of methods. `code` starts with its dot."""
+        return Call(f"{self.code}\n{code}", lambda: apply(self.result), self.imports + imports)
 
-    def where(self, **columns: object) -> Call:
-        """Keep the rows that have these values. None keeps all."""
-        return self.then(*(_equal(*item) for item in columns.items() if item[1] is not None))
+    def where(self, column: str, value: object) -> Call:
+        code = f".loc[lambda table: table[{column!r}] == {value!r}]"
+        return self.then(code, lambda table: table[table[column] == value])
+
+    def matching(self, pattern: str, columns: list[str]) -> Call:
+        """The rows in which one of the columns holds the regular expression, in any case."""
+
+        def apply(table: pd.DataFrame) -> pd.DataFrame:
+            found = table[columns].map(lambda cell: bool(re.search(pattern, str(cell), re.I)))
+            return table[found.any(axis=1)]
+
+        test = f"lambda cell: bool(re.search({pattern!r}, str(cell), re.I))"
+        code = f".loc[lambda table: table[{columns!r}].map({test}).any(axis=1)]"
+        return self.then(code, apply, "import re")
+
+    def sorted_by(self, order: str) -> Call:
+        """`order` is a column's name, with `-` before it for descending."""
+        column, ascending = order.removeprefix("-"), not order.startswith("-")
+        return self.then(
+            f".sort_values({column!r}, ascending={ascending}, kind='stable')",
+            lambda table: table.sort_values(column, ascending=ascending, kind="stable"),
+        )
 
 
 def asked(variable: str, method: Callable[..., Any], /, **options: object) -> Call:
@@ -51,41 +61,12 @@ def asked(variable: str, method: Callable[..., Any], /, **options: object) -> Ca
     return Call(f"{variable}.{method.__name__}({arguments})", lambda: method(**options))
 
 
-def _equal(column: str, value: object) -> Step:
-    return Step(
-        lambda name: f"{name}[{name}[{column!r}] == {value!r}]",
-        lambda table: table[table[column] == value],
-    )
-
-
-def matching(pattern: str, columns: list[str]) -> Step:
-    """Keep the rows in which one of the columns holds the regular expression, in any case."""
-
-    def apply(table: pd.DataFrame) -> pd.DataFrame:
-        found = table[columns].map(lambda cell: bool(re.search(pattern, str(cell), re.I)))
-        return table[found.any(axis=1)]
-
-    test = f"lambda cell: bool(re.search({pattern!r}, str(cell), re.I))"
-    return Step(
-        lambda name: f"{name}[{name}[{columns!r}].map({test}).any(axis=1)]", apply, ("import re",)
-    )
-
-
-def sorted_by(order: str) -> Step:
-    """`order` is a column's name, with `-` before it for descending."""
-    column, ascending = order.removeprefix("-"), not order.startswith("-")
-    return Step(
-        lambda name: f"{name}.sort_values({column!r}, ascending={ascending}, kind='stable')",
-        lambda table: table.sort_values(column, ascending=ascending, kind="stable"),
-    )
-
-
 def script(url: str, setup: Iterable[str], calls: Mapping[str, Call]) -> str:
     """A whole program, which leaves each call's result in a variable of its name."""
-    imports = sorted({"import nmph_db", *(i for c in calls.values() for i in c.imports)})
-    imports.sort(key=lambda line: line.startswith("from"))
-    lines = [*imports, "", f"db = nmph_db.connect({url!r}, read_only=True)", *setup]
+    imports = {"import nmph_db", *(line for call in calls.values() for line in call.imports)}
+    lines = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    lines += ["", f"db = nmph_db.connect({url!r}, read_only=True)", *setup]
     for name, call in calls.items():
-        lines.append(f"{name} = {call.expression}")
-        lines += [f"{name} = {step.code(name)}" for step in call.steps]
+        code = f"(\n{textwrap.indent(call.code, '    ')}\n)" if "\n" in call.code else call.code
+        lines.append(f"{name} = {code}")
     return "\n".join(lines)

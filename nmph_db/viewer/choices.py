@@ -1,130 +1,182 @@
-"""The controls above a figure, and the arguments of `analysis` that they stand for."""
+"""The controls above a figure, and the keywords of `analysis` that they stand for."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from flask import request
 
-from nmph_db.analysis.core.notices import ANALYSE, Notice
-from nmph_db.analysis.core.phase_rules import PHASES
-from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.values import SPEEDS, VALUES, called
-from nmph_db.analysis.topics.probes.tables import panels_of
+from nmph_db.analysis.notices import Notice
+from nmph_db.analysis.phase_rules import PHASES
+from nmph_db.analysis.scores import members
+from nmph_db.analysis.selection import Selection
+from nmph_db.analysis.snapshot import PAIRED, Snapshot
+from nmph_db.analysis.values import called
+from nmph_db.config.grid import format_grid, parse_repetitions
 from nmph_db.config.layers import BANDS
-from nmph_db.config.question_relations import OF_PROBES_ALONE, PROBE_VALUES
-from nmph_db.viewer.addresses import address, here, one_of
+from nmph_db.config.question import DEPTH
+from nmph_db.config.values import OF_LAYERS, OF_PROBES, OF_TRIALS
+from nmph_db.viewer.addresses import address, here
 
-EVERY_CHOICE = ("layer", "condition", "baseline", "value", "phase", "groups")
-# The controls of probes have names of their own, so that other pages do not take them over.
-_ARGUMENTS = {"design": "condition", "probed": "value", "probed_layer": "layer"}
-_NUMBERS = ("layer", "groups", "at", "probed_layer")
-_WHOLE = re.compile(r"-?[0-9]{1,6}")
-_DEPTH = re.compile(r"[0-9.]{1,8}%")
+# Links to a run's other pages pass these on.
+_KEPT = ("layer", "condition", "baseline", "value", "phase", "repetitions", "identical")
+
+
+class Option(NamedTuple):
+    text: str
+    keywords: Mapping[str, Any]
 
 
 class Control(NamedTuple):
-    """`options` maps each value to its text. The empty value is the default."""
+    """`options` go by what the address calls them. The default is `usual`, or else the first."""
 
     name: str
     label: str
-    options: dict[str, str]
-    chosen: str
+    options: Mapping[str, Option]
+    usual: str = ""
 
-    @classmethod
-    def read(cls, name: str, label: str, options: dict[str, str]) -> Control:
-        return cls(name, label, options, one_of(name, options))
+    @property
+    def given(self) -> str:
+        return request.args.get(self.name, "")
 
-    @classmethod
-    def lenient(cls, name: str, label: str, options: dict[str, str], default: str = "") -> Control:
-        """For a choice that another control can take away."""
-        chosen = request.args.get(name, "")
-        return cls(name, label, options, chosen if chosen in options else default)
+    @property
+    def chosen(self) -> str:
+        """One control can take away another's option. The page then says so."""
+        if self.given and self.given in self.options:
+            return self.given
+        return self.usual or next(iter(self.options))
+
+    @property
+    def option(self) -> Option:
+        return self.options[self.chosen]
 
 
-def controls_for(runs: Sequence[Snapshot], names: Iterable[str]) -> list[Control]:
-    """Each offers what any of the runs has."""
-    conditions = {name: name for run in runs for name in run.conditions}
-    values = [value for value in VALUES if value not in OF_PROBES_ALONE]
-    values += [value for run in runs for value in run.measure_values]
-    whole_grid = {value: f"{called(value)}, with no phases" for value in SPEEDS}
-    quantiles = {str(count): f"{count} quantiles" for count in (3, 4, 6, 10)}
-    offered = {
-        "layer": ("Layer", _layers(runs)),
-        "condition": ("Condition", _with_default(conditions, PAIRED)),
-        "baseline": ("Baseline to subtract", {"": "none", **conditions}),
-        "value": ("Measure", _with_default({v: called(v) for v in values} | whole_grid, "delta")),
-        "phase": ("Phase", {"": "all", **{phase: phase for phase in PHASES}}),
-        "groups": ("Groups", {"": "as run", **quantiles}),
+def options(keyword: str, texts: Mapping[Any, str]) -> dict[str, Option]:
+    """An option for each of a keyword's values. None stands for leaving the keyword out."""
+    return {
+        "" if value is None else str(value): Option(text, {} if value is None else {keyword: value})
+        for value, text in texts.items()
     }
-    return [Control.read(name, *offered[name]) for name in EVERY_CHOICE if name in names]
 
 
-def design_control(run: Snapshot) -> Control:
-    """Among the designs that probe."""
-    designs = {name: name for name in run.probed}
-    return Control("design", "Design", designs, one_of("design", designs) or next(iter(designs)))
+def keywords_of(controls: Iterable[Control]) -> dict[str, Any]:
+    return {key: value for each in controls for key, value in each.option.keywords.items()}
 
 
-def probe_controls(run: Snapshot) -> list[Control]:
-    """What the chosen design lacks gives way to the default."""
-    design = design_control(run)
-    own = run.designs[design.chosen]
-    layers = {str(layer): str(layer) for layer in run.config.probed_layers}
-    offered = {
-        "show": ("Show", {panel: panel for panel in panels_of(own.design)}),
-        "probed": ("Measure", {value: called(value) for value in PROBE_VALUES}),
-        "at": ("Repetitions", {str(point): str(point) for point in own.grid}),
-        "probed_layer": ("Layer", layers),
-    }
-    return [design] + [
-        Control.lenient(name, label, {"": "as usual", **options})
-        for name, (label, options) in offered.items()
-        if len(options) > 1
+def selection_controls(run: Snapshot, condition: Control) -> list[Control]:
+    """For an analysis that takes a value for each pair. The others offer what `condition` has."""
+    of_probes = run.conditions.is_relation(condition.chosen)
+    return [
+        layer_control(run, of_probes),
+        condition,
+        baseline_control(run),
+        value_control(run, of_probes),
+        phase_control(run, of_probes),
     ]
 
 
-def options_of(controls: Iterable[Control]) -> dict[str, Any]:
-    """The choices that differ from the defaults."""
+def condition_control(run: Snapshot, *, with_probing: bool = False) -> Control:
+    """A design that probes has no values of its own, but it has prompts and responses."""
+    offered = options("condition", _conditions(run, "condition", with_probing))
+    usual = next((name for name in offered if name != PAIRED or not run.only_probes), PAIRED)
+    return Control("condition", "Condition", offered, usual)
+
+
+def baseline_control(run: Snapshot) -> Control:
+    texts = {None: "none"} | _conditions(run, "baseline")
+    return Control("baseline", "Baseline to subtract", options("baseline", texts))
+
+
+def _conditions(run: Snapshot, argument: str, with_probing: bool = False) -> dict[Any, str]:
+    conditions = run.conditions
+    listed = conditions.listed
+    names = [name for name in listed if with_probing or conditions.has(name)]
+    names += [name for name, relation in conditions.relations.items() if relation.design in listed]
+    # A question can name one sham of several.
+    if conditions.has(given := request.args.get(argument, "")):
+        names.append(given)
+    return {name: condition_text(run, name) for name in names}
+
+
+def condition_text(run: Snapshot, name: str) -> str:
+    count = len(members(run, name))
+    return f"{name} (mean of {count})" if count > 1 else name
+
+
+def value_control(run: Snapshot, of_probes: bool) -> Control:
+    if of_probes:
+        values, usual = [*OF_PROBES, *OF_LAYERS], "share"
+    else:
+        values = [
+            name for name in (*OF_LAYERS, *OF_TRIALS, *run.measure_values) if name != "accuracy"
+        ]
+        usual = "delta" if len(run.grid) > 1 else "similarity"
+    return Control("value", "Value", options("value", {v: called(v) for v in values}), usual)
+
+
+def layer_control(run: Snapshot, of_probes: bool = False) -> Control:
+    layers = run.config.probed_layers if of_probes else range(run.model.layers + 1)
+    texts: dict[Any, str] = {None: f"{run.layer}, as run" if run.layer in layers else "as run"}
+    if not of_probes:
+        texts |= {band: f"{band} layers" for band in BANDS}
+    texts |= {layer: str(layer) for layer in layers}
+    # A question can name a layer in other ways.
+    given = request.args.get("layer", "")
+    if DEPTH.fullmatch(given) or given in (*BANDS, "mid+1"):
+        texts.setdefault(given, given)
+    elif re.fullmatch("-[0-9]{1,4}", given):
+        texts[int(given)] = given
+    return Control("layer", "Layer", options("layer", texts))
+
+
+def phase_control(run: Snapshot, of_probes: bool = False) -> Control:
+    offered = {"each": Option("each phase", {}), "none": Option("no phases", {"phases": False})}
+    offered |= options("phase", {phase: phase for phase in PHASES})
+    by_phase = run.config.follows_the_paper and not of_probes
+    return Control("phase", "Phase", offered, "each" if by_phase else "none")
+
+
+def repetitions_control(run: Snapshot) -> Control:
+    """As in a question, the first repetition counts wherever it is named."""
+    texts: dict[Any, str] = {None: "all after the first"} if len(run.grid) > 1 else {}
+    offered = options("repetitions", texts | {point: str(point) for point in run.config.grid})
+    if (given := request.args.get("repetitions")) and given not in offered:
+        points = parse_repetitions(given)
+        first = {"counts_first": True} if 1 in points else {}
+        offered[given] = Option(format_grid(points), {"repetitions": given, **first})
+    return Control("repetitions", "Repetitions averaged", offered)
+
+
+def identical_control() -> Control:
+    offered = {"": Option("left out", {}), "yes": Option("counted", {"identical": True})}
+    return Control("identical", "Pairs with x = y", offered)
+
+
+def arguments_of(selection: Selection) -> dict[str, object] | None:
+    """The address's arguments that set the controls to a selection, if they can be."""
+    if selection.by or selection.minus or selection.pool or selection.correct_only:
+        return None
     return {
-        _ARGUMENTS.get(name, name): int(chosen)
-        if name in _NUMBERS and _WHOLE.fullmatch(chosen)
-        else chosen
-        for name, _, _, chosen in controls
-        if chosen
+        "condition": selection.condition,
+        "baseline": selection.baseline,
+        "value": selection.value,
+        "layer": selection.layer,
+        "phase": selection.phase or ("each" if selection.by_phase else "none"),
+        "repetitions": selection.repetitions and format_grid(selection.repetitions),
+        "identical": "yes" if selection.identical else None,
     }
 
 
 def kept_choices() -> dict[str, str]:
-    """What the reader has chosen, which links to the run's other pages pass on."""
-    return {name: request.args[name] for name in EVERY_CHOICE if request.args.get(name)}
+    return {name: request.args[name] for name in _KEPT if request.args.get(name)}
 
 
 def remedy_address(notice: Notice) -> str | None:
-    """For a remedy that a control can carry out."""
-    remedy = notice.remedy
-    if not remedy or remedy.action != ANALYSE or set(remedy.options) - set(EVERY_CHOICE):
+    """For the one remedy that a control can carry out: to sort the pairs into other groups."""
+    if notice.remedy is None or set(notice.remedy.options) != {"groups"}:
         return None
-    if request.path in ("/run/explore", "/run/pairs", "/compare"):
-        return here(**remedy.options)
-    return address("/run/explore", name=notice.run, **remedy.options)
-
-
-def _with_default(options: dict[str, str], default: str) -> dict[str, str]:
-    return {"" if value == default else value: text for value, text in options.items()}
-
-
-def _layers(runs: Sequence[Snapshot]) -> dict[str, str]:
-    own, depths = {run.layer for run in runs}, {run.model.layers for run in runs}
-    if len(depths) == 1:
-        places = [str(layer) for layer in range(depths.pop() + 1)]
-    else:
-        places = [f"{depth}%" for depth in range(0, 101, 10)]
-    # A comparison or a question can name a layer in another way than this list does.
-    if _DEPTH.fullmatch(given := request.args.get("layer", "")) or _WHOLE.fullmatch(given):
-        places.append(given)
-    default = f"{own.pop()}, as run" if len(own) == 1 else "each run's own"
-    named = {place: f"depth {place}" if "%" in place else place for place in places}
-    return {"": default, **{band: f"{band} layers" for band in BANDS}, **named}
+    if request.path == "/run/explore":
+        return here(**notice.remedy.options)
+    return address("/run/explore", name=notice.run, figure="change", **notice.remedy.options)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import base64
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from nmph_db.analysis.core.choices import SHARED, Choices
-from nmph_db.analysis.core.drawing.styles import Figure
-from nmph_db.analysis.reporting.readable import missing_glyphs_allowed
+import numpy as np
+import scipy
+
+from nmph_db.analysis.figures.sheet import Figure, Mark
+from nmph_db.analysis.reporting.items import on_a_page
 from nmph_db.viewer.addresses import address
-from nmph_db.viewer.choices import EVERY_CHOICE
+from nmph_db.viewer.choices import arguments_of
 
 _POINTS_PER_INCH = 72
+_RADIUS = 4.5
 
 
 class Point(NamedTuple):
@@ -20,6 +23,7 @@ class Point(NamedTuple):
 
     x: float
     y: float
+    radius: float
     href: str
     label: str
 
@@ -33,45 +37,49 @@ class Drawing(NamedTuple):
 
 def svg_of(figure: Figure) -> bytes:
     image = BytesIO()
-    with missing_glyphs_allowed():
+    with on_a_page():
         figure.savefig(image, format="svg")
     return image.getvalue()
 
 
-def drawing_of(figure: Figure, choices: Choices) -> Drawing:
+def drawing_of(figure: Figure) -> Drawing:
     """The SVG is shown as an image, so that nothing in it is ever part of the page."""
     from matplotlib import rc_context
 
-    from nmph_db.analysis.core.drawing.paper_figure import style
+    from nmph_db.analysis.figures.paper_figure import style
 
     # Left to lay the panels out itself, saving would draw everything twice.
     if layout := figure.get_layout_engine():
-        with style(), rc_context({"figure.autolayout": False}), missing_glyphs_allowed():
+        with style(), rc_context({"figure.autolayout": False}), on_a_page():
             layout.execute(figure)
             figure.set_layout_engine(None)
     image = base64.b64encode(svg_of(figure)).decode()
     width, height = (figure.get_size_inches() * _POINTS_PER_INCH).tolist()
-    to_shares = {ax: ax.transData + figure.transFigure.inverted() for ax in figure.axes}
-    points = []
-    for mark in vars(figure)["_marks"]:
-        if href := pairs_address(mark.pairs, choices):
-            across, up = to_shares[mark.ax].transform((mark.x, mark.y))
-            place = round(across * width, 1), round((1 - up) * height, 1)
-            points.append(Point(*place, href, mark.label))
-    return Drawing(image, width, height, points)
+    return Drawing(image, width, height, _points(figure, width, height))
 
 
-def pairs_address(behind: dict[Any, Any], choices: Choices) -> str | None:
-    """The page of one pair, or the list of a group's. None if no list would hold just those."""
-    chosen: dict[str, Any] = {
-        name: value
-        for name in EVERY_CHOICE
-        if isinstance(value := getattr(choices, name), int | str) and value != SHARED[name].default
-    }
-    if "pair_id" in behind:
-        return address("/run/pair", name=behind["run"], pair=behind["pair_id"], **chosen)
-    if choices.but(family="table", per_run=False, identical=False) != Choices(**chosen):
+def _points(figure: Figure, width: float, height: float) -> list[Point]:
+    """A link reaches at most halfway to the next point, so none covers another."""
+    linked = [(mark, href) for mark in figure.marks if (href := _address_of(mark))]
+    if not linked:
+        return []
+    pixels = [mark.ax.transData.transform((mark.x, mark.y)) for mark, _ in linked]
+    across, up = figure.transFigure.inverted().transform(pixels).T
+    places = np.column_stack([across * width, (1 - up) * height]).round(2)
+    distances, _ = scipy.spatial.KDTree(np.unique(places, axis=0)).query(places, k=2)
+    radii = np.minimum(distances[:, 1] / 2, _RADIUS).round(3)
+    return [
+        Point(x, y, radius, href, mark.label)
+        for (mark, href), (x, y), radius in zip(linked, places, radii, strict=True)
+    ]
+
+
+def _address_of(mark: Mark) -> str | None:
+    """The page of one pair, or the list of a group's. None if no page would give its value."""
+    arguments = arguments_of(mark.selection)
+    if arguments is None or not np.isfinite([mark.x, mark.y]).all():
         return None
-    chosen |= {"group": behind["similarity_group"], "identical": "" if choices.identical else "no"}
-    chosen["phase"] = None if choices.whole_grid else behind["phase"]
-    return address("/run/pairs", name=behind["run"], **chosen)
+    if mark.group is None:
+        return address("/run/pair", name=mark.run, pair=mark.pair_id, **arguments)
+    low, high = mark.group
+    return address("/run/pairs", name=mark.run, group=f"{low}:{high}", **arguments)

@@ -23,8 +23,8 @@ from nmph_db.viewer.app import PAGES, create_app
 THREADS = 8
 # Imported before the address is printed, so that the first page need not wait for them.
 _SLOW_IMPORTS = (
-    *("scipy.stats", "scipy.interpolate", "matplotlib.backends.backend_svg"),
-    "nmph_db.analysis.core.drawing.paper_figure",
+    *("scipy.stats", "scipy.interpolate", "scipy.spatial", "matplotlib.backends.backend_svg"),
+    "nmph_db.analysis.figures.paper_figure",
 )
 _HOST = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::[0-9]+)?", re.ASCII)
 

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pandas as pd
 from flask import Response, g, render_template, request
 
-from nmph_db.analysis.core.notices import Notice
+from nmph_db.analysis.notices import Notice
 from nmph_db.analysis.reporting.readable import MOST_ROWS, ReadableTable
 from nmph_db.errors import InputError
 from nmph_db.spreadsheet import protect_frame
@@ -44,7 +44,7 @@ class Shown:
     notices: Sequence[Notice]
     drawing: Drawing | None = None
     table: ReadableTable | None = None
-    links: Mapping[str, list[Any]] = field(default_factory=dict)
+    links: Mapping[str, list[str]] = field(default_factory=dict)
     paging: Paging | None = None
 
 
@@ -83,7 +83,7 @@ def _shown(name: str, panel: Panel) -> Shown:
     if panel.call is None:
         return shown
     if not isinstance(result := panel.call.result, pd.DataFrame):
-        return replace(shown, drawing=drawing_of(result, panel.choices))
+        return replace(shown, drawing=drawing_of(result))
     paging = Paging.of(len(result)) if panel.paged else None
     rows = paging.rows if paging else slice(MOST_ROWS)
     table, links = panel.as_shown(result, rows), panel.links(result.iloc[rows])
@@ -107,7 +107,7 @@ def _file_name(panel: str) -> str:
     """The runs, what is shown, and the choices, so that no two views give the same name."""
     given = {name: value for name, value in request.args.items() if value}
     subject = [given.pop(name) for name in ("figure", "item") if name in given]
-    unsaid = ("name", "download", "page", "question", "tab")
+    unsaid = ("name", "download", "page", "question")
     choices = [f"{name} {value}" for name, value in given.items() if name not in unsaid]
     text = " ".join([*request.args.getlist("name"), *subject, panel, *choices])
     name = "-".join(re.findall(r"\w+(?:\.\w+)*", text.replace("%", "pct"))).encode()

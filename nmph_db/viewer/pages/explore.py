@@ -1,17 +1,108 @@
-"""A run's figures, with controls for layer, condition, baseline, measure and phase."""
+"""A run's figures, each with controls for the keywords that it takes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nmph_db import analysis
+from nmph_db.analysis.plots import REGISTERED
+from nmph_db.analysis.reporting.items import Item
+from nmph_db.analysis.snapshot import Snapshot
+from nmph_db.analysis.tables.probes import panels_of
+from nmph_db.viewer import choices
 from nmph_db.viewer.addresses import one_of
-from nmph_db.viewer.choices import options_of
-from nmph_db.viewer.figures import steerable
+from nmph_db.viewer.choices import Control, Option, keywords_of, options
 from nmph_db.viewer.pages.run import named_run, run_view
+from nmph_db.viewer.panels import with_numbers
 from nmph_db.viewer.views import View
 
 
+class Steerable(NamedTuple):
+    title: str
+    function: Callable[..., Any]
+    controls: Callable[[Snapshot], list[Control]] = lambda run: []
+    fixed: tuple[tuple[str, object], ...] = ()
+
+
 def explore() -> View:
-    figures = steerable(run := named_run())
+    figures = _figures(run := named_run())
     chosen = one_of("figure", figures) or next(iter(figures))
-    controls = figures[chosen].controls(run)
-    panels = figures[chosen].panels(run, options_of(controls))
+    title, function, controls_of, fixed = figures[chosen]
+    controls = controls_of(run)
+    panels = with_numbers(Item(chosen, title, function, [run], keywords_of(controls) | dict(fixed)))
     return run_view("explore.html", run, panels, figures=figures, chosen=chosen, controls=controls)
+
+
+def _figures(run: Snapshot) -> dict[str, Steerable]:
+    """Those that suit the run. The page starts on the first."""
+    usual = {"means": Steerable("Means by repetition", analysis.plot_means, _of_means)}
+    if run.contrasts(relations=run.only_probes):
+        usual["contrasts"] = Steerable("Contrasts", analysis.plot_contrasts, _of_contrasts)
+    probes = {}
+    if run.conditions.probing:
+        probes["probes"] = Steerable("Responses to each cue", analysis.plot_probes, _of_probes)
+    if _with_panel(run, "map"):
+        probes["map"] = Steerable(
+            "Map of the graph", analysis.plot_probes, _of_map, (("show", "map"),)
+        )
+    study = {
+        "change": Steerable("By similarity group", analysis.plot_change, _of_groups),
+        "u_shape": Steerable("Is it a U?", analysis.plot_u_shape, _of_pairs),
+        "accuracy": Steerable("Accuracy and phases", analysis.plot_accuracy, _of_accuracy),
+    }
+    own = {f"own_{name}": Steerable(*entry) for name, entry in REGISTERED.items()}
+    if run.only_probes:
+        return probes | (usual if run.conditions.relations else {}) | own
+    if run.config.follows_the_paper:
+        return study | usual | probes | own
+    return usual | probes | study | own
+
+
+def _of_means(run: Snapshot) -> list[Control]:
+    condition = choices.condition_control(run)
+    if not run.only_probes:
+        every = {"": Option("all designs", {"condition": None})}
+        condition = condition._replace(options=every | dict(condition.options), usual="")
+    of_probes = run.conditions.is_relation(condition.chosen)
+    return [choices.layer_control(run, of_probes), condition, choices.value_control(run, of_probes)]
+
+
+def _of_contrasts(run: Snapshot) -> list[Control]:
+    controls = (choices.layer_control, choices.value_control, choices.phase_control)
+    return [control(run, run.only_probes) for control in controls]
+
+
+def _of_pairs(run: Snapshot) -> list[Control]:
+    return choices.selection_controls(run, choices.condition_control(run))
+
+
+def _of_groups(run: Snapshot) -> list[Control]:
+    texts = {None: "as run"} | {count: f"{count} quantiles" for count in (3, 4, 6, 10)}
+    return [*_of_pairs(run), Control("groups", "Groups", options("groups", texts))]
+
+
+def _of_accuracy(run: Snapshot) -> list[Control]:
+    return [choices.condition_control(run)]
+
+
+def _with_panel(run: Snapshot, panel: str) -> dict[str, str]:
+    """The designs that probe and have such a panel, each with its text."""
+    conditions = run.conditions
+    names = [name for name in conditions.listed if name in conditions.probing]
+    names = [name for name in names if panel in panels_of(conditions.design(name))]
+    return {name: choices.condition_text(run, name) for name in names}
+
+
+def _of_probes(run: Snapshot) -> list[Control]:
+    design, *others = _of_map(run, "matrix")
+    panels = [each for each in panels_of(run.conditions.design(design.chosen)) if each != "map"]
+    show = Control("show", "Show", options("show", {None: "as usual"} | {p: p for p in panels}))
+    return [design, show, choices.value_control(run, of_probes=True), *others]
+
+
+def _of_map(run: Snapshot, panel: str = "map") -> list[Control]:
+    design = Control("design", "Design", options("condition", _with_panel(run, panel)))
+    points = {point: str(point) for point in run.conditions.designs[design.chosen].grid}
+    at = Control("at", "Repetitions", options("at", {None: "as usual"} | points))
+    return [design, at, choices.layer_control(run, of_probes=True)]

@@ -1,35 +1,32 @@
-"""The pairs behind a point, and one pair: its prompts, its search and its map."""
+"""The list of a run's pairs: each one's value, or the words that it studied in a design that probes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
-from flask import abort, redirect, request
+from flask import request
 
-from nmph_db.analysis.core.analysis import FIGURE, TABLE
-from nmph_db.analysis.core.groups import regrouped
-from nmph_db.analysis.core.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.core.values import WITHOUT_LAYER
+from nmph_db import analysis
+from nmph_db.analysis.reporting.items import Item
 from nmph_db.analysis.reporting.readable import ReadableTable, literal, readable
-from nmph_db.api.run import Run
-from nmph_db.config.question_scope import LENGTHS
-from nmph_db.viewer.addresses import address, whole_number
-from nmph_db.viewer.calls import Step, asked, matching, sorted_by
-from nmph_db.viewer.choices import EVERY_CHOICE, Control, controls_for, kept_choices, options_of
-from nmph_db.viewer.pages.participants import participant, participant_list
-from nmph_db.viewer.pages.prompts import prompts_of, repetition_control
+from nmph_db.analysis.snapshot import Snapshot
+from nmph_db.analysis.text import capital
+from nmph_db.viewer import choices
+from nmph_db.viewer.addresses import address
+from nmph_db.viewer.calls import Call, asked
+from nmph_db.viewer.choices import Control, Option, kept_choices, keywords_of, options
 from nmph_db.viewer.pages.run import named_run, run_view
-from nmph_db.viewer.panels import Panel, analysed
+from nmph_db.viewer.panels import Panel, panel_of
 from nmph_db.viewer.views import View
 
 _ORDERS = {
-    "": "as found",
+    None: "by number",
     "value": "lowest value first",
     "-value": "highest value first",
     "initial": "least similar first",
@@ -38,142 +35,143 @@ _ORDERS = {
 
 
 def pair_list() -> View:
-    """Where the choices give no values, the pairs are listed without."""
-    if (run := named_run()).only_probes:
-        return participant_list(run)
-    controls = controls_for([run], EVERY_CHOICE)
-    options = options_of(controls)
-    panel = analysed("pair_values", [run], options)[TABLE]
-    group, order = _group_control(run, options), Control.read("sort", "Order", _ORDERS)
-    same = Control.read("identical", "Pairs with x = y", {"": "listed", "no": "left out"})
-    controls += [group, order, *[same] * bool(run.identical.any())]
-    lengths = LENGTHS if run.config.multi_token else ()
-    own = {name: name for name in (*run.run.extra_columns, *lengths)}
-    if call := panel.call:
-        own = {name: f"{name} (yours)" if name in call.result else name for name in own}
-        call = call.then(_with_columns(run, own)) if own else call
-        call = call.where(identical=False if same.chosen else None)
-        call = call.then(sorted_by(order.chosen)) if order.chosen else call
+    run = named_run()
+    controls = pair_controls(run)
+    search = request.args.get("search", "").strip()
+    if "value" in controls:
+        controls |= _filters(run)
+        panel = _values(run, controls, search)
     else:
-        call = asked("run", run.run.pairs)
-    if group.chosen and (panel.call or "groups" not in options):
-        call = call.where(similarity_group=float(group.chosen))
-    if search := request.args.get("search", "").strip():
-        call = call.then(matching(re.escape(search), ["x", "y"]))
+        panel = _words(run, controls["condition"].chosen, search)
 
     def links(rows: pd.DataFrame) -> dict[str, list[str]]:
         kept = {"name": run.name, **kept_choices()}
         return {"pair_id": [address("/run/pair", pair=key, **kept) for key in rows["pair_id"]]}
 
-    listed = replace(panel, title="Pairs", call=call, links=links, paged=True)
-    return run_view(
-        "pairs.html",
-        run,
-        {"pairs": replace(listed, as_shown=partial(_pairs_table, run, list(own.values())))},
-        controls=controls,
-        search=search,
-        value_label=panel.call and panel.choices.label,
-        count=call.result["pair_id"].nunique(),
-        lost_group="" if group.chosen else request.args.get("group", ""),
+    panels = {"pairs": replace(panel, links=links, paged=True)}
+    count = panel.call.result["pair_id"].nunique() if panel.call else 0
+    context = {"controls": list(controls.values()), "search": search, "count": count}
+    return run_view("pairs.html", run, panels, **context)
+
+
+def pair_controls(run: Snapshot) -> dict[str, Control]:
+    """By name, those that the list and a pair's page share."""
+    condition = choices.condition_control(run, with_probing=True)
+    controls = [condition]
+    if run.conditions.has(condition.chosen):
+        controls = [*choices.selection_controls(run, condition), choices.repetitions_control(run)]
+        if run.pairs["identical"].any():
+            controls.append(choices.identical_control())
+    return {control.name: control for control in controls}
+
+
+def value_panel(run: Snapshot, controls: dict[str, Control], **more: Any) -> Panel:
+    """Each pair's value, under a title that says what it is."""
+    sides = [
+        controls[name].option.text for name in ("condition", "baseline") if controls[name].chosen
+    ]
+    title = f"{capital(controls['value'].option.text)} in {' − '.join(sides)}"
+    keywords = keywords_of(controls.values()) | more
+    panel = panel_of(Item("pair_values", title, analysis.pair_values, [run], keywords))
+    has_words = run.conditions.reads_pair([controls["condition"].chosen])
+    return replace(panel, as_shown=partial(_as_shown, run, has_words))
+
+
+def _filters(run: Snapshot) -> dict[str, Control]:
+    """They give no keywords. A group is any range, since a figure can have groups of its own."""
+    ranges = list(pairwise(run.edges)) if run.config.follows_the_paper else []
+    with suppress(ValueError):
+        ranges.append(_range_in(request.args.get("group", "")))
+    groups = {f"{low}:{high}": Option(f"{low:.3g} to {high:.3g}", {}) for low, high in ranges}
+    orders = {key: Option(each.text, {}) for key, each in options("sort", _ORDERS).items()}
+    filters = {"sort": Control("sort", "Order", orders)}
+    if groups:
+        filters["group"] = Control("group", "Group", {"": Option("all", {})} | groups)
+    return filters
+
+
+def _range_in(text: str) -> tuple[float, float]:
+    low, high = map(float, text.split(":"))
+    if not -2 < low < high < 2:
+        raise ValueError(f"{text} is no range of similarities")
+    return low, high
+
+
+def _values(run: Snapshot, controls: dict[str, Control], search: str) -> Panel:
+    """Where the choices give no values, the pairs are listed without."""
+    panel = value_panel(run, controls)
+    if panel.call is None:
+        call = asked("run", run.view.pairs)
+        panel = replace(panel, title=f"{capital(run.unit)}s", as_shown=readable)
+    else:
+        call = _with_columns(run, panel.call)
+        if order := controls["sort"].chosen:
+            call = call.sorted_by(order)
+    if "group" in controls and controls["group"].chosen:
+        call = _in_group(run, call, *_range_in(controls["group"].chosen))
+    return replace(panel, call=call.matching(re.escape(search), ["x", "y"]) if search else call)
+
+
+def _in_group(run: Snapshot, call: Call, low: float, high: float) -> Call:
+    start = run.all_pairs["initial_similarity"]
+    ids = start.index[(low <= start) & (start < high)]
+    members = f"run.pairs().query('{low} <= initial_similarity < {high}')['pair_id']"
+    code = f".loc[lambda table: table['pair_id'].isin({members})]"
+    return call.then(code, lambda table: table[table["pair_id"].isin(ids)])
+
+
+def _own_columns(run: Snapshot) -> list[str]:
+    return list(run.columns) if run.config.multi_token else run.view.extra_columns
+
+
+def _with_columns(run: Snapshot, call: Call) -> Call:
+    if not (names := _own_columns(run)):
+        return call
+    own = f"run.pairs().set_index('pair_id')[{names!r}]"
+    return call.then(
+        f".join({own}, on='pair_id', rsuffix=' (yours)')",
+        lambda table: table.join(run.columns[names], on="pair_id", rsuffix=" (yours)"),
     )
 
 
-def _with_columns(run: Snapshot, names: dict[str, str]) -> Step:
-    """Add columns of the pairs, each under its name in `names`."""
-    own = run.pairs.set_index("pair_id")[list(names)].rename(columns=names)
-    code = f"run.pairs().set_index('pair_id')[{list(names)!r}].rename(columns={names!r})"
-    return Step(lambda t: f"{t}.join({code}, on='pair_id')", lambda t: t.join(own, on="pair_id"))
-
-
-def _pairs_table(run: Snapshot, own: list[str], table: pd.DataFrame, rows: slice) -> ReadableTable:
-    """Each similarity is headed with its layer. The user's `own` columns keep their names."""
-    shown = readable(table.drop(columns=own), rows)
+def _as_shown(run: Snapshot, has_words: bool, table: pd.DataFrame, rows: slice) -> ReadableTable:
+    """The user's own columns, which follow `partial`, keep their names and their digits."""
+    first_own = table.columns.tolist().index("partial") + 1
+    hidden = [] if has_words else ["x", "y"]
+    if not (has_words and run.config.follows_the_paper):
+        hidden.append("similarity_group")
+    shown = readable(table.iloc[:, :first_own].drop(columns=["run", *hidden]), rows)
     headers = {
+        "pair_id": capital(run.unit),
         "initial": f"Similarity at r = 1, layer {shown.shared.get('Layer', run.layer)}",
-        "initial_similarity": f"Similarity before learning, layer {run.layer}",
         "similarity_group": f"Group at layer {run.layer}, from",
     }
     columns = [each._replace(header=headers.get(each.name, each.header)) for each in shown.columns]
-    return replace(shown, columns=columns + literal(table[own].iloc[rows].map(_as_typed)).columns)
+    own = literal(table.iloc[rows, first_own:].map(as_typed), "text")
+    return replace(shown, columns=columns + own.columns)
 
 
-def _as_typed(value: Any) -> str:
-    return "–" if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else str(value)
+def as_typed(value: Any) -> str:
+    if pd.isna(value):
+        return "–"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def _group_control(run: Snapshot, options: dict[str, Any]) -> Control:
-    """A group that other `groups` have no more gives way to all of them."""
-    edges = regrouped([run], options.get("groups"))[0].edges if run.own.any() else ()
-    groups = {str(low): f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges)}
-    return Control.lenient("group", "Group", {"": "all", **groups})
+def _words(run: Snapshot, design: str, search: str) -> Panel:
+    symbols = list(run.conditions.design(design).probed)
 
+    def by_symbol(table: pd.DataFrame) -> pd.DataFrame:
+        words = table.groupby(["pair_id", "cue"])["cue_text"].first().unstack()
+        return words.reindex(columns=symbols).reset_index()
 
-def pair() -> View:
-    snapshot, pair_id = named_run(), whole_number("pair")
-    found = snapshot.pairs[snapshot.pairs["pair_id"] == pair_id]
-    if found.empty:
-        abort(404, f"The run {snapshot.name!r} has no pair {pair_id}.")
-    if (relation := snapshot.relations.get(request.args.get("condition", ""))) is not None:
-        design = relation.design.name
-        abort(redirect(address("/run/pair", name=snapshot.name, pair=pair_id, design=design)))
-    if snapshot.only_probes or (snapshot.probed and "design" in request.args):
-        return participant(snapshot, pair_id)
-    run, facts = cast(Run, snapshot.run), found.to_dict("records")[0]
-    controls = controls_for([snapshot], ("layer", "condition", "baseline", "value"))
-    options = options_of(controls)
-    name, value = options.get("condition", PAIRED), options.get("value", "delta")
-    repetition = repetition_control(snapshot.conditions[name].grid)
-    own: dict[str, Any] = {"condition": name, "pair_id": pair_id}
-    numbers = asked("run", run.similarities, **own)
-    if value in snapshot.measure_values:
-        numbers = asked("run", run.measures, measure=value, **own)
-    prompts, about = prompts_of(snapshot, pair_id, name, int(repetition.chosen))
-    values = analysed("pair_values", [snapshot], options)[TABLE]
-    mapped = own if value in WITHOUT_LAYER else own | {"value": value}
-    panels = {
-        "prompts": prompts,
-        "values": replace(
-            values,
-            title=f"{values.choices.label}, by phase" if values.call else values.title,
-            call=values.call and values.call.where(pair_id=pair_id),
-            as_shown=partial(_pairs_table, snapshot, []),
-        ),
-        "layer_map": analysed("pair", [snapshot], mapped)[FIGURE],
-        "map_values": Panel("The map's numbers", numbers),
-        "trials": Panel(
-            "Predictions"
-            + " (the rank and the choice are for the first token)"
-            * bool(snapshot.config.multi_token),
-            asked("run", run.trials, **own).then(_spelt_predictions(run)),
-        ),
-        **dict(_search(snapshot, pair_id)),
-    }
-    return run_view(
-        "pair.html",
-        snapshot,
-        panels,
-        pair=facts,
-        own_columns={column: _as_typed(facts[column]) for column in run.extra_columns},
-        controls=[*controls, repetition],
-        **about,
-    )
+    def as_shown(table: pd.DataFrame, rows: slice) -> ReadableTable:
+        shown = literal(table.iloc[rows], "text")
+        number, *words = shown.columns
+        return ReadableTable([number._replace(header=capital(run.unit)), *words], {}, len(table))
 
-
-def _spelt_predictions(run: Run) -> Step:
-    def code(name: str) -> str:
-        ids = f"{name}['predicted_id']"
-        return f"{name}.assign(predicted={ids}.map(run.token_text({ids}.unique())))"
-
-    def apply(table: pd.DataFrame) -> pd.DataFrame:
-        ids = table["predicted_id"]
-        return table.assign(predicted=ids.map(run.token_text(ids.unique())))
-
-    return Step(code, apply)
-
-
-def _search(snapshot: Snapshot, pair_id: int) -> Iterator[tuple[str, Panel]]:
-    searches = snapshot.run.searches().dropna(subset="pair_id")
-    for search_id in searches["search_id"][searches["pair_id"] == pair_id].tolist():
-        yield "search", analysed("trajectory", [snapshot], {"search_id": search_id})[FIGURE]
-        steps = asked("run", snapshot.run.trajectory, search_id=search_id)
-        yield "search_steps", Panel("The search's steps", steps)
+    code = ".groupby(['pair_id', 'cue'])['cue_text'].first().unstack()"
+    code += f"\n.reindex(columns={symbols!r}).reset_index()"
+    call = asked("run", run.view.probes, condition=design, repetition=1).then(code, by_symbol)
+    if search:
+        call = call.matching(re.escape(search), symbols)
+    return Panel(f"Each {run.unit}'s words in {design}", call, as_shown=as_shown)

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
+import tomli_w
 from flask import g, request
 
-from nmph_db.analysis.core.analysis import FIGURE, TABLE
-from nmph_db.analysis.core.choices import Choices
-from nmph_db.analysis.core.drawing.styles import Figure
-from nmph_db.analysis.core.notices import Remedy
-from nmph_db.analysis.core.public import call_text
-from nmph_db.analysis.core.snapshot import Snapshot, read_one
+from nmph_db import analysis
+from nmph_db.analysis.figures.answers import page_figures
+from nmph_db.analysis.notices import Remedy
 from nmph_db.analysis.questions.answers import Answer
 from nmph_db.analysis.questions.defaults import unasked
-from nmph_db.analysis.questions.display import ANSWERS, figures_of, result_of
 from nmph_db.analysis.reporting import first_screen
+from nmph_db.analysis.reporting.items import Item, on_a_page
+from nmph_db.analysis.reporting.sections import sections_of, side_by_side
+from nmph_db.analysis.result import unfinished
+from nmph_db.analysis.snapshot import Snapshot, read_one
 from nmph_db.errors import InputError
 from nmph_db.viewer.addresses import one_of
 from nmph_db.viewer.cache import kept_answers
 from nmph_db.viewer.calls import Call
 from nmph_db.viewer.drawing import Drawing, drawing_of
-from nmph_db.viewer.figures import former_first_screen
-from nmph_db.viewer.panels import ANALYSIS, Panel, analysed
+from nmph_db.viewer.panels import ANALYSIS, Panel, panel_of
 from nmph_db.viewer.views import View
 
 
@@ -36,63 +34,56 @@ def named_run() -> Snapshot:
 
 
 def run_view(template: str, run: Snapshot, panels: Mapping[str, Panel], **context: Any) -> View:
-    heading = {"basis": first_screen.basis_line(run), "unfinished": first_screen.unfinished([run])}
+    heading = {"basis": first_screen.basis_line(run), "unfinished": unfinished([run])}
     return View(template, panels, [f"run = db[{run.name!r}]"], {"run": run, **heading, **context})
 
 
 def answers() -> View:
     run = named_run()
-    if former := former_first_screen(run, request.args.get("download")):
-        return run_view("run.html", run, former)
-    about = unasked(run)
-    panels, context = answers_of([run], "run", draw_first=not about)
+    # An address that names a question asks for that one alone.
+    about = None if "question" in request.args else unasked(run)
+    leading = side_by_side(run) if about else None
+    panels, context = answers_of([run], "run", draw_first=not leading)
+    if leading:
+        panels["side_by_side"] = panel_of(leading)
     if about:
-        shown = analysed(about.analysis.name, [run], about.options, "Side by side")
-        panels["side_by_side"] = shown[FIGURE]
-        keys = [
-            f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in about.example.items()
-        ]
-        context["question_file"] = "\n".join(["[[questions]]", 'name = "mine"', *keys])
+        keys = tomli_w.dumps({"name": "mine", **about.example})
+        context["question_file"] = f"[[questions]]\n{keys}"
         context["asking_command"] = Remedy("", "ask", run.name, {"questions": "questions.toml"})
         context["asking_line"] = first_screen.asking_line(run, about)
-    notes = run.run.notes().to_dict("records")
-    return run_view("run.html", run, panels, unasked=about, notes=notes, **context)
+    of_probes = sections_of(run).get("Probes", []) if run.conditions.probing else []
+    maps = [item for item in of_probes if item.options.get("show") == "map" and item != leading]
+    notes = run.view.notes().to_dict("records")
+    return run_view("run.html", run, panels, unasked=about, notes=notes, maps=maps, **context)
 
 
 def first_answer() -> View:
     run = named_run()
-    return View(
-        "first_answer.html", {}, (), {"unasked": unasked(run), "groups": kept_answers([run])}
-    )
+    context = {"unasked": unasked(run), "groups": kept_answers([run])}
+    return View("first_answer.html", {}, (), context)
 
 
 def answers_of(
     runs: Sequence[Snapshot], variable: str, draw_first: bool = True
 ) -> tuple[dict[str, Panel], dict[str, Any]]:
     """The downloads, and what `widgets.answers` needs. Each later question has its own address."""
+
+    def download(item: Item, part: str) -> Panel:
+        call = Call(item.python(variable), lambda: getattr(item.make(), part), ANALYSIS)
+        return Panel(item.title, call)
+
     groups = dict(enumerate(kept_answers(runs), 1))
-    every = [answer for group in groups.values() for answer in group]
-
-    def panel(part: str, compute: Any, **options: str) -> Panel:
-        text = call_text(ANSWERS, part, options, variable)
-        return Panel(ANSWERS.title, Call(text, compute, imports=ANALYSIS))
-
-    def figure(name: str) -> Figure:
-        own = [answer for answer in every if answer.question.name == name]
-        return ANSWERS.figure(result_of(runs, own, Choices()))
-
-    panels = {"answers": panel(TABLE, lambda: result_of(runs, every, Choices()).frame())}
-    for number, group in groups.items():
-        name = group[0].question.name
-        panels[f"answer_{number}"] = panel(FIGURE, partial(figure, name), question=name)
+    panels = {"answers": download(Item("answers", "Answers", analysis.answers, runs), "table")}
+    for number, (first, *_) in groups.items():
+        name, options = f"answer_{number}", {"question": first.question.name}
+        item = Item(name, first.ask, analysis.plot_answers, runs, options)
+        panels[name] = download(item, "figure")
     if alone := one_of("question", map(str, groups)):
         groups = {int(alone): groups[int(alone)]}
-    drawn = list(groups)[:1] if (alone or draw_first) and "download" not in request.args else []
+    drawn = list(groups)[:1] if draw_first and "download" not in request.args else []
     return panels, {"groups": groups, "figures": {n: _drawings(groups[n]) for n in drawn}}
 
 
 def _drawings(group: Sequence[Answer]) -> list[Drawing | None]:
-    return [
-        drawing_of(figure, answer.found.result.choices) if figure and answer.found.result else None
-        for answer, figure in zip(group, figures_of(group, first_screen.FIGURE_SIZE), strict=True)
-    ]
+    with on_a_page():
+        return [drawing_of(figure) if figure else None for figure in page_figures(group)]

@@ -11,27 +11,25 @@ from flask import Response, g, request
 from nmph_db.store.queries import browsing, catalog
 from nmph_db.store.queue.status import STATUSES
 from nmph_db.viewer.addresses import Paging, one_of
-from nmph_db.viewer.calls import Step, asked, matching, sorted_by
-from nmph_db.viewer.choices import Control
+from nmph_db.viewer.calls import asked
+from nmph_db.viewer.choices import Control, keywords_of, options
 from nmph_db.viewer.panels import Panel
 from nmph_db.viewer.views import View, respond
 
 _SORTABLE = ("name", "model", "status", "strategy", "layer", "owner", "created_at")
-_TAGS_AS_TEXT = Step(
-    lambda name: f"{name}.assign(tags={name}['tags'].map(', '.join))",
-    lambda table: table.assign(tags=table["tags"].map(", ".join)),
-)
 
 
 def run_list() -> Response:
     offered = {"status": list(STATUSES), **browsing.filter_values(g.store)}
     controls = [_filter(name, values) for name, values in offered.items()]
-    call = asked("db", g.db.runs, **{c.name: c.chosen for c in controls if c.chosen})
-    call = call.then(_TAGS_AS_TEXT)
+    call = asked("db", g.db.runs, **keywords_of(controls)).then(
+        ".assign(tags=lambda table: table['tags'].map(', '.join))",
+        lambda table: table.assign(tags=table["tags"].map(", ".join)),
+    )
     if search := request.args.get("search", "").strip():
-        call = call.then(matching(_loosely(search), ["name", "model", "owner", "tags"]))
+        call = call.matching(_loosely(search), ["name", "model", "owner", "tags"])
     order = one_of("sort", [*_SORTABLE, *(f"-{name}" for name in _SORTABLE)]) or "-created_at"
-    call = call.then(sorted_by(order))
+    call = call.sorted_by(order)
     context = {"controls": controls, "search": search, "order": order}
     rows = {"runs": _described(call.result), "is_empty": not offered["owner"]}
     return respond(View("runs.html", {"runs": Panel("Runs", call, paged=True)}, (), context | rows))
@@ -44,9 +42,8 @@ def _loosely(text: str) -> str:
 
 def _filter(name: str, values: list[str]) -> Control:
     """A value that no run has any more, as in an old link, matches nothing."""
-    chosen = request.args.get(name, "")
-    options = {"": "any", **{value: value for value in [*values, chosen] if value}}
-    return Control(name, name.capitalize(), options, chosen)
+    texts = {value: value for value in [*values, request.args.get(name)] if value}
+    return Control(name, name.capitalize(), options(name, {None: "any", **texts}))
 
 
 def _described(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -156,11 +156,14 @@ watch();
 addEventListener("pageshow", () => main.querySelectorAll(".controls").forEach((form) => form.reset()));
 
 // A point is smaller than a finger, so a tap near one counts for the nearest.
-main.addEventListener("click", ({ target, clientX, clientY }) => {
+// The place is that of the press, since a click's own is rounded to whole pixels.
+let press;
+main.addEventListener("pointerdown", (event) => (press = event));
+main.addEventListener("click", ({ target }) => {
   let [nearest, least] = [null, FINGER_PX / 2];
   for (const circle of target.matches(".drawn image") ? target.parentNode.querySelectorAll("circle") : []) {
     const { x, y, width, height } = circle.getBoundingClientRect();
-    const distance = Math.hypot(x + width / 2 - clientX, y + height / 2 - clientY);
+    const distance = Math.hypot(x + width / 2 - press.clientX, y + height / 2 - press.clientY);
     if (distance < least) [nearest, least] = [circle, distance];
   }
   if (nearest) location.assign(nearest.parentNode.getAttribute("href"));
