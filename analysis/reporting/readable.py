@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -110,7 +111,10 @@ class ReadableTable:
         return self.is_wide and 0 < self.shown <= 4
 
 
-def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
+def readable(
+    table: pd.DataFrame, rows: slice = slice(None), headers: Mapping[str, str] | None = None
+) -> ReadableTable:
+    """`headers` take the place of the usual ones."""
     hidden = set(_WORKINGS) if "q" in table else set()
     hidden |= {"partial", "position"}
     if "holds" in table:  # the table of change has these, and this one no room for them
@@ -131,7 +135,8 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
         else:
             decimals = _decimals(values)
             cells = [_cell(name, value, decimals) for value in values.iloc[rows]]
-            columns[name] = Column(name, _header(name, table), _kind(values, cells), cells)
+            header = (headers or {}).get(name) or _header(name, table)
+            columns[name] = Column(name, header, _kind(values, cells), cells)
     for low, high in _INTERVALS:
         if low in columns and high in columns:
             ends = zip(columns[low].cells, columns.pop(high).cells, strict=True)
@@ -146,10 +151,17 @@ def readable(table: pd.DataFrame, rows: slice = slice(None)) -> ReadableTable:
 def literal(table: pd.DataFrame, kind: str = "long") -> ReadableTable:
     """With its headers as they are, for a table whose columns are the user's names."""
     columns = [
-        Column(str(name), str(name), kind, [_cell("", value) for value in values])
+        Column(str(name), str(name), kind, [as_typed(value) for value in values])
         for name, values in table.items()
     ]
     return ReadableTable(columns, {}, len(table))
+
+
+def as_typed(value: Any) -> str:
+    """A user's own value, with all of its digits."""
+    return (
+        f"{value:.12g}" if isinstance(value, float) and math.isfinite(value) else _cell("", value)
+    )
 
 
 def _header(name: str, table: pd.DataFrame) -> str:

@@ -23,7 +23,7 @@ from nmph_db.viewer.access import Access
 from nmph_db.viewer.addresses import address, here
 from nmph_db.viewer.cache import Cache, cached
 from nmph_db.viewer.choices import kept_choices, remedy_address
-from nmph_db.viewer.pages import compare, details, explore, lab, pair, pairs, run, runs
+from nmph_db.viewer.pages import compare, explore, lab, pairs, run, runs
 
 _REPORTING = "nmph_db.analysis.reporting"
 _HEADERS = {
@@ -43,9 +43,9 @@ PAGES = {
     "/run": cached(run.answers),
     "/run/explore": cached(explore.explore),
     "/run/pairs": cached(pairs.pair_list),
-    "/run/pair": cached(pair.pair),
-    "/run/details": cached(details.details),
-    "/run/item": cached(details.item),
+    "/run/pair": cached(pairs.pair),
+    "/run/details": cached(run.details),
+    "/run/item": cached(run.item),
 }
 # Only the list's script asks for this, so it is no address to rely on.
 _FOR_THE_LIST = {"/parts/first-answer": cached(run.first_answer, draws=False)}

@@ -27,13 +27,14 @@ class Call:
     def result(self) -> Any:
         return self.compute()
 
-    def then(self, code: str, apply: Callable[[pd.DataFrame], Any], *imports: str) -> Call:
-        """One more step in a chain of methods. `code` starts with its dot."""
-        return Call(f"{self.code}\n{code}", lambda: apply(self.result), self.imports + imports)
+    def then(self, method: str, /, *arguments: object, **options: object) -> Call:
+        """One more method in a chain."""
+        code = f".{method}({_typed(arguments, options)})"
+        return self.step(code, lambda table: getattr(table, method)(*arguments, **options))
 
-    def where(self, column: str, value: object) -> Call:
-        code = f".loc[lambda table: table[{column!r}] == {value!r}]"
-        return self.then(code, lambda table: table[table[column] == value])
+    def step(self, code: str, apply: Callable[[pd.DataFrame], Any], *imports: str) -> Call:
+        """For a method whose arguments cannot be printed."""
+        return Call(f"{self.code}\n{code}", lambda: apply(self.result), self.imports + imports)
 
     def matching(self, pattern: str, columns: list[str]) -> Call:
         """The rows in which one of the columns holds the regular expression, in any case."""
@@ -44,21 +45,21 @@ class Call:
 
         test = f"lambda cell: bool(re.search({pattern!r}, str(cell), re.I))"
         code = f".loc[lambda table: table[{columns!r}].map({test}).any(axis=1)]"
-        return self.then(code, apply, "import re")
+        return self.step(code, apply, "import re")
 
     def sorted_by(self, order: str) -> Call:
         """`order` is a column's name, with `-` before it for descending."""
         column, ascending = order.removeprefix("-"), not order.startswith("-")
-        return self.then(
-            f".sort_values({column!r}, ascending={ascending}, kind='stable')",
-            lambda table: table.sort_values(column, ascending=ascending, kind="stable"),
-        )
+        return self.then("sort_values", column, ascending=ascending, kind="stable")
 
 
 def asked(variable: str, method: Callable[..., Any], /, **options: object) -> Call:
     """A method of the page's `run` or `db`."""
-    arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
-    return Call(f"{variable}.{method.__name__}({arguments})", lambda: method(**options))
+    return Call(f"{variable}.{method.__name__}({_typed((), options)})", lambda: method(**options))
+
+
+def _typed(arguments: Iterable[object], options: Mapping[str, object]) -> str:
+    return ", ".join([*map(repr, arguments), *(f"{k}={value!r}" for k, value in options.items())])
 
 
 def script(url: str, setup: Iterable[str], calls: Mapping[str, Call]) -> str:

@@ -37,6 +37,11 @@ class Control(NamedTuple):
     options: Mapping[str, Option]
     usual: str = ""
 
+    @classmethod
+    def plain(cls, name: str, label: str, texts: Mapping[str, str]) -> Control:
+        """One that gives no keywords: its page reads `chosen`."""
+        return cls(name, label, {value: Option(text, {}) for value, text in texts.items()})
+
     @property
     def given(self) -> str:
         return request.args.get(self.name, "")
@@ -78,7 +83,6 @@ def selection_controls(run: Snapshot, condition: Control) -> list[Control]:
 
 
 def condition_control(run: Snapshot, *, with_probing: bool = False) -> Control:
-    """A design that probes has no values of its own, but it has prompts and responses."""
     offered = options("condition", _conditions(run, "condition", with_probing))
     usual = next((name for name in offered if name != PAIRED or not run.only_probes), PAIRED)
     return Control("condition", "Condition", offered, usual)

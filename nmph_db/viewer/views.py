@@ -5,22 +5,20 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 from flask import Response, g, render_template, request
 
-from nmph_db.analysis.notices import Notice
-from nmph_db.analysis.reporting.readable import MOST_ROWS, ReadableTable
 from nmph_db.errors import InputError
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.store.queries.lab import CommandTarget
-from nmph_db.viewer.addresses import Paging, one_of
+from nmph_db.viewer.addresses import one_of
 from nmph_db.viewer.calls import script
-from nmph_db.viewer.drawing import Drawing, drawing_of, svg_of
-from nmph_db.viewer.panels import Panel, notice_of
+from nmph_db.viewer.drawing import svg_of
+from nmph_db.viewer.panels import Panel
 
 _LONGEST_FILE_NAME = 160  # bytes
 
@@ -35,65 +33,19 @@ class View:
     context: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Shown:
-    """A panel's drawing or table. If it has neither, the notices say why."""
-
-    name: str
-    title: str
-    notices: Sequence[Notice]
-    drawing: Drawing | None = None
-    table: ReadableTable | None = None
-    links: Mapping[str, list[str]] = field(default_factory=dict)
-    paging: Paging | None = None
-
-
-class Panels(dict[str, Shown]):
-    """A panel is drawn only when the template asks for it."""
-
-    def __init__(self, view: View) -> None:
-        self._view, self._calls = view, {n: p.call for n, p in view.panels.items() if p.call}
-
-    def __missing__(self, name: str) -> Shown:
-        panel = self._view.panels[name]
-        try:
-            self[name] = _shown(name, panel)
-        except InputError as error:
-            self[name] = Shown(name, panel.title, [notice_of(error)])
-            del self._calls[name]
-        return self[name]
-
-    def __bool__(self) -> bool:
-        return bool(self._calls)
-
-    def python(self) -> str:
-        return script(g.db.url, self._view.setup, self._calls)
-
-
 def respond(view: View) -> Response:
     if name := one_of("download", view.panels):
         return _download(name, view.panels[name])
-    target = CommandTarget.of(g.store)
-    page = render_template(view.template, panels=Panels(view), target=target, **view.context)
-    return Response(page, mimetype="text/html")
-
-
-def _shown(name: str, panel: Panel) -> Shown:
-    shown = Shown(name, panel.title, panel.notices)
-    if panel.call is None:
-        return shown
-    if not isinstance(result := panel.call.result, pd.DataFrame):
-        return replace(shown, drawing=drawing_of(result))
-    paging = Paging.of(len(result)) if panel.paged else None
-    rows = paging.rows if paging else slice(MOST_ROWS)
-    table, links = panel.as_shown(result, rows), panel.links(result.iloc[rows])
-    return replace(shown, table=table, links=links, paging=paging)
+    calls = {name: panel.call for name, panel in view.panels.items() if panel.call}
+    python = script(g.db.url, view.setup, calls) if calls else ""
+    shared = {"panels": view.panels, "python": python, "target": CommandTarget.of(g.store)}
+    return Response(render_template(view.template, **shared, **view.context), mimetype="text/html")
 
 
 def _download(name: str, panel: Panel) -> Response:
     if panel.call is None:
         raise InputError(" ".join(notice.with_run for notice in panel.notices))
-    if isinstance(result := panel.call.result, pd.DataFrame):
+    if isinstance(result := panel.result, pd.DataFrame):
         # Without the byte-order mark, Excel garbles ▁ and names in other scripts.
         content = protect_frame(result).to_csv(index=False).encode("utf-8-sig")
         kind, mimetype = "csv", "text/csv"

@@ -42,7 +42,7 @@ def compare() -> View:
 
 
 def _set_against(runs: list[Snapshot]) -> dict[str, list[str]]:
-    """For each run, those whose estimates are taken from its own. That can depend on the question."""
+    """For each run, those that it is tested against, which can depend on the question."""
     against: dict[str, list[str]] = {run.name: [] for run in runs}
     for answer in (answer for group in kept_answers(runs) for answer in group):
         if (gap := answer.difference) and not gap.untested:
@@ -51,9 +51,7 @@ def _set_against(runs: list[Snapshot]) -> dict[str, list[str]]:
 
 
 def _differences(first: str, other: str) -> Panel:
-    call = Call(f"db[{first!r}].diff(db[{other!r}])", lambda: g.db[first].diff(g.db[other])).then(
-        ".reset_index(allow_duplicates=True)",
-        lambda table: table.reset_index(allow_duplicates=True),
-    )
+    call = Call(f"db[{first!r}].diff(db[{other!r}])", lambda: g.db[first].diff(g.db[other]))
+    call = call.then("reset_index", allow_duplicates=True)
     title = f"Options that differ between {first} and {other}"
     return Panel(title, call, as_shown=lambda table, _: literal(table))

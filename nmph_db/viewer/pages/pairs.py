@@ -1,61 +1,58 @@
-"""The list of a run's pairs: each one's value, or the words that it studied in a design that probes."""
+"""The pairs or participants of a run: their list, and what the model read and gave for one."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
-from flask import request
+from flask import abort, request
 
 from nmph_db import analysis
+from nmph_db.analysis.questions.sentences import design_line
 from nmph_db.analysis.reporting.items import Item
-from nmph_db.analysis.reporting.readable import ReadableTable, literal, readable
+from nmph_db.analysis.reporting.readable import ReadableTable, as_typed, literal, readable
 from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.analysis.text import capital
+from nmph_db.analysis.values import has_layer
+from nmph_db.api.run import Run
+from nmph_db.config import Design
+from nmph_db.config.grid import parse_repetitions
+from nmph_db.experiment.prompts import items_of_study, items_of_tests
+from nmph_db.run_prompts import read_bindings
 from nmph_db.viewer import choices
-from nmph_db.viewer.addresses import address
-from nmph_db.viewer.calls import Call, asked
-from nmph_db.viewer.choices import Control, Option, kept_choices, keywords_of, options
+from nmph_db.viewer.addresses import whole_number
+from nmph_db.viewer.calls import asked
+from nmph_db.viewer.choices import Control, keywords_of
 from nmph_db.viewer.pages.run import named_run, run_view
-from nmph_db.viewer.panels import Panel, panel_of
+from nmph_db.viewer.panels import Panel, panel_of, with_numbers
 from nmph_db.viewer.views import View
 
-_ORDERS = {
-    None: "by number",
-    "value": "lowest value first",
-    "-value": "highest value first",
-    "initial": "least similar first",
-    "-initial": "most similar first",
-}
+_ORDERS = {"": "by number", "value": "lowest value first", "-value": "highest value first"}
+_RANGE = re.compile(r"(-?[0-9]+\.[0-9]+(?:e-[0-9]+)?):(-?[0-9]+\.[0-9]+(?:e-[0-9]+)?)")
+_OF_TRIAL = ["condition", "repetition", "target", "predicted", "target_rank", "target_logprob"]
 
 
 def pair_list() -> View:
-    run = named_run()
-    controls = pair_controls(run)
-    search = request.args.get("search", "").strip()
+    run, search = named_run(), request.args.get("search", "").strip()
+    controls = _controls(run)
     if "value" in controls:
-        controls |= _filters(run)
-        panel = _values(run, controls, search)
+        controls |= {"sort": Control.plain("sort", "Order", _ORDERS), "group": _groups(run)}
+        panel, searched = _list_of_values(run, controls), ["x", "y"]
     else:
-        panel = _words(run, controls["condition"].chosen, search)
-
-    def links(rows: pd.DataFrame) -> dict[str, list[str]]:
-        kept = {"name": run.name, **kept_choices()}
-        return {"pair_id": [address("/run/pair", pair=key, **kept) for key in rows["pair_id"]]}
-
-    panels = {"pairs": replace(panel, links=links, paged=True)}
-    count = panel.call.result["pair_id"].nunique() if panel.call else 0
-    context = {"controls": list(controls.values()), "search": search, "count": count}
-    return run_view("pairs.html", run, panels, **context)
+        design = run.conditions.design(controls["condition"].chosen)
+        panel, searched = _list_of_words(run, design), list(design.probed)
+    if search and panel.call:
+        panel = replace(panel, call=panel.call.matching(re.escape(search), searched))
+    panels = {"pairs": replace(panel, paged=True)}
+    return run_view("pairs.html", run, panels, controls=list(controls.values()), search=search)
 
 
-def pair_controls(run: Snapshot) -> dict[str, Control]:
-    """By name, those that the list and a pair's page share."""
+def _controls(run: Snapshot) -> dict[str, Control]:
+    """By name. A design that probes has words and responses, but only its relations have values."""
     condition = choices.condition_control(run, with_probing=True)
     controls = [condition]
     if run.conditions.has(condition.chosen):
@@ -65,113 +62,149 @@ def pair_controls(run: Snapshot) -> dict[str, Control]:
     return {control.name: control for control in controls}
 
 
-def value_panel(run: Snapshot, controls: dict[str, Control], **more: Any) -> Panel:
-    """Each pair's value, under a title that says what it is."""
-    sides = [
-        controls[name].option.text for name in ("condition", "baseline") if controls[name].chosen
+def _groups(run: Snapshot) -> Control:
+    """The address can name any range, since a figure can have groups of its own."""
+    ranges = list(pairwise(run.edges)) if run.config.follows_the_paper else []
+    if given := _RANGE.fullmatch(request.args.get("group", "")):
+        ranges.append((float(given[1]), float(given[2])))
+    texts = {f"{low}:{high}": f"{low:.3g} to {high:.3g}" for low, high in ranges}
+    return Control.plain("group", "Group", {"": "all", **texts})
+
+
+def _sides(controls: dict[str, Control]) -> list[Control]:
+    """The condition, and any baseline."""
+    return [
+        each for name, each in controls.items() if name in ("condition", "baseline") and each.chosen
     ]
-    title = f"{capital(controls['value'].option.text)} in {' − '.join(sides)}"
+
+
+def _values(run: Snapshot, controls: dict[str, Control], **more: Any) -> Panel:
+    """Each pair's value, under a title that says what it is."""
+    sides = " − ".join(each.option.text for each in _sides(controls))
+    title = f"{capital(controls['value'].option.text)} in {sides}"
     keywords = keywords_of(controls.values()) | more
     panel = panel_of(Item("pair_values", title, analysis.pair_values, [run], keywords))
     has_words = run.conditions.reads_pair([controls["condition"].chosen])
-    return replace(panel, as_shown=partial(_as_shown, run, has_words))
+    return replace(panel, as_shown=partial(_values_shown, run, has_words))
 
 
-def _filters(run: Snapshot) -> dict[str, Control]:
-    """They give no keywords. A group is any range, since a figure can have groups of its own."""
-    ranges = list(pairwise(run.edges)) if run.config.follows_the_paper else []
-    with suppress(ValueError):
-        ranges.append(_range_in(request.args.get("group", "")))
-    groups = {f"{low}:{high}": Option(f"{low:.3g} to {high:.3g}", {}) for low, high in ranges}
-    orders = {key: Option(each.text, {}) for key, each in options("sort", _ORDERS).items()}
-    filters = {"sort": Control("sort", "Order", orders)}
-    if groups:
-        filters["group"] = Control("group", "Group", {"": Option("all", {})} | groups)
-    return filters
-
-
-def _range_in(text: str) -> tuple[float, float]:
-    low, high = map(float, text.split(":"))
-    if not -2 < low < high < 2:
-        raise ValueError(f"{text} is no range of similarities")
-    return low, high
-
-
-def _values(run: Snapshot, controls: dict[str, Control], search: str) -> Panel:
-    """Where the choices give no values, the pairs are listed without."""
-    panel = value_panel(run, controls)
-    if panel.call is None:
-        call = asked("run", run.view.pairs)
-        panel = replace(panel, title=f"{capital(run.unit)}s", as_shown=readable)
-    else:
-        call = _with_columns(run, panel.call)
-        if order := controls["sort"].chosen:
-            call = call.sorted_by(order)
-    if "group" in controls and controls["group"].chosen:
-        call = _in_group(run, call, *_range_in(controls["group"].chosen))
-    return replace(panel, call=call.matching(re.escape(search), ["x", "y"]) if search else call)
-
-
-def _in_group(run: Snapshot, call: Call, low: float, high: float) -> Call:
-    start = run.all_pairs["initial_similarity"]
-    ids = start.index[(low <= start) & (start < high)]
-    members = f"run.pairs().query('{low} <= initial_similarity < {high}')['pair_id']"
-    code = f".loc[lambda table: table['pair_id'].isin({members})]"
-    return call.then(code, lambda table: table[table["pair_id"].isin(ids)])
-
-
-def _own_columns(run: Snapshot) -> list[str]:
-    return list(run.columns) if run.config.multi_token else run.view.extra_columns
-
-
-def _with_columns(run: Snapshot, call: Call) -> Call:
-    if not (names := _own_columns(run)):
-        return call
-    own = f"run.pairs().set_index('pair_id')[{names!r}]"
-    return call.then(
-        f".join({own}, on='pair_id', rsuffix=' (yours)')",
-        lambda table: table.join(run.columns[names], on="pair_id", rsuffix=" (yours)"),
-    )
-
-
-def _as_shown(run: Snapshot, has_words: bool, table: pd.DataFrame, rows: slice) -> ReadableTable:
+def _values_shown(
+    run: Snapshot, has_words: bool, table: pd.DataFrame, rows: slice
+) -> ReadableTable:
     """The user's own columns, which follow `partial`, keep their names and their digits."""
-    first_own = table.columns.tolist().index("partial") + 1
-    hidden = [] if has_words else ["x", "y"]
+    ours = table.loc[:, :"partial"]
+    hidden = ["run"] if has_words else ["run", "x", "y"]
     if not (has_words and run.config.follows_the_paper):
         hidden.append("similarity_group")
-    shown = readable(table.iloc[:, :first_own].drop(columns=["run", *hidden]), rows)
     headers = {
         "pair_id": capital(run.unit),
-        "initial": f"Similarity at r = 1, layer {shown.shared.get('Layer', run.layer)}",
+        "initial": "Similarity at r = 1",
         "similarity_group": f"Group at layer {run.layer}, from",
     }
-    columns = [each._replace(header=headers.get(each.name, each.header)) for each in shown.columns]
-    own = literal(table.iloc[rows, first_own:].map(as_typed), "text")
-    return replace(shown, columns=columns + own.columns)
+    shown = readable(ours.drop(columns=hidden), rows, headers)
+    own = table.iloc[rows].drop(columns=[*ours, "initial_similarity"], errors="ignore")
+    return replace(shown, columns=shown.columns + literal(own, "text").columns)
 
 
-def as_typed(value: Any) -> str:
-    if pd.isna(value):
-        return "–"
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+def _list_of_values(run: Snapshot, controls: dict[str, Control]) -> Panel:
+    """Where the choices give no values, the pairs are listed without."""
+    panel = _values(run, controls)
+    if panel.call is None:
+        return Panel(f"{capital(run.unit)}s", asked("run", run.view.pairs), panel.notices)
+    names = [
+        "initial_similarity",
+        *(run.columns if run.config.multi_token else run.view.extra_columns),
+    ]
+    own = run.view.pairs().set_index("pair_id")[names]
+    call = panel.call.step(
+        f".join(run.pairs().set_index('pair_id')[{names!r}], on='pair_id', rsuffix=' (yours)')",
+        lambda table: table.join(own, on="pair_id", rsuffix=" (yours)"),
+    )
+    if group := controls["group"].chosen:
+        call = call.then("query", group.replace(":", " <= initial_similarity < "))
+    order = controls["sort"].chosen
+    return replace(panel, call=call.sorted_by(order) if order else call)
 
 
-def _words(run: Snapshot, design: str, search: str) -> Panel:
-    symbols = list(run.conditions.design(design).probed)
+def _list_of_words(run: Snapshot, design: Design) -> Panel:
+    call = (
+        asked("run", run.view.probes, condition=design.name, repetition=1)
+        .then("drop_duplicates", ["pair_id", "cue"])
+        .then("pivot", index="pair_id", columns="cue", values="cue_text")
+        .then("reindex", columns=list(design.probed))
+        .then("reset_index")
+    )
+    headers = {"pair_id": capital(run.unit)} | {symbol: symbol for symbol in design.probed}
+    title = f"Each {run.unit}'s words in {design.name}"
+    return Panel(title, call, as_shown=partial(readable, headers=headers))
 
-    def by_symbol(table: pd.DataFrame) -> pd.DataFrame:
-        words = table.groupby(["pair_id", "cue"])["cue_text"].first().unstack()
-        return words.reindex(columns=symbols).reset_index()
 
-    def as_shown(table: pd.DataFrame, rows: slice) -> ReadableTable:
-        shown = literal(table.iloc[rows], "text")
-        number, *words = shown.columns
-        return ReadableTable([number._replace(header=capital(run.unit)), *words], {}, len(table))
+def pair() -> View:
+    run, pair_id = named_run(), whole_number("pair")
+    if pair_id not in run.all_pairs.index:
+        abort(404, f"The run {run.name!r} has no {run.unit} {pair_id}.")
+    facts, controls, panels = run.all_pairs.loc[pair_id], _controls(run), {}
+    if "value" in controls:
+        values = _values(run, controls, **({"identical": True} if facts["identical"] else {}))
+        own = values.call and values.call.then("query", f"pair_id == {pair_id}")
+        panels["value"] = replace(values, call=own)
+    controls["r"] = _prompt_control(run, controls)
+    name, point, prompts = controls["condition"].chosen, int(controls["r"].chosen), {}
+    for side in _sides(controls):
+        design = run.conditions.design(side.chosen)  # all of a lesion's shams read the same
+        keys = {"pair_id": pair_id, "repetition": point, "condition": design.name, "text": True}
+        roles = _roles(run, design, pair_id, point)
+        call = asked("run", cast(Run, run.view).prompts, **keys) if roles else None
+        title = f"What the model reads in {side.chosen}, at r = {point:,}"
+        panels[f"{side.name}_prompts"] = Panel(title, call)
+        prompts[f"{side.name}_prompts"] = {"line": design_line(run, side.chosen), "roles": roles}
+    if run.conditions.design(name).probed:
+        designs = sorted(run.conditions.stored_designs([name]))
+        call = asked("run", run.view.probes, condition=designs, repetition=point, pair_id=pair_id)
+        call = call.then("dropna", axis="columns", how="all")
+        panels["responses"] = Panel(f"Each cue's responses, at r = {point:,}", call, paged=True)
+    else:
+        panels |= _of_trials(run, pair_id, name, controls["value"].chosen)
+    columns = {key: as_typed(run.columns[key][pair_id]) for key in run.view.extra_columns}
+    context = {"pair": facts, "own_columns": columns, "condition": name, "prompts": prompts}
+    return run_view("pair.html", run, panels, controls=list(controls.values()), **context)
 
-    code = ".groupby(['pair_id', 'cue'])['cue_text'].first().unstack()"
-    code += f"\n.reindex(columns={symbols!r}).reset_index()"
-    call = asked("run", run.view.probes, condition=design, repetition=1).then(code, by_symbol)
-    if search:
-        call = call.matching(re.escape(search), symbols)
-    return Panel(f"Each {run.unit}'s words in {design}", call, as_shown=as_shown)
+
+def _prompt_control(run: Snapshot, controls: dict[str, Control]) -> Control:
+    """It starts on a short prompt, which is one of those averaged if the address names them."""
+    grid = run.conditions.shared_grid(each.chosen for each in _sides(controls)) or [1]
+    named = parse_repetitions(request.args.get("repetitions") or [])
+    usual = ([point for point in grid if point in named] or grid)[:3][-1]
+    texts = {str(point): str(point) for point in grid}
+    return Control.plain("r", "Repetitions in the prompt", texts)._replace(usual=str(usual))
+
+
+def _roles(run: Snapshot, design: Design, pair_id: int, point: int) -> list[list[str]]:
+    """For each prompt, which tokens are the cue's or the target's. One probe stands for all."""
+    found = []
+    for binding in read_bindings(run.view, [design], [pair_id]):
+        tests = items_of_tests(design, binding)
+        named = {binding.tokens["y"]: "target", binding.tokens["x"]: "cue"}
+        if design.probed:
+            tests, named = tests[:1], {tests[0][0]: "cue"}
+        for test in tests:
+            items = items_of_study(design, binding, point) + test
+            roles = [named.get(item, "") for item in items for _ in binding.spell([item])]
+            found.append([""] * len(binding.opening) + roles)
+    return found
+
+
+def _of_trials(run: Snapshot, pair_id: int, name: str, value: str) -> dict[str, Panel]:
+    keys = {"pair_id": pair_id, "condition": name, "value": value if has_layer(value) else "delta"}
+    panels = with_numbers(Item("pair", "At every layer", analysis.plot_pair, [run], keys), "layers")
+    keys = {"condition": name, "phases": False}
+    trials = panel_of(Item("tidy", "Predictions", analysis.tidy, [run], keys))
+    if trials.call:
+        own = trials.call.then("query", f"pair_id == {pair_id}").then("filter", _OF_TRIAL)
+        panels["trials"] = replace(trials, call=own)
+    for search_id in run.view.searches().query(f"pair_id == {pair_id}")["search_id"].tolist():
+        item = Item(
+            "search", "Its search", analysis.plot_trajectory, [run], {"search_id": search_id}
+        )
+        panels |= with_numbers(item, "search")
+    return panels

@@ -1,4 +1,4 @@
-"""A run's answers, as its report gives them; and what all of a run's pages share."""
+"""The pages that show a run's report: its answers, its details, and each further item."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from flask import g, request
 
 from nmph_db import analysis
 from nmph_db.analysis.figures.answers import page_figures
-from nmph_db.analysis.notices import Remedy
+from nmph_db.analysis.notices import Notice, Remedy
 from nmph_db.analysis.questions.answers import Answer
 from nmph_db.analysis.questions.defaults import unasked
 from nmph_db.analysis.reporting import first_screen
 from nmph_db.analysis.reporting.items import Item, on_a_page
+from nmph_db.analysis.reporting.methods import methods_of, provenance
 from nmph_db.analysis.reporting.sections import sections_of, side_by_side
 from nmph_db.analysis.result import unfinished
 from nmph_db.analysis.snapshot import Snapshot, read_one
@@ -23,7 +24,7 @@ from nmph_db.viewer.addresses import one_of
 from nmph_db.viewer.cache import kept_answers
 from nmph_db.viewer.calls import Call
 from nmph_db.viewer.drawing import Drawing, drawing_of
-from nmph_db.viewer.panels import ANALYSIS, Panel, panel_of
+from nmph_db.viewer.panels import ANALYSIS, Panel, panel_of, with_numbers
 from nmph_db.viewer.views import View
 
 
@@ -87,3 +88,25 @@ def answers_of(
 def _drawings(group: Sequence[Answer]) -> list[Drawing | None]:
     with on_a_page():
         return [drawing_of(figure) if figure else None for figure in page_figures(group)]
+
+
+def details() -> View:
+    run = named_run()
+    return run_view(
+        "details.html",
+        run,
+        {},
+        findings=first_screen.of_the_study(run),
+        shortfalls=[Notice("stored", text) for text in run.view.warnings()],
+        index=sections_of(run),
+        methods=methods_of([run], kept_answers([run])),
+        about=provenance(run),
+    )
+
+
+def item() -> View:
+    run = named_run()
+    items = {each.name: each for section in sections_of(run).values() for each in section}
+    if not (name := one_of("item", items)):
+        raise InputError("The address names no item.")
+    return run_view("item.html", run, with_numbers(items[name], "result"))

@@ -22,7 +22,7 @@ _SORTABLE = ("name", "model", "status", "strategy", "layer", "owner", "created_a
 def run_list() -> Response:
     offered = {"status": list(STATUSES), **browsing.filter_values(g.store)}
     controls = [_filter(name, values) for name, values in offered.items()]
-    call = asked("db", g.db.runs, **keywords_of(controls)).then(
+    call = asked("db", g.db.runs, **keywords_of(controls)).step(
         ".assign(tags=lambda table: table['tags'].map(', '.join))",
         lambda table: table.assign(tags=table["tags"].map(", ".join)),
     )
