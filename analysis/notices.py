@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from nmph_db.errors import MissingDataError
+from nmph_db.errors import InputError, MissingDataError
 
 ANALYSE = "analyse"
 LACK = "lack"
@@ -20,11 +21,6 @@ class AnalysisWarning(UserWarning):
     ...     warnings.simplefilter("ignore", analysis.AnalysisWarning)
     ...     table = analysis.phases(run)
     """
-
-    @property
-    def notice(self) -> Notice:
-        notice: Notice = self.args[0]
-        return notice
 
 
 @dataclass(frozen=True)
@@ -91,12 +87,20 @@ class Notice:
         return f"{text}: {self.remedy.python()}, or in a shell with: {command}"
 
 
+# While a report or the viewer computes, notices go to this list, and give no warning.
+COLLECTED: ContextVar[list[Notice] | None] = ContextVar("collected", default=None)
+
+
 class LackError(MissingDataError):
     """A run lacks what an analysis needs."""
 
     def __init__(self, notice: Notice) -> None:
         super().__init__(notice)
         self.notice = notice
+
+
+def notice_of(error: InputError) -> Notice:
+    return error.notice if isinstance(error, LackError) else Notice("refused", str(error))
 
 
 def each_once(notices: Iterable[Notice]) -> list[Notice]:

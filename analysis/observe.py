@@ -53,8 +53,7 @@ def observe(
     sets = sets or selected_layers(runs, selection, matched=selection.pool)
     if selection.pool:
         own_layers = selection.layer is None and "band" in selection.by
-        pooling.require_poolable(runs, across_bands=own_layers)
-        pooling.require_same_designs(runs, selection.conditions, "pooled")
+        pooling.require_poolable(runs, selection.conditions, across_bands=own_layers)
         if not own_layers:
             pooling.require_same_layers(runs, sets, "pooled")
     result, parts = Result(runs, selection), []

@@ -12,6 +12,7 @@ from nmph_db.analysis.result import Result
 from nmph_db.analysis.selection import Selection
 from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.config import Design
+from nmph_db.config.symbols import FILLER, WORDS
 from nmph_db.display import counted
 from nmph_db.errors import InputError
 
@@ -38,9 +39,8 @@ def require_same_metric(runs: Sequence[Snapshot], remedy: str, verb: str = "pool
 
 
 def require_same_groups(runs: Sequence[Snapshot], remedy: str = _APART) -> None:
-    if len({run.edges for run in runs}) > 1:
-        groups = {run.name: ", ".join(f"{edge:g}" for edge in run.edges) for run in runs}
-        raise InputError(f"Runs with different groups cannot be pooled: {_each(groups)}. {remedy}")
+    groups = {run.name: ", ".join(f"{edge:g}" for edge in run.edges) for run in runs}
+    require_same("groups", groups, remedy)
 
 
 def require_same_designs(runs: Sequence[Snapshot], names: Sequence[str], verb: str) -> None:
@@ -66,10 +66,14 @@ def require_same_layers(
     require_same("layers", labels, remedy, verb)
 
 
-def require_poolable(runs: Sequence[Snapshot], *, across_bands: bool = False) -> None:
+def require_poolable(
+    runs: Sequence[Snapshot], names: Sequence[str] = (), *, across_bands: bool = False
+) -> None:
+    """`names` are the conditions to be pooled."""
     require_same_metric(runs, _APART)
     require_same_groups(runs)
-    for what, values in _framings(runs).items():
+    require_same_designs(runs, names, "pooled")
+    for what, values in framings(runs, names).items():
         require_same(what, values, _APART)
     if not across_bands:
         require_same(
@@ -79,22 +83,38 @@ def require_poolable(runs: Sequence[Snapshot], *, across_bands: bool = False) ->
         )
 
 
-def _framings(runs: Sequence[Snapshot]) -> dict[str, dict[str, str]]:
-    """What each run puts before its items, and how it reads one of several tokens."""
-
-    def prefix(run: Snapshot) -> str:
-        text = run.config.as_text()["prefix"] or "none"
-        return f"{text} in the chat template" if run.config.chat else text
-
-    return {
-        "prefixes": {run.name: prefix(run) for run in runs},
+def framings(runs: Sequence[Snapshot], names: Sequence[str] = ()) -> dict[str, dict[str, str]]:
+    """What each run puts before and among its items, and how it reads one of several tokens."""
+    found = {
+        "prefixes": {run.name: _prefix(run) for run in runs},
+        "openings": {run.name: _opening(run, runs) for run in runs},
         "readouts": {run.name: READOUTS[run.config.multi_token or "last"] for run in runs},
     }
+    if any(runs[0].conditions.design(name).symbols & {FILLER, *WORDS} for name in names):
+        found["words for ? and a to h"] = {
+            run.name: "its vocabulary" if run.view.fills_from_vocabulary else "any word token"
+            for run in runs
+        }
+    return found
 
 
-def unlike_framings(runs: Sequence[Snapshot]) -> Iterator[Notice]:
+def _prefix(run: Snapshot) -> str:
+    text = run.config.as_text()["prefix"] or "none"
+    return f"{text} in the chat template" if run.config.chat else text
+
+
+def _opening(run: Snapshot, runs: Sequence[Snapshot]) -> str:
+    """One prefix and tokenizer can give other tokens, as when a chat template holds the date."""
+    alike = (other for other in runs if other.model.tokenizer_hash == run.model.tokenizer_hash)
+    first = next(other for other in alike if _prefix(other) == _prefix(run))
+    if run.view.opening == first.view.opening:
+        return "one"
+    return f"another, of {counted(len(run.view.opening), 'token')}"
+
+
+def unlike_framings(runs: Sequence[Snapshot], names: Sequence[str]) -> Iterator[Notice]:
     """For a comparison, of which such a difference may well be the point."""
-    for what, values in _framings(runs).items():
+    for what, values in framings(runs, names).items():
         if len(set(values.values())) > 1:
             yield Notice("unlike_framing", f"The runs have different {what}: {_each(values)}.")
 

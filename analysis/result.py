@@ -11,7 +11,7 @@ import pandas as pd
 
 from nmph_db.analysis import lacks
 from nmph_db.analysis.columns import with_users_names
-from nmph_db.analysis.notices import AnalysisWarning, Notice, each_once
+from nmph_db.analysis.notices import COLLECTED, AnalysisWarning, Notice, each_once
 from nmph_db.analysis.phase_rules import PHASES, Starts, starts_of
 from nmph_db.analysis.selection import Selection
 from nmph_db.analysis.snapshot import PAIRED, POOLED, Snapshot
@@ -66,8 +66,11 @@ class Result:
                 raise lacks.no_phase(self.runs[0], phase, table["phase"])
             table = table[table["phase"] == phase]
         notices = [*unfinished(self.runs), *self.notices]
-        for notice in notices:
-            warnings.warn(AnalysisWarning(notice), stacklevel=3)
+        if (page := COLLECTED.get()) is not None:
+            page.extend(notices)
+        else:
+            for notice in notices:
+                warnings.warn(str(notice), AnalysisWarning, stacklevel=3)
         # `partial` is a column, since a CSV file has no `attrs`.
         partial = [run.name for run in self.runs if run.partial]
         names = table[[column for column in ("run", "baseline_run") if column in table]]

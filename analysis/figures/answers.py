@@ -44,9 +44,7 @@ def answers_figure(groups: Sequence[Sequence[Answer]], figsize: Size = None) -> 
     every = [answer for group in groups for answer in group]
     runs = list(dict.fromkeys(answer.run for answer in every))
     with Sheet(*answer_table(runs, groups), figsize) as sheet:
-        titles = [
-            f"{each.run.name}\n{each.ask}" if len(groups) > 1 else each.run.name for each in every
-        ]
+        titles = [each.run.name + (f"\n{each.ask}" if len(groups) > 1 else "") for each in every]
         axes = iter(sheet.panels(titles))
         for group in groups:
             panels = [(next(axes), answer.finding) for answer in group]
@@ -91,23 +89,17 @@ def _draw(sheet: Sheet, ax: Axes, finding: Finding) -> None:
 def _draw_strips(sheet: Sheet, ax: Axes, finding: Finding) -> None:
     """A strip of pairs for each condition, and one for their difference."""
     run, pairs, selection = finding.run, finding.pairs, finding.result.selection
-    if selection.by_phase:
-        selection = selection.but(phase=finding.row["phase"])
-    sides = (
-        [pairs["value"] + pairs["base"], pairs["base"]] if selection.baseline else [pairs["value"]]
-    )
+    # A condition alone may have more repetitions than the two share.
+    shared = tuple(sorted(finding.result.trials["repetition"].unique().tolist()))
+    selection, sides = selection.but(repetitions=shared, phases=False), [pairs["value"]]
+    if selection.baseline:
+        sides = [pairs["value"] + pairs["base"], pairs["base"]]
     # The spread only keeps points apart, and is the same each time.
     spread, labels, origin = np.random.default_rng(0).uniform(-0.22, 0.1, len(pairs)), [], 0.0
     for place, (name, values) in enumerate(zip(selection.conditions, sides, strict=True)):
         alone = selection.but(condition=name, baseline=None)
-        scatter(
-            sheet,
-            ax,
-            place + spread,
-            pairs.assign(value=values),
-            styles.condition_style(run, name),
-            alone,
-        )
+        look = styles.condition_style(run, name)
+        scatter(sheet, ax, place + spread, pairs.assign(value=values), look, alone)
         ax.plot(place + 0.24, values.mean(), **_MEAN)
         if finding.shams > 1 and run.conditions.is_sham(name):
             _draw_each_sham(sheet, ax, place, pairs)

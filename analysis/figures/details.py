@@ -47,9 +47,7 @@ def plot_pair(
     lacks.require_conditions(own, [condition])
     lacks.require_values(own, [value], [condition])
     if own.conditions.is_relation(condition) or not has_layer(value):
-        raise InputError(
-            "This figure needs a design with trials, and a value that differs by layer."
-        )
+        raise InputError("This needs a design with trials, and a value that differs by layer.")
     if pair_id not in own.all_pairs.index:
         raise InputError(f"The run {own.name!r} has no pair {pair_id}: see run.pairs().")
     stored = own.conditions.members(condition)
@@ -79,7 +77,8 @@ def plot_trajectory(run: OneRun, search_id: int, *, figsize: Size = None) -> Fig
     searches = own.view.searches().set_index("search_id")
     if search_id not in searches.index:
         raise InputError(f"The run {own.name!r} has no search {search_id}: see run.searches().")
-    cue, outcome, low = searches[["x", "outcome", "similarity_group"]].loc[search_id].tolist()
+    search = searches.to_dict("index")[search_id]
+    cue, outcome, low = search["x"], search["outcome"], search["similarity_group"]
     with Sheet(Result([own]), own.view.trajectory(search_id), figsize) as sheet:
         (ax,) = sheet.panels([f"{own.name}: search {search_id} for {cue} ({outcome})"])
         width = float(own.config.similarity_groups.width)
@@ -122,19 +121,17 @@ def plot_heads(runs: Runs, *, figsize: Size = None) -> Figure:
                 name = f"{score.replace('_', '-')} score"
                 sheet.title(ax, run.name, name)
                 sheet.label(ax, "Head", "Block")
-                sheet.notes.append(
-                    f"{capital(name)}: attention {meaning}, in a list's second copy."
-                )
+                sheet.notes.append(f"{capital(name)}: attention {meaning}.")
                 _mark_lesions(sheet, ax, run)
+        sheet.notes.append("Both are taken in the second copy of a list.")
     return sheet.figure
 
 
 def _mark_lesions(sheet: Sheet, ax: Axes, run: Snapshot) -> None:
     marked: list[set[str]] = []
     for design in (name for name in run.conditions.listed if name in run.lesions):
-        heads = {
-            head for each in run.conditions.members(design) for head in run.lesions.get(each, [])
-        }
+        draws = run.conditions.members(design)
+        heads = {head for each in draws for head in run.lesions.get(each, [])}
         # The option `lesion` silences the same heads in a design that probes as in `paired`.
         if heads not in marked:
             marked.append(heads)

@@ -29,7 +29,7 @@ from nmph_db.analysis.values import called
 
 _UNSPLIT = [name for name in CHOICES if name != "by"]
 _UNADJUSTED: Style = {"color": GREY, "linewidth": 1.2, "linestyle": "--"}
-_TROUGH: Style = {"color": "#F3D9A0", "linewidth": 7}
+_TROUGH: Style = {"color": "#F8E8C6", "linewidth": 7}
 
 
 def plot_contrasts(
@@ -51,8 +51,12 @@ def plot_contrasts(
         labels = names.map(_wrapped) + "\n" + table["question"].map(_wrapped)
         parts = [own for _, own in table.groupby("run", sort=False)]
         _draw_intervals(sheet, labels, parts, [sheet.heading(own) for own in parts])
+        what = " − ".join(map(called, sheet.selection.values))
         for ax in sheet.figure.axes:
-            ax.set_xlabel("Difference in " + " − ".join(map(called, sheet.selection.values)))
+            ax.set_xlabel(textwrap.fill(f"Difference in {what}", 44))
+        for ax in sheet.figure.axes[1:] if sheet.shares_scale else ():
+            ax.sharex(sheet.figure.axes[0])
+            ax.autoscale(axis="x")
         sheet.notes.append("Each contrast uses the repetitions that its two conditions share.")
     return sheet.figure
 
@@ -69,9 +73,8 @@ def plot_compare(runs: Runs, *, figsize: Size = None, **choices: Any) -> Figure:
         table = sheet.table
         labels = table["run"].map(_wrapped) + "\n" + ("− " + table["baseline_run"]).map(_wrapped)
         _draw_intervals(sheet, labels, [table], ["Difference between runs"])
-        sheet.figure.axes[0].set_xlabel(
-            textwrap.fill(sheet.heading(table, sheet.selection.label), 44)
-        )
+        what = sheet.heading(table, sheet.selection.label)
+        sheet.figure.axes[0].set_xlabel(textwrap.fill(what, 44))
         sheet.notes.append("Each uses the pairs and the repetitions that its two runs share.")
     return sheet.figure
 
@@ -108,10 +111,11 @@ def plot_u_shape(runs: Runs, *, figsize: Size = None, **choices: Any) -> Figure:
     with Sheet(result, u_tests(result), figsize) as sheet:
         for ax, fits in sheet.by_run_and("phase"):
             heading, (fit,) = sheet.heading(fits), fits.to_dict("records")
-            verdict = f"a U ({q_text(fit['q'], result.selection.alpha)})"
-            sheet.title(
-                ax, heading, f"{fit['phase']}: {verdict if fit['is_u'] else 'U ' + fit['verdict']}"
-            )
+            verdict = f"U {fit['verdict']}"
+            if fit["is_u"]:
+                verdict = f"a U ({q_text(fit['q'], result.selection.alpha)})"
+            phase = f"{fit['phase']}: " if result.selection.by_phase else ""
+            sheet.title(ax, heading, phase + verdict)
             draw_u(sheet, ax, _rows_of(result.rows, fit), fit, result.selection)
     return sheet.figure
 
@@ -164,16 +168,14 @@ def draw_u(
         for side, end in (("low", rows["initial"].min()), ("high", rows["initial"].max())):
             start = fit[f"start_{side}"]
             ax.plot([point, end], [start, start + fit[f"slope_{side}"] * (end - point)], **FIT)
-        ax.axvspan(
-            fit["trough_from"], fit["trough_to"], color=_TROUGH["color"], alpha=0.6, zorder=0
-        )
+        ax.axvspan(fit["trough_from"], fit["trough_to"], color=_TROUGH["color"], zorder=0)
         sheet.legend |= {"two-lines fit": FIT, "pairs taken as the trough": _TROUGH}
         sheet.notes.append("A U needs a significant fall, then a significant rise.")
     if selection.pool:
         sheet.notes.append("Lines allow for each run's own level.")
     styles.zero_line(ax)
     design = "" if selection.condition == PAIRED else f" of {selection.condition}"
-    sheet.label(ax, f"Similarity at r = 1{design}, at {layer_name(fit['layer'])}", selection.label)
+    sheet.label(ax, f"Initial similarity{design} ({layer_name(fit['layer'])})", selection.label)
 
 
 def draw_slope(

@@ -149,21 +149,19 @@ def plot_as_published(runs: Runs, *, figsize: Size = None, **choices: Any) -> Fi
                 continue
             _draw_groups(sheet, ax, cells, sheet.phase_style(step["phase"]))
             if step["step"].startswith("against"):
-                sheet.label(ax, grouping_axis(result), f"Change in similarity, {step['step']}")
+                sheet.label(ax, grouping_axis(result), f"Change, {step['step']}")
         sheet.marks.clear()  # the steps count other pairs and trials than a list of pairs would
         sheet.band_note = "Bands are ± one standard error."
         sheet.note_tests(groups)
-        sheet.notes.append(
-            "The first panel is the paper's recipe as we read it, which is partly a guess."
-        )
+        sheet.notes.append("The first panel is the paper's recipe as we read it, partly a guess.")
     return sheet.figure
 
 
 def grouping_axis(result: Result) -> str:
     """Groups come from the run's own layer, whichever is shown."""
     layers = {run.layer for run in result.runs}
-    where = f"layer {layers.pop()}" if len(layers) == 1 else "the run's own layer"
-    return f"Similarity before learning, at {where}"
+    where = f"layer {layers.pop()}" if len(layers) == 1 else "own layer"
+    return f"Initial similarity ({where})"
 
 
 def _group_sheet(runs: Runs, choices: dict[str, Any], figsize: Size, **fixed: Any) -> Sheet:
@@ -213,10 +211,15 @@ def _draw_groups(
     curve(sheet, ax, x, cells["mean"], style, error=error if band else None, filled=filled)
     styles.zero_line(ax)
     sheet.label(ax, grouping_axis(result), selection.label)
+    if selection.pool or "level" in selection.by:  # no list of one run's pairs gives these means
+        return
     for place, group, row in zip(x, ranges, cells.to_dict("records"), strict=True):
         if row["n"] > 0:
             count = counted(int(row["n"]), selection.unit)
             text = f"{row['phase']}: {signed(row['mean'])} over {count}"
             phase = row["phase"] if selection.by_phase else None
             own = selection.but(layer=row["layer"], phase=phase)
+            if "repetition" in row:
+                only = (int(row["repetition"]),)
+                own = own.but(by=(), repetitions=only, phases=False, phase=None)
             sheet.marks.append(Mark(ax, place, row["mean"], text, row["run"], own, group=group))

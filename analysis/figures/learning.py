@@ -94,7 +94,7 @@ def _draw_means(sheet: Sheet) -> Figure:
             sheet.label(ax, across, capital(called(value)))
             if value == "correct":
                 ax.set_ylim(*_SHARES)
-            sheet.notes.append(f"{run.name}: means over {counted(own['n'].iloc[0], run.unit)}.")
+            sheet.note_count(run, counted(own["n"].iloc[0], run.unit))
         sheet.band_note = "Bands are ± one standard error."
         sheet.note_identical()
     return sheet.figure
@@ -107,14 +107,8 @@ def _draw_phases(sheet: Sheet) -> None:
             style = sheet.phase_style(phase)
             # The step that leads into a phase takes its colour.
             led = own[(own["phase"] == phase) | (own["phase"].shift(-1) == phase)]
-            curve(
-                sheet,
-                ax,
-                led["repetition"],
-                led["mean"],
-                {"color": style["color"]},
-                error=led["sem"],
-            )
+            line = {"color": style["color"]}
+            curve(sheet, ax, led["repetition"], led["mean"], line, error=led["sem"])
             ax.plot(points["repetition"], points["mean"], **style, linestyle="none", zorder=3)
             if phase != PHASES[0]:
                 _mark_start(ax, points["repetition"].iloc[0], style["color"])

@@ -65,7 +65,7 @@ def plot_probes(
         for (run, parts), axes in zip(rows.items(), grid, strict=True):
             low, high = pd.concat(parts)["n"].agg(["min", "max"])
             count = f"{low} to {counted(high, run.unit)}" if low < high else counted(high, run.unit)
-            sheet.notes.append(f"{run.name}: means over {count}.")
+            sheet.note_count(run, count)
             for ax in axes[len(parts) :]:
                 ax.remove()
             for ax, part in zip(axes, parts, strict=False):

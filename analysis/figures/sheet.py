@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextvars import ContextVar
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -14,8 +13,10 @@ import pandas as pd
 
 from nmph_db.analysis.figures.styles import GREY, PHASE_STYLES, Axes, Style
 from nmph_db.analysis.layers import layer_name
+from nmph_db.analysis.notices import COLLECTED
 from nmph_db.analysis.result import Result, in_order
 from nmph_db.analysis.selection import Selection
+from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,8 +28,6 @@ else:
 
 Size: TypeAlias = tuple[float, float] | None
 
-# Off while a report or the viewer draws, since nobody will call `plt.show()` for those.
-SHOWS_WINDOWS = ContextVar("shows windows", default=True)
 _MAX_COLUMNS = 3
 # Of a label's text, at the most.
 _CHARACTERS_PER_INCH = 13.5
@@ -170,6 +169,10 @@ class Sheet:
         if (table["q"].isna() & table["mean"].notna()).any():
             self.notes.append("Means that could not be tested are open too.")
 
+    def note_count(self, run: Snapshot, count: str) -> None:
+        where = f" in {run.name}" if len(self.result.runs) > 1 else ""
+        self.notes.append(f"Means are over {count}{where}.")
+
     def note_identical(self) -> None:
         runs = [
             run for run in self.result.runs if run.conditions.reads_pair(self.selection.conditions)
@@ -201,7 +204,7 @@ class Sheet:
         added = 0.12 * max(len(lines) - 1, 0) + self._add_legend(width)
         if self._size is None:
             self.figure.set_figheight(self.figure.get_figheight() + added)
-        if SHOWS_WINDOWS.get():
+        if COLLECTED.get() is None:  # nobody will call `plt.show()` for a figure on a page
             self.figure.offer_window()
 
     def _add_legend(self, width: float) -> float:

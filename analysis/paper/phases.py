@@ -10,7 +10,7 @@ import pandas as pd
 
 from nmph_db.analysis import phase_rules
 from nmph_db.analysis.checks import check_share, check_whole
-from nmph_db.analysis.notices import AnalysisWarning, Notice
+from nmph_db.analysis.notices import AnalysisWarning
 from nmph_db.analysis.phase_rules import PHASES, THRESHOLD
 from nmph_db.analysis.result import Result
 from nmph_db.analysis.selection import OF_TIME, select
@@ -146,8 +146,8 @@ def segment(accuracy: pd.Series[Any], threshold: float = THRESHOLD) -> pd.Series
     grid, values = curve.index.tolist(), np.asarray(curve, np.float64)
     starts = phase_rules.find_starts(grid, values, threshold)
     doubts = phase_rules.doubts(grid, values, threshold)
-    for kind, text in doubts.items():
-        warnings.warn(AnalysisWarning(Notice(kind, text)), stacklevel=2)
+    for text in doubts.values():
+        warnings.warn(text, AnalysisWarning, stacklevel=2)
     labels = phase_rules.label(grid, starts)
     labels.attrs = {"grid": grid, "boundaries": starts, "warnings": list(doubts.values())}
     return labels

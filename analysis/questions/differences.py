@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from nmph_db.analysis.notices import LackError, Notice
+from nmph_db.analysis.notices import Notice, notice_of
 from nmph_db.analysis.pooling import unlike_framings
 from nmph_db.analysis.questions.finding import Finding, tested
 from nmph_db.analysis.stats.estimate import Array, Estimate, welch_test
@@ -36,14 +37,14 @@ class Difference:
 
 
 def difference(own: Finding, earlier: Sequence[Finding]) -> Difference:
-    """From the first `earlier` run that shares most of its pairs, or else from the first."""
-    by_run = {each.run: each for each in earlier}
-    base = by_run[compare.baseline_run(own.run, list(by_run), own.result.selection)]
-    try:
-        return _tested(base, own)
-    except InputError as error:
-        why = error.notice.text if isinstance(error, LackError) else str(error)
-        return Difference(base, own, untested=why)
+    """From the first `earlier` run that has most of its pairs, or failing that, from the first."""
+    by_run, refused = {each.run: each for each in earlier}, []
+    for run in compare.baseline_runs(own.run, list(by_run), own.result.selection):
+        try:
+            return _tested(by_run[run], own)
+        except InputError as error:
+            refused.append(Difference(by_run[run], own, untested=notice_of(error).text))
+    return refused[0]
 
 
 def _tested(base: Finding, own: Finding) -> Difference:
@@ -71,19 +72,18 @@ def _tested(base: Finding, own: Finding) -> Difference:
     else:
         estimate = compare.mean_difference(base.pairs, own.pairs, selection.alpha)
     untested = "There are too few pairs or shams, or no variation." if np.isnan(estimate.p) else ""
-    return Difference(base, own, estimate, matched, untested, [*notices, *unlike_framings(runs)])
+    notices += unlike_framings(runs, selection.conditions)
+    return Difference(base, own, estimate, matched, untested, notices)
 
 
 def _of_slopes(base: Finding, own: Finding, alpha: float) -> Estimate:
     """Both runs' regressions in one fit, whose first term is the difference of their slopes."""
     first, second = _design(base), _design(own)
-    before = np.column_stack(
-        [np.zeros(len(first)), first, np.zeros((len(first), second.shape[1] - 1))]
-    )
-    slope, others = second[:, :1], second[:, 1:]
-    after = np.column_stack([slope, slope, np.zeros((len(second), first.shape[1] - 1)), others])
-    rows = pd.concat([base.pairs, own.pairs])
-    fit = fit_slopes(rows["value"].to_numpy(), np.vstack([before, after]), numbered(rows), alpha)
+    design = scipy.linalg.block_diag(second, first)
+    # The first run's slope now holds for both runs, so the second's own is what it adds to that.
+    design[:, second.shape[1]] += design[:, 0]
+    rows = pd.concat([own.pairs, base.pairs])
+    fit = fit_slopes(rows["value"].to_numpy(), design, numbered(rows), alpha)
     return Estimate(*fit.iloc[0])
 
 

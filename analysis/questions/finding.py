@@ -11,7 +11,7 @@ import pandas as pd
 
 from nmph_db.analysis import lacks
 from nmph_db.analysis.columns import predictor
-from nmph_db.analysis.notices import LackError, Notice
+from nmph_db.analysis.notices import Notice, notice_of
 from nmph_db.analysis.observe import observe
 from nmph_db.analysis.phase_rules import main_phase
 from nmph_db.analysis.result import Result
@@ -87,8 +87,7 @@ def find(run: Snapshot, question: Question, alpha: float = 0.05) -> Finding:
         result = _in_one_phase(observe([run], selection), question.phase)
         finding = tested(question, result)
     except InputError as error:  # the run lacks the rows, or the question is another run's
-        why = error.notice if isinstance(error, LackError) else Notice("refused", str(error))
-        return Finding(question, Result([run], selection), untested=why)
+        return Finding(question, Result([run], selection), untested=notice_of(error))
     result.tell(*_doubts(finding))
     return finding
 

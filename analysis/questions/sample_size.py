@@ -15,6 +15,7 @@ from nmph_db.analysis.questions.finding import Finding
 from nmph_db.analysis.stats.two_lines import MIN_PAIRS
 from nmph_db.analysis.stats.words import list_variance
 from nmph_db.config.limits import MAX_PAIRS, MAX_SHAMS
+from nmph_db.errors import InputError
 
 WANTED_POWER = 0.8
 
@@ -86,13 +87,13 @@ def more_data(finding: Finding, level: float) -> Notice | None:
     return Notice("more_data", text, run.name, _more_pairs(finding, wanted))
 
 
-def _more_pairs(finding: Finding, wanted: int) -> Remedy:
+def _more_pairs(finding: Finding, wanted: int) -> Remedy | None:
     """Some of a run's pairs may not count, or not be found, and so will some of the new ones."""
-    run, growth = finding.run, wanted / max(finding.n, 1)
-    if participants := run.config.participants:
-        return lacks.extension(
-            run, "To add them", participants=ceil(round(participants * growth, 6))
-        )
-    return lacks.extension(
-        run, "To add them", per_group=ceil(round(run.config.per_group * growth, 6))
-    )
+    config = finding.run.config
+    option = "participants" if config.participants else "per_group"
+    size = ceil((config.participants or config.per_group) * wanted / max(finding.n, 1))
+    try:
+        config.replace(**{option: size})
+    except InputError:  # it is over a limit
+        return None
+    return lacks.extension(finding.run, "To add them", **{option: size})

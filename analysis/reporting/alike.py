@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from nmph_db.analysis.lacks import fitting
 from nmph_db.analysis.layers import band_of
+from nmph_db.analysis.pooling import framings
 from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.config import Kind, options_of
 from nmph_db.config.grid import LONG_GRID
@@ -41,6 +42,7 @@ def _how_made(run: Snapshot, runs: Sequence[Snapshot]) -> dict[str, object]:
         "layer": band_of(run.layer, run.model.layers),
         "groups": run.edges,
         "method version": run.view.method_version,
+        "opening": framings(runs)["openings"][run.name],
     }
 
 

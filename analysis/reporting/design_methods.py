@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
 from nmph_db.analysis.scores import is_measured
 from nmph_db.analysis.snapshot import PAIRED, Snapshot
@@ -16,6 +17,7 @@ from nmph_db.display import counted
 from nmph_db.run_prompts import sample_prompts
 
 _ABLATIONS = {"mean": "its mean over the scoring prompts", "zero": "zero"}
+_WORD_TOKENS = "the model's tokens of two or more letters, which could be parts of words"
 _MOST_TOKENS = 60
 _MOST_CELLS = 12
 
@@ -98,21 +100,33 @@ def _example(run: Snapshot, design: Design, pair_id: int, repetition: int) -> st
 def _symbols(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
     symbols = {symbol for design in designs for symbol in design.symbols}
     drawn = sorted(symbol for symbol in symbols if len(symbol) == 1 and symbol not in "xy?")
-    word = "one of the model's own word tokens, which can be a part of a word,"
-    if run.view.fills_from_vocabulary:
-        word = "a word of the vocabulary"
     meanings = ["▁ marks a token's leading space"]
     if any(design.pairs_needed > 1 for design in designs):
         meanings.append("a numbered x and y were another pair of the run")
     if drawn:
-        meanings.append(f"{listing(drawn)} stood for {word} drawn once for the {run.unit}")
+        meanings.append(f"{listing(drawn)} stood for a word drawn once for the {run.unit}")
     if any(map(word_number, symbols)):
         meanings.append(f"w1, w2 and so on were different words, drawn once for the {run.unit}")
     if "?" in symbols:
-        meanings.append(f"? was {word} drawn at each place, with replacement")
+        meanings.append("? was a word drawn at each place, with replacement")
     if any(symbol[0] == "{" for symbol in symbols):
         meanings.append("a name in braces was the pair's word in that column")
     yield f"Here, {'; '.join(meanings)}."
+    if fillers := [*drawn, *symbols & {"?"}]:
+        source = vocabulary_of(run) if run.view.fills_from_vocabulary else _WORD_TOKENS
+        yield f"The words for {listing(fillers)} came from {source}."
+
+
+def vocabulary_of(run: Snapshot) -> str:
+    config, listed = run.config, run.view.row.origin.get("vocabulary_source")
+    spaced = ", each with a leading space" if config.as_words else ""
+    if listed:
+        return f"the words in {PurePath(listed).name}{spaced}"
+    if config.as_words:
+        return f"the lower-case WordNet lemmas that were one token of the model{spaced}"
+    if config.vocabulary == "wordnet":
+        return "the model's tokens that spelt a WordNet lemma"
+    return _WORD_TOKENS
 
 
 def _tests(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
@@ -159,9 +173,7 @@ def lesion_sentences(run: Snapshot) -> Iterator[str]:
         where = f"each of {len(draws)} shams" if len(draws) > 1 else design.name
         choice = f", the highest by {lesion.score} score" if lesion.score else ""
         if lesion.sham:
-            choice = (
-                ", drawn at random from the others in the lesion's blocks where these had enough"
-            )
+            choice = ", drawn at random from others in the lesion's blocks or else the nearest"
         named = "" if len(draws) > 1 else f": {listing(heads)} (block.head, from 0)"
         yield (
             f"In {where}{prompts}, we silenced {counted(len(heads), 'head')}{choice}, replacing "

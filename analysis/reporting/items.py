@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from nmph_db.analysis.figures.sheet import SHOWS_WINDOWS, Figure
-from nmph_db.analysis.notices import AnalysisWarning, Notice, each_once
+from nmph_db.analysis.figures.sheet import Figure
+from nmph_db.analysis.notices import COLLECTED, Notice, each_once
 from nmph_db.analysis.snapshot import Snapshot
 
 
@@ -54,23 +54,13 @@ class Item:
 
 @contextmanager
 def on_a_page() -> Iterator[list[Notice]]:
-    """Within it, figures open no window, and analyses' warnings go to the list that it gives."""
+    """Within it, figures open no window, and analyses' notices go to the list that it gives."""
     notices: list[Notice] = []
-    before = SHOWS_WINDOWS.set(False)
+    before = COLLECTED.set(notices)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", AnalysisWarning)
             # A name in a script without an installed font still reads right in the page's text.
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-            show = warnings.showwarning
-
-            def collect(message: Any, *where: Any, **more: Any) -> None:
-                if isinstance(message, AnalysisWarning):
-                    notices.append(message.notice)
-                else:
-                    show(message, *where, **more)
-
-            warnings.showwarning = collect
             yield notices
     finally:
-        SHOWS_WINDOWS.reset(before)
+        COLLECTED.reset(before)

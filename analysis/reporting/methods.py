@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any
 
@@ -14,13 +14,18 @@ from nmph_db.analysis.pooling import READOUTS
 from nmph_db.analysis.questions.answers import AFTER, BEFORE, BORROWED, DEFAULT, Answer
 from nmph_db.analysis.questions.finding import Finding
 from nmph_db.analysis.questions.sentences import column_name, in_layers, subject_of
-from nmph_db.analysis.reporting.design_methods import design_sentences, lesion_sentences
+from nmph_db.analysis.reporting.design_methods import (
+    design_sentences,
+    lesion_sentences,
+    vocabulary_of,
+)
 from nmph_db.analysis.snapshot import PAIRED, WORDS, Snapshot
 from nmph_db.analysis.stats.words import list_variance, numbered, recur
 from nmph_db.analysis.text import listing
 from nmph_db.config import Kind, options_of
 from nmph_db.config.question_scope import LENGTHS
 from nmph_db.display import counted, duration
+from nmph_db.store.queries import lists
 
 _DECLARED = {
     BEFORE: "stored before its trials were computed",
@@ -33,28 +38,32 @@ _DECLARED = {
 def methods_of(runs: Sequence[Snapshot], groups: Sequence[Sequence[Answer]]) -> list[str]:
     """Paragraphs on the models and the stimuli, the designs, any lesions, and the tests."""
     answers = [answer for group in groups for answer in group]
-    stimuli = [_merged(runs, map(part, runs)) for part in (_model, _pairs, _interference)]
-    questions = [_merged([each.run for each in group], map(_question, group)) for group in groups]
+    questions = [_merged(runs, {each.run: _question(each) for each in group}) for group in groups]
     paragraphs = [
-        " ".join(filter(None, stimuli)),
-        _merged(runs, map(design_sentences, runs)),
-        _merged(runs, map(lesion_sentences, runs)),
+        _merged(runs, {run: [*_model(run), *_pairs(run), *_interference(run)] for run in runs}),
+        _merged(runs, {run: design_sentences(run) for run in runs}),
+        _merged(runs, {run: lesion_sentences(run) for run in runs}),
         " ".join([*questions, *_errors(answers), *_between_runs(answers), *_correction(answers)]),
     ]
     return list(filter(None, paragraphs))
 
 
-def _merged(runs: Sequence[Snapshot], sentences: Iterable[Iterable[str]]) -> str:
-    """Each sentence once. One that is not true of all the runs names those of which it is."""
+def _merged(runs: Sequence[Snapshot], sentences: Mapping[Snapshot, Iterable[str]]) -> str:
+    """Each sentence once. Those that are not true of all the runs go in brackets, with names."""
+    order: list[str] = []
     true_of: dict[str, list[str]] = {}
-    for in_step in zip_longest(*sentences):
-        for run, sentence in zip(runs, in_step, strict=True):
-            if sentence:
-                true_of.setdefault(sentence, []).append(run.name)
-    return " ".join(
-        sentence if len(names) >= len(runs) else f"For {listing(names)}: {sentence}"
-        for sentence, names in true_of.items()
-    )
+    for run, own in sentences.items():
+        place = len(order)  # working backwards, a new sentence goes before the one that follows it
+        for sentence in reversed(dict.fromkeys(filter(None, own))):
+            if sentence not in true_of:
+                order.insert(place, sentence)
+            place = order.index(sentence)
+            true_of.setdefault(sentence, []).append(run.name)
+    parts = []
+    for names, stretch in groupby(order, true_of.__getitem__):
+        text = " ".join(stretch)
+        parts.append(text if len(names) == len(runs) else f"[{listing(names)}: {text}]")
+    return " ".join(parts)
 
 
 def _model(run: Snapshot) -> Iterator[str]:
@@ -87,16 +96,16 @@ def _model(run: Snapshot) -> Iterator[str]:
 
 def _pairs(run: Snapshot) -> Iterator[str]:
     config, pairs, origin = run.config, run.pairs, run.view.row.origin
-    vocabulary = PurePath(origin.get("vocabulary_source", config.vocabulary)).name
-    spaced = ", each word with a leading space" if config.as_words else ""
     if config.participants:
         yield (
             f"We simulated {counted(len(pairs), 'participant')}, each with words drawn at random "
-            f"from {len(run.view.token_ids()):,} of the vocabulary '{vocabulary}'{spaced}."
+            f"from {vocabulary_of(run)}."
         )
+        yield f"There were {len(run.view.token_ids()):,} of these."
     elif config.pairs:
         listed = PurePath(origin.get("pairs_source", ""))
         source = f" from {listed.name}" if listed.suffix else ""
+        spaced = ", each word with a leading space" if config.as_words else ""
         yield f"We supplied pairs of a cue x and a target y{source}{spaced}."
         yield f"We scored {len(pairs):,} of them."
     else:
@@ -104,16 +113,10 @@ def _pairs(run: Snapshot) -> Iterator[str]:
         yield (
             f"We sought {counted(config.per_group, 'pair')} of a cue x and a target y in each of "
             f"{counted(len(edges) - 1, 'group')} of initial similarity from {edges[0]:g} to "
-            f"{edges[-1]:g}, by {run.view.search_traits.description} over the vocabulary "
-            f"'{vocabulary}'."
+            f"{edges[-1]:g}, by {run.view.search_traits.description} over {vocabulary_of(run)}."
         )
         yield f"At layer {run.layer} of {run.model.layers}, we found {len(pairs):,}."
-    reader = "this model or another of the study" if config.shared_words else "the model"
-    why = f"{reader} could not read" + ("" if config.multi_token else " as one token")
-    for kind, count in origin.get("skipped", {}).items():
-        if count:
-            which = "with a word that" if kind == "pairs" else "that"
-            yield f"We skipped {counted(count, kind.removesuffix('s'))} {which} {why}."
+    yield from _skipped(run)
     if pairs.empty or run.only_probes:
         return
     yield f"The pairs included {listing(f'{x}–{y}' for x, y in pairs[WORDS][:3].to_numpy())}."
@@ -125,6 +128,18 @@ def _pairs(run: Snapshot) -> Iterator[str]:
         yield f"On average, cues had {cues} and targets {targets}."
     if count := int(pairs["identical"].sum()):
         yield f"In {counted(count, 'pair')}, x and y were the same; the tests left these out."
+
+
+def _skipped(run: Snapshot) -> Iterator[str]:
+    rows, how = lists.skipped(run.view), "" if run.config.multi_token else " as one token"
+    # Only the reasons that `shared_words` gives go on to name models.
+    for_others = rows["reason"].str.contains("(?:is not one token|cannot be an item) in ")
+    by_reader = {"the model": rows[~for_others], "another model of the study": rows[for_others]}
+    for reader, own in by_reader.items():
+        for kind, noun, link in (("words", "word", ""), ("pairs", "pair", " with a word")):
+            if count := int((own["list"] == kind).sum()):
+                what = counted(count, noun) + link
+                yield f"We skipped {what} that {reader} could not read{how}."
 
 
 def _interference(run: Snapshot) -> Iterator[str]:
@@ -222,10 +237,9 @@ def _between_runs(answers: Sequence[Answer]) -> Iterator[str]:
 
 def _correction(answers: Sequence[Answer]) -> Iterator[str]:
     tested = [answer for answer in answers if not answer.finding.untested]
-    kinds = {
-        run: {each.declared for each in tested if each.run is run}
-        for run in {a.run for a in tested}
-    }
+    kinds: dict[Snapshot, set[str]] = {}
+    for answer in tested:
+        kinds.setdefault(answer.run, set()).add(answer.declared)
     if len(tested) > len(kinds):
         yield "Within each run, we corrected for multiple tests as Benjamini and Yekutieli do."
     if any(len(own) > 1 for own in kinds.values()):

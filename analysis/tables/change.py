@@ -93,15 +93,16 @@ def pair_values(runs: Runs, **choices: Any) -> pd.DataFrame:
     """The values that `change` averages and `u_shape` fits: one row per run, phase and pair.
 
     `value` is the pair's mean over the phase's repetitions. `initial` is its similarity at the
-    first repetition, in the layer and condition analysed.
+    first repetition, in the layer and condition analysed. With `counts_first=True`, the first
+    repetition is averaged in, as in a question that names it.
 
     >>> table = analysis.pair_values(run)
     >>> moved_furthest_apart = table.nsmallest(5, "value")[["x", "y", "phase", "value"]]
     """
-    result = observe(*select(runs, choices, (*OF_VALUE, "groups")))
+    result = observe(*select(runs, choices, (*OF_VALUE, "groups", "counts_first")))
     rows, keys = result.rows, ["run", "phase", "layer", "pair_id"]
     rows = rows[result.selection.identical | ~rows["identical"]]
-    columns = [*keys, "x", "y", "value", "initial", "similarity_group", "identical"]
+    columns = [*keys, "x", "y", "value", "initial", "similarity_group", "identical", "repetitions"]
     return result.publish(in_order(rows[columns], keys))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from nmph_db.analysis import lacks, pooling
 from nmph_db.analysis.layers import LayerSet
-from nmph_db.analysis.notices import ANALYSE, LackError, Notice, Remedy
+from nmph_db.analysis.notices import ANALYSE, LackError, Notice, Remedy, notice_of
 from nmph_db.analysis.observe import averaged, observe, selected_layers, with_trials
 from nmph_db.analysis.result import Result, in_order
 from nmph_db.analysis.selection import OF_VALUE, Selection, select
@@ -56,13 +56,13 @@ def compared(runs: Runs, choices: dict[str, Any]) -> tuple[Result, pd.DataFrame]
         raise InputError(f"compare splits by repetition or a column, not by {unknown.pop()}.")
     result, parts, errors = Result(snapshots, selection), [], []
     for place, run in enumerate(snapshots[1:], 1):
-        try:
-            parts.append(_table(baseline_run(run, snapshots[:place], selection), run, result))
-        except InputError as error:
-            errors.append(error)
-            result.tell(
-                error.notice if isinstance(error, LackError) else Notice("refused", str(error))
-            )
+        for base in baseline_runs(run, snapshots[:place], selection):
+            try:
+                parts.append(_table(base, run, result))
+                break
+            except InputError as error:
+                errors.append(error)
+                result.tell(notice_of(error))
     if not parts:
         raise errors[0]
     table = in_order(pd.concat(parts, ignore_index=True), selection.keys)
@@ -70,19 +70,26 @@ def compared(runs: Runs, choices: dict[str, Any]) -> tuple[Result, pd.DataFrame]
     return result, table[["run", "baseline_run", *selection.keys[1:], *_COLUMNS]]
 
 
-def baseline_run(run: Snapshot, earlier: Sequence[Snapshot], selection: Selection) -> Snapshot:
-    return next((each for each in earlier if share_most(each, run, selection)), earlier[0])
+def baseline_runs(
+    run: Snapshot, earlier: Sequence[Snapshot], selection: Selection
+) -> list[Snapshot]:
+    """The runs to try in turn: those that have most of its pairs, and then the first."""
+    own = _word_pairs(run, selection)
+    sharing = [each for each in earlier if 2 * len(own & _word_pairs(each, selection)) > len(own)]
+    return list(dict.fromkeys([*sharing, earlier[0]]))
 
 
 def share_most(first: Snapshot, second: Snapshot, selection: Selection) -> bool:
-    """Searches share a few pairs by chance, and those would not stand for either run."""
-    words = []
-    for run in (first, second):
-        if not all(map(run.conditions.has, selection.conditions)):
-            return False
-        pairs = run.units(selection.conditions)
-        words.append(set(pairs.loc[~pairs["identical"], WORDS].itertuples(index=False)))
-    return 2 * len(words[0] & words[1]) > min(map(len, words))
+    """Of the smaller run. Searches share a few pairs by chance, which stand for neither run."""
+    one, other = _word_pairs(first, selection), _word_pairs(second, selection)
+    return 2 * len(one & other) > min(len(one), len(other))
+
+
+def _word_pairs(run: Snapshot, selection: Selection) -> set[Any]:
+    if not all(map(run.conditions.has, selection.conditions)):
+        return set()
+    pairs = run.units(selection.conditions)
+    return set(pairs.loc[~pairs["identical"], WORDS].itertuples(index=False))
 
 
 def matched_layers(runs: Sequence[Snapshot], selection: Selection) -> list[list[LayerSet]]:
@@ -99,16 +106,13 @@ def matched_layers(runs: Sequence[Snapshot], selection: Selection) -> list[list[
 def on_shared_repetitions(base: Result, other: Result) -> tuple[Result, Result]:
     """Both results, on the repetitions that they have in the same phase."""
     keys = ["phase", "repetition"]
-    points = [
-        set(each.trials[keys].drop_duplicates().itertuples(index=False)) for each in (base, other)
-    ]
+    points = [set(each.trials[keys].value_counts().index) for each in (base, other)]
     if points[0] == points[1]:
         return base, other
     if not (shared := points[0] & points[1]):
         what = f"repetition to compare with {base.runs[0].name!r}"
-        raise lacks.lack(
-            other.runs[0], what, remedy=_NO_PHASES if base.selection.by_phase else None
-        )
+        remedy = _NO_PHASES if base.selection.by_phase else None
+        raise lacks.lack(other.runs[0], what, remedy=remedy)
     base, other = (
         with_trials(each, each.trials[pd.MultiIndex.from_frame(each.trials[keys]).isin(shared)])
         for each in (base, other)
@@ -170,7 +174,7 @@ def _table(first: Snapshot, second: Snapshot, result: Result) -> pd.DataFrame:
     for each in (base, other):
         result.absorb(each)
         result.tell(*sham_notices(each, over_pairs=False))
-    result.tell(*pooling.unlike_framings([first, second]))
+    result.tell(*pooling.unlike_framings([first, second], selection.conditions))
     if not sham_columns(base.rows):
         result.tell(*few_words(table))
     return table
