@@ -397,13 +397,6 @@ class RunConfig(BaseModel):
         return self.repetitions
 
     @property
-    def layer_index(self) -> int:
-        """`layer` of a resolved config."""
-        if isinstance(self.layer, str) or self.layer < 0:
-            raise InputError(f"Layer {self.layer} depends on the model; read it from a stored run.")
-        return self.layer
-
-    @property
     def searches(self) -> bool:
         return not (self.pairs or self.participants)
 

@@ -28,7 +28,8 @@ def draw_further_pairs(
     """`x3 y3` and so on, up to `most` pairs, as far as they can avoid the `taken` symbols."""
     if "x2" not in taken:
         return {}
-    used, symbols = {pair.x_id, pair.y_id, *taken.values()}, {}
+    used = {pair.x_id, pair.y_id, *taken.values()}
+    symbols: dict[str, int] = {}
     number = max(map(pair_number, taken))
     tries = _QUICK_TRIES * MAX_PAIRS_IN_A_DESIGN
     for other in _tries(others, tries, seed, "further pairs", pair.pair_id):

@@ -223,7 +223,7 @@ def test_pairs_outside_the_groups_are_reported_after_scoring(db, model, caplog, 
 
     monkeypatch.setattr("nmph_db.runner.working.stages.run_trials", stop)
     with pytest.raises(KeyboardInterrupt):
-        db.run(model, "odd", groups="0.98:1:0.01", **QUICK)
+        db.run(model, "odd", groups="0.98:1:0.01", **QUICK | {"interference_sample": 4})
     low, high = db["odd"].pairs().initial_similarity.agg(["min", "max"])
     assert f"run from {low:.3f} to {high:.3f}" in caplog.text
     advised = caplog.text.partition("--groups=")[2].split()[0].rstrip(".;")

@@ -128,7 +128,7 @@ def _random_pairs(sample: pd.DataFrame) -> pd.Series[float]:
 
 def outside_groups(config: RunConfig, pairs: pd.DataFrame) -> list[str]:
     outside = int(pairs["similarity_group"].isna().sum())
-    if not outside or config.participants:  # those are not drawn for their groups
+    if not outside or config.participants or not config.follows_the_paper:  # groups play no part
         return []
     low, high = pairs["initial_similarity"].min(), pairs["initial_similarity"].max()
     fitting = _groups_over(low, min(1, high + 1e-6))  # a group's upper edge is open

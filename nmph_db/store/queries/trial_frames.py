@@ -116,7 +116,7 @@ def similarities(
     if start.empty and repetition is not None:
         start = _by_condition(connection, query.where(row.repetition == 1), row, conditions)
 
-    def keys(rows: pd.DataFrame) -> pd.Index[int]:
+    def keys(rows: pd.DataFrame) -> Any:
         """One number for each pair, condition and layer, which is quick to look up."""
         series = rows["pair_id"] * len(conditions.categories) + rows["condition"].cat.codes
         return pd.Index(series * _MOST_LAYERS + rows["layer"])
