@@ -89,7 +89,8 @@ def condition_control(run: Snapshot, *, with_probing: bool = False) -> Control:
 
 
 def baseline_control(run: Snapshot) -> Control:
-    texts = {None: "none"} | _conditions(run, "baseline")
+    others = _conditions(run, "baseline")
+    texts = {None: "none"} | (others if len(others) > 1 else {})
     return Control("baseline", "Baseline to subtract", options("baseline", texts))
 
 

@@ -46,3 +46,18 @@ def shown_table(page, name):
     rows = re.findall(r"<tr>(.*?)</tr>", table, re.S)
     header, *cells = [list(map(words, re.findall(r"<t[hd].*?</t[hd]>", row))) for row in rows]
     return pd.DataFrame(cells, columns=header)
+
+
+def sentences(page):
+    return list(map(words, re.findall(r'<p class="sentence">(.*?)</p>', page, re.S)))
+
+
+def tokens(page, side="condition"):
+    """The role and the text of each token in a prompt of a pair's page."""
+    section = re.search(rf'id="{side}_prompts".*?</section>', page, re.S)[0]
+    found = re.findall(r'class="token ?(\w*)">(.*?)<', section)
+    return [(role, html.unescape(text)) for role, text in found]
+
+
+def commands(page):
+    return [html.unescape(text) for text in re.findall(r"<code>(nmph .*?)</code>", page)]

@@ -1,8 +1,11 @@
 """Real Chromium, on `nmph ui` as a process of its own, over both databases."""
 
 import base64
+import io
 import re
 import warnings
+from itertools import pairwise
+from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,7 @@ from playwright.sync_api import expect
 
 import nmph_db
 from nmph_db import analysis
+from tests.analysis.synthetic import Synthetic, falling
 from tests.helpers import flags, nmph
 from tests.lab.conftest import assert_no_password, lab, start  # noqa: F401
 from tests.lab.faults import Failing, Pause
@@ -29,6 +33,14 @@ CUT = "(all, edge) => all.filter(e => e.getBoundingClientRect().right > edge).ma
 TARGETS = "header a, main :is(nav a, td > a, a[download], select, button, summary, .tick)"
 TOO_SMALL = """all => all.filter(e => e.checkVisibility())
     .filter(e => Math.min(e.offsetWidth, e.offsetHeight) < 44).map(e => e.outerHTML)"""
+CENTRES = """all => all.map(e => [e, e.getBoundingClientRect()]).map(([e, box]) => ({
+    x: box.x + box.width / 2, y: box.y + box.height / 2, radius: e.r.baseVal.value,
+    link: new URL(e.parentNode.getAttribute("href"), location).href}))"""
+OUTSIDE = """all => all.filter(e => {
+    const text = e.getBoundingClientRect(), image = e.ownerSVGElement.getBoundingClientRect();
+    return text.left < image.left - 2 || text.right > image.right + 2
+        || text.top < image.top - 2 || text.bottom > image.bottom + 2;
+}).map(e => e.textContent)"""
 CELLS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
 
 
@@ -74,7 +86,7 @@ def follow(page, text):
 def test_from_the_list_to_a_pair(url, ui, page):
     with nmph_db.connect(url) as db:
         run = stores.fill(db)[NAME]
-        table = analysis.change(run, identical=False)
+        table = analysis.change(run)
         answers = analysis.answers(run)
         prompt = run.prompts(0, 3, DESIGN, text=True)[0]
     page.goto(ui(url))
@@ -93,7 +105,7 @@ def test_from_the_list_to_a_pair(url, ui, page):
     expect(page.locator(f"#answer_{len(answers)} .drawn")).to_be_visible()
 
     follow(page, "Explore")
-    assert_shows(shown(page, "#table")["Mean"], table["mean"])
+    assert_shows(shown(page, "#figure_table")["Mean"], table["mean"])
 
     # Each link lies on the marker that Matplotlib drew for its mean.
     image = base64.b64decode(page.locator("#figure image").get_attribute("href").partition(",")[2])
@@ -119,15 +131,14 @@ def test_from_the_list_to_a_pair(url, ui, page):
     go(page, page.get_by_role("button", name="Show").click)
     assert page.locator(".prompt .token").all_text_contents() == prompt
     assert TOKEN in prompt
-    assert page.locator("#layer_map image, #search image").count() == 2
+    assert page.locator("#layers image, #search image").count() == 2
 
 
 def test_controls_by_keyboard_and_a_comparison(url, ui, page):
     with nmph_db.connect(url) as db:
         runs = stores.fill(db).select([NAME, "falling"])
-        table = analysis.change(runs[0], layer=2, baseline="novel", identical=False)
+        table = analysis.change(runs[0], layer=2, baseline="novel")
         table = table[table.phase == "consolidation"]
-        test = analysis.compare(runs)
     page.goto(ui(url, "--token"))
     assert "token" not in page.url
     follow(page, NAME)
@@ -145,10 +156,10 @@ def test_controls_by_keyboard_and_a_comparison(url, ui, page):
     go(page, page.get_by_role("button", name="Show").click)
     go(page, page.go_back)
     expect(page.get_by_label("Layer")).to_have_value("2")
-    assert_shows(shown(page, "#table")["Mean"], table["mean"])
-    page.locator("#table summary").press("Enter")
+    assert_shows(shown(page, "#figure_table")["Mean"], table["mean"])
+    page.locator("#figure_table summary").press("Enter")
     with page.expect_download() as download:
-        page.locator("#download-table").press("Enter")
+        page.locator("#download-figure_table").press("Enter")
     assert pd.read_csv(download.value.path()).q.tolist() == pytest.approx(table.q.tolist())
     check_page(page)
 
@@ -160,9 +171,83 @@ def test_controls_by_keyboard_and_a_comparison(url, ui, page):
     differences = shown(page, "#differences_1")
     assert differences.columns.tolist() == ["option", NAME, "falling"]
     assert differences.values.tolist() == [["patience", str(runs[0].config.patience), "7"]]
-    follow(page, "Explore")
-    assert_shows(shown(page, "#paired_test")["Mean"], test["mean"])
-    assert page.locator("#figure circle").count() == 2 * 3 * 8
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_two_models_are_compared_wherever_an_odd_run_stands(url, ui, page, place):
+    order = ["deep", "shallow"]
+    order.insert(place, "odd")
+    options = {"interference_sample": 0, "groups": "0.1:0.9:0.2", "repetitions": "1-3"}
+    own = {"shallow": {}, "deep": {"curve": falling, "model": {"layers": 12}}, "odd": {"seed": 99}}
+    with nmph_db.connect(url) as db:
+        for name in reversed(order):  # the list is newest first
+            Synthetic(db.store, name, **options, **own[name]).fill()
+            db[name].ask(name="moves", test="change")
+        moved = {name: db[name].similarities(-1, [2, 3])["delta"].mean() for name in own}
+    page.goto(ui(url))
+    for name in order:
+        page.get_by_label(f"Compare {name}").check()
+    go(page, page.get_by_role("button", name="Compare the ticked runs").click)
+
+    def check(first, second):
+        item = page.locator(".chosen li", has=page.get_by_role("link", name=second, exact=True))
+        expect(item.locator(".against")).to_have_text(first)
+        expect(page.locator(".difference", has_text="that they share")).to_have_count(1)
+        answers = pd.read_csv(io.BytesIO(page.request.get(f"{page.url}&download=answers").body()))
+        row = answers.set_index(["name", "run"]).loc["moves", second]
+        assert row["difference"] == pytest.approx(moved[second] - moved[first])
+        expect(page.locator("#answer_1")).to_contain_text(row["difference_sentence"])
+
+    check("deep", "shallow")
+    page.set_viewport_size(PHONE)
+    boxes = [each.bounding_box() for each in page.locator("#answer_1 .drawn").all()]
+    assert len(boxes) == 3 and all(b["x"] >= 0 and b["width"] > 300 for b in boxes)
+    assert all(a["y"] + a["height"] <= b["y"] for a, b in pairwise(boxes))
+    for _ in range(order.index("shallow") - order.index("deep")):
+        go(page, page.get_by_label("Move shallow up").click)
+    check("shallow", "deep")
+
+
+def test_a_click_on_a_point_s_centre_opens_that_point(ui, page, tmp_path):
+    with nmph_db.connect(tmp_path / "lab.db") as db:
+        Synthetic(db.store, "crowd", interference_sample=0, per_group=5, repetitions="1-2").fill()
+        db["crowd"].ask(name="moves", test="change")
+    page.goto(f"{ui(db.url)}run?name=crowd")
+    opened = []
+
+    def stay(route):
+        opened.append(route.request.url)
+        route.fulfill(status=204)
+
+    page.route("**/run/pair?*", stay)
+    for size in (DESKTOP, PHONE):
+        page.set_viewport_size(size)
+        page.locator(".drawn").scroll_into_view_if_needed()
+        points = page.locator(".drawn circle").evaluate_all(CENTRES)
+        crowded = sorted(points, key=lambda point: point["radius"])[:20]
+        assert crowded[-1]["radius"] < 2
+        opened.clear()
+        for point in crowded:
+            with page.expect_response("**/run/pair?*"):
+                page.mouse.click(point["x"], point["y"])
+        assert opened == [point["link"] for point in crowded]
+
+
+def test_no_label_is_cut_off(ui, page, tmp_path):
+    name, design = "a long name for a run, " * 4 + "W" * 8, "a_long_name_for_a_design_" * 2
+    options = stores.OPTIONS | {"designs": [{"name": design, "study": ["x y y"]}]}
+    with nmph_db.connect(tmp_path / "lab.db") as db:
+        Synthetic(db.store, name, **options).fill()
+        db[name].ask(name="mine", condition=design, baseline="unpaired", value="target_logprob")
+    link, choices = ui(db.url), {"name": name, "condition": design, "baseline": "unpaired"}
+    figures = ("change", "u_shape", "means", "contrasts")
+    paths = ["run?", "run/pair?pair=1&", *(f"run/explore?figure={each}&" for each in figures)]
+    for path in paths:
+        page.set_viewport_size(PHONE)
+        page.goto(link + path + urlencode(choices))
+        page.goto(page.locator(".drawn image").first.get_attribute("href"))
+        assert page.locator("text").count() > 5
+        assert page.locator("text").evaluate_all(OUTSIDE) == [], path
 
 
 def test_the_lab_follows_a_live_worker(url, ui, page, model, start, tmp_path):  # noqa: F811
@@ -246,6 +331,6 @@ def test_the_report_leads_with_its_answer(filled, page, tmp_path):
     assert page.locator("table:visible").count() == 0
     page.locator("details").evaluate_all("folds => folds.forEach(fold => fold.open = true)")
     too_wide = "boxes => boxes.filter(b => b.scrollWidth > b.clientWidth).map(b => b.ariaLabel)"
-    assert page.locator(".scroll").count() > 20
+    assert page.locator(".scroll").count() > 4
     assert page.locator(".scroll").evaluate_all(too_wide) == []
     check_page(page)

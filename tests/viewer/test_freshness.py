@@ -63,7 +63,7 @@ def test_every_change_to_a_run_shows_at_once(client_of, url, computed):
         assert "Does it move?" in page() and "Does it move?" in page("/parts/first-answer")
         queue.commit(queue.claim(made.id, 0), Commit([], then=[[NewTask("trials", {})]]))
         claim = queue.claim(made.id, 1)
-        assert " 0 pairs" in page("/run/pairs")
+        assert "none yet" in page("/run/pairs")
         queue.commit(claim, Commit(made.pairs[:3], done=False, progress=1))
         assert "3 rows" in page("/run/pairs")
         queue.hand_back(sign_off=True)

@@ -85,7 +85,7 @@ def test_every_link_of_every_page_has_the_prefix(client_of, filled):
     client = client_of(
         filled.url, access_for("127.0.0.1", "127.0.0.1", token=False, prefix="/under")
     )
-    query = {"name": "falling", "pair": 0, "item": "controls"}
+    query = {"name": "falling", "pair": 0, "item": "change"}
     pages = [client.get(path, query_string=query).text for path in (*PAGES, "/nowhere")]
     pages.append(get(client, "/", search="matches nothing"))
     for page in pages:

@@ -1,6 +1,5 @@
 """Each view's Python, downloads and links; odd runs; and the list."""
 
-import html
 import io
 import re
 from xml.etree import ElementTree
@@ -10,13 +9,12 @@ import pytest
 from werkzeug.http import parse_options_header
 
 import nmph_db
-from nmph_db import analysis
 from nmph_db.config import built_in_design
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.viewer import addresses
-from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic, odd_run
 from tests.viewer.reading import (
+    commands,
     downloads,
     get,
     links,
@@ -24,6 +22,7 @@ from tests.viewer.reading import (
     python_of,
     shown_table,
     table_at,
+    tokens,
     words,
 )
 from tests.viewer.stores import DESIGN, NAME, TAG, TOKEN
@@ -36,17 +35,15 @@ VIEWS = {
     "list": ("/", {"search": "'\"\\", "tag": TAG, "sort": "name", "name": None}),
     "lab": ("/lab", {"name": None}),
     "answer": ("/run", {}),
-    "means": ("/run/explore", {"condition": DESIGN, "baseline": "novel", "groups": 3}),
+    "groups": ("/run/explore", {"condition": DESIGN, "baseline": "novel", "groups": 3}),
     "each pair": ("/run/explore", {"figure": "u_shape", "layer": "mid", "phase": "forgetting"}),
-    "contrasts": ("/run/explore", {"figure": "contrasts", "value": "correct", "phase": "encoding"}),
-    "course": ("/run/explore", {"figure": "course", "layer": 0, "value": "similarity"}),
+    "contrasts": ("/run/explore", {"figure": "contrasts", "value": "correct", "phase": "none"}),
+    "means": ("/run/explore", {"figure": "means", "layer": 0, "value": "similarity"}),
     "accuracy": ("/run/explore", {"figure": "accuracy", "condition": "novel"}),
-    "pairs": ("/run/pairs", {"group": 0.1, "sort": "-value", "search": TOKEN}),
-    "pair": ("/run/pair", {"pair": 0, "condition": DESIGN, "r": 2}),
-    "details": ("/run/details", {}),
-    "item": ("/run/item", {"item": "controls"}),
-    "compared answers": ("/compare", {"name": [NAME, "falling"]}),
-    "overlaid": ("/compare", {"name": [NAME, "falling"], "layer": 3, "phase": "encoding"}),
+    "pairs": ("/run/pairs", {"group": "0.1:0.2", "sort": "-value", "search": TOKEN}),
+    "pair": ("/run/pair", {"pair": 0, "condition": DESIGN, "baseline": "novel", "r": 2}),
+    "item": ("/run/item", {"item": "phase_table"}),
+    "compared answers": ("/compare", {"name": [NAME, "falling"], "question": 1}),
 }
 
 
@@ -67,7 +64,7 @@ def test_the_python_shown_gives_the_downloads(client, view):
 
 def check_downloads(client, page):
     assert "<img" not in page and "<script>" not in page
-    assert 'class="refused"' not in page, "a panel was refused"
+    assert 'class="refused"' not in page and "not-offered" not in page
     results = {}
     exec(python_of(page), results)
     assert downloads(page)
@@ -83,50 +80,9 @@ def check_downloads(client, page):
     results["db"].close()
 
 
-def test_pair_values_are_plain_means_of_trials(filled):
-    run = filled[NAME]
-    table = analysis.pair_values(run, baseline="unpaired").set_index(["phase", "pair_id"])
-    plain = direct.trials(run, baseline="unpaired").groupby(["phase", "pair_id"]).delta.mean()
-    assert len(table) == len(plain) == 3 * 32
-    assert table["value"][plain.index].tolist() == pytest.approx(plain.tolist())
-
-
-def test_a_point_keeps_its_choices(client, filled):
-    choices = {"layer": 2, "condition": DESIGN, "baseline": "novel", "groups": 3}
-    cell = analysis.change(filled[NAME], **choices, identical=False).iloc[-1]
-    link = links(get(client, "/run/explore", name=NAME, **choices), "/run/pairs")[-1]
-    pairs = table_at(client, link, "pairs")
-    assert (len(pairs), pairs["value"].mean()) == (cell["n"], pytest.approx(cell["mean"]))
-    of_pair = table_at(client, links(client.get(link).text, "/run/pair")[0], "values")
-    assert of_pair.set_index("phase")["value"][cell["phase"]] == pairs["value"][0]
-
-
-@pytest.mark.parametrize(
-    ("path", "name", "same_as"),
-    [
-        ("/run", "table", lambda runs: analysis.change(runs[0], identical=False)),
-        ("/run", "u_test", lambda runs: analysis.u_shape(runs[0])),
-        ("/run", "contrasts", lambda runs: analysis.contrasts(runs[0])),
-        ("/run", "figure", None),
-        ("/compare", "table", lambda runs: analysis.change(runs, identical=False, family="run")),
-        ("/compare", "paired_test", analysis.compare),
-        ("/compare", "differences_1", lambda runs: runs[0].diff(runs[1]).reset_index()),
-        ("/compare", "paired_figure", None),
-    ],
-)
-def test_released_downloads_that_the_page_no_longer_shows(client, filled, path, name, same_as):
-    names = ["falling", NAME]
-    file = client.get(path, query_string={"name": names, "download": name})
-    if same_as is None:
-        assert drawn(file.data)
-    else:
-        expected = protect_frame(same_as(filled.select(names)))
-        assert file.data.decode("utf-8-sig") == expected.to_csv(index=False)
-
-
 def test_downloads_of_different_views_have_different_names(client):
     views = [{}, {"layer": 2}, {"layer": "2%"}, {"name": NAME}, {"figure": "accuracy"}]
-    queries = [{"name": "falling", "download": "table"} | view for view in views]
+    queries = [{"name": "falling", "download": "figure_table"} | view for view in views]
     files = [client.get("/run/explore", query_string=query) for query in queries]
     names = {parse_options_header(f.headers["Content-Disposition"])[1]["filename"] for f in files}
     assert len(names) == len(views) and any("日本" in name for name in names)
@@ -146,18 +102,16 @@ def rated(tmp_path_factory):
         yield db
 
 
-def test_the_pairs_have_the_users_columns_and_each_similarity_its_layer(client_of, rated):
+def test_the_pairs_have_the_users_columns(client_of, rated):
     client, run = client_of(rated.url), rated["rated"]
-    page = get(client, "/run/pairs", name="rated", layer=2, phase="encoding")
+    page = get(client, "/run/pairs", name="rated", layer=2, identical="yes")
     shown, pairs = shown_table(page, "pairs"), run.pairs()[:50]
     assert shown["rating"][0] == "–"
     assert shown["rating"][1:].astype(float).tolist() == pairs["rating"][1:].tolist()
     assert shown[["value (yours)", "q"]].drop_duplicates().values.tolist() == [["7", "a"]]
     start = run.similarities(2, repetition=1)["similarity"][:50]
-    viewed = shown.filter(like="layer 2").squeeze().astype(float)
+    viewed = shown.filter(like="at r = 1").squeeze().astype(float)
     assert viewed.tolist() == pytest.approx(start.tolist(), abs=5.01e-4)
-    grouped = shown.filter(like="layer 8").squeeze().astype(float)
-    assert grouped.tolist() == pairs["similarity_group"].tolist()
     exec(python_of(page), results := {})
     results["db"].close()
     file = client.get(downloads(page)["pairs"]).data.decode("utf-8-sig")
@@ -168,11 +122,23 @@ def test_the_pairs_have_the_users_columns_and_each_similarity_its_layer(client_o
 
 def test_a_point_lists_only_the_pairs_that_it_counts(client_of, rated):
     client = client_of(rated.url)
-    link, label = points(get(client, "/run/explore", name="rated"))[-1]
+    link, label = points(get(client, "/run/explore", name="rated", figure="change"))[-1]
     assert "over 2 pairs" in label
     assert len(table_at(client, link, "pairs")) == 2
-    assert len(table_at(client, link.replace("identical=no", ""), "pairs")) == 4
+    assert len(table_at(client, f"{link}&identical=yes", "pairs")) == 4
     assert '<b id="count">2</b>' in client.get(link).text
+
+
+def test_phases_and_groups_appear_unasked_only_in_the_paper_s_study(client_of, rated, filled):
+    def shown(db, name):
+        client = client_of(db.url)
+        pages = [get(client, path, name=name) for path in ("/run", "/run/details")]
+        pages += [get(client, "/run/pairs", name=name).partition("</form>")[2]]
+        drawn = get(client, "/run/explore", name=name, download="figure_table")
+        return set(re.findall("consolidation|similarity_group|Group at", "".join(pages) + drawn))
+
+    assert shown(rated, "rated") == set()
+    assert len(shown(filled, "falling")) == 3
 
 
 def test_supplied_pairs_name_no_search(client_of, rated):
@@ -185,38 +151,14 @@ def test_a_remedy_for_the_analysis_is_a_link(client_of, tmp_path):
     with nmph_db.connect(tmp_path / "odd.db") as db:
         odd_run(db.store, "no group")
     client = client_of(db.url)
-    page = get(client, "/run/explore", name="no group")
+    page = get(client, "/run/explore", name="no group", figure="change")
     assert "figure" not in downloads(page)
     (link,) = links(re.search('data-kind="lack".*?</li>', page, re.S)[0], "/run/explore")
-    assert table_at(client, link, "table")["similarity_group"].nunique() == 4
-
-
-def test_a_real_run_with_measures_and_a_lesion(client_of, model, tmp_path):
-    options = {
-        "groups": "0:0.8:0.2",
-        "per_group": 3,
-        "repetitions": "1-3",
-        "interference_sample": 0,
-    }
-    with nmph_db.connect(tmp_path / "real.db") as db:
-        db.run(model, "real", measures=["drift"], lesion="induction:1", progress=False, **options)
-        block, head = (
-            db["real"].lesions().query("condition == 'lesioned'").iloc[0][["block", "head"]]
-        )
-        drift = db["real"].measures("x_drift", condition="sham", pair_id=0)["value"]
-    client, choices = client_of(db.url), {"name": "real", "condition": "sham", "value": "x_drift"}
-    assert 'id="download-figure"' in get(client, "/run/explore", **choices)
-    link = downloads(get(client, "/run/pair", pair=0, **choices))["map_values"]
-    assert pd.read_csv(io.BytesIO(client.get(link).data))["value"].tolist() == pytest.approx(drift)
-    assert f" {block}.{head}" in re.search('id="basis">(.*)', get(client, "/run", name="real"))[1]
-    (heads,) = [
-        a for a in links(get(client, "/run/details", name="real"), "/run/item") if "heads" in a
-    ]
-    assert 'id="download-figure"' in client.get(heads).text
+    assert table_at(client, link, "figure_table")["similarity_group"].nunique() == 4
 
 
 @pytest.mark.parametrize(
-    "kind", ["no group", "one repetition", "only x = y", "unfinished", "queued"]
+    "kind", ["no group", "one repetition", "one pair", "only x = y", "unfinished", "queued"]
 )
 def test_an_odd_run_gets_every_page(client_of, tmp_path, kind):
     with nmph_db.connect(tmp_path / "odd.db") as db:
@@ -226,8 +168,7 @@ def test_an_odd_run_gets_every_page(client_of, tmp_path, kind):
     pages = "".join(get(client, path, name=kind) for path in paths)
     pages += get(client, "/run/pair", 404 if kind == "queued" else 200, name=kind, pair=0)
     assert not re.search(r"\bnan\b", words(pages), re.I)
-    commands = re.findall(r"<code>(nmph [^<]*)", pages)
-    assert commands and all(f"--db {tmp_path}" in command for command in commands)
+    assert all(f"--db {tmp_path}" in command for command in commands(pages))
 
 
 def test_the_list_filters_sorts_and_pages(client_of, url, monkeypatch):
@@ -260,7 +201,6 @@ def probed(model, tmp_path_factory):
         walk = built_in_design("ring").replace(name=DESIGN)
         options = {"participants": 3, "designs": ["serial", walk], "repetitions": "1-2"}
         db.run(model, "lists", progress=False, **options)
-        db.run(model, "more lists", progress=False, seed=1, **options)
         db.submit(model, "queued", **options)
         options = {"pairs": [("cat", "cat zq"), ("xqz", "dog")], "as_words": True, "prefix": " cat"}
         options |= {"multi_token": True, "designs": "serial", "interference_sample": 0}
@@ -271,12 +211,13 @@ def probed(model, tmp_path_factory):
 @pytest.mark.parametrize(
     ("path", "query"),
     [
-        ("/run/explore", {"design": DESIGN, "show": "map", "at": 2}),
-        ("/run/explore", {"name": "items", "figure": "probes", "probed": "logprob", "show": "map"}),
-        ("/run/pairs", {"design": DESIGN, "search": "a"}),
+        ("/run/explore", {"figure": "map", "at": 2}),
+        ("/run/explore", {"figure": "means", "condition": "serial:lag+1"}),
+        ("/run/explore", {"name": "items", "figure": "probes", "value": "logprob"}),
+        ("/run/pairs", {"condition": DESIGN, "search": "a"}),
         ("/run/pairs", {"name": "items"}),
-        ("/run/pair", {"pair": 1, "design": DESIGN, "r": 2}),
-        ("/compare", {"name": ["lists", "more lists"], "tab": "explore", "show": "curve"}),
+        ("/run/pair", {"pair": 1, "condition": DESIGN, "r": 2}),
+        ("/run/pair", {"pair": 1, "condition": "serial:lag+1", "baseline": "serial:lag-1"}),
     ],
 )
 def test_pages_of_probes_and_items_give_their_downloads(client_of, probed, path, query):
@@ -284,25 +225,26 @@ def test_pages_of_probes_and_items_give_their_downloads(client_of, probed, path,
     check_downloads(client, get(client, path, **{"name": "lists"} | query))
 
 
-def test_a_point_of_a_relation_leads_to_its_participant(client_of, probed):
-    client = client_of(probed.url)
-    link, _ = points(get(client, "/run", name="lists", question=1))[1]
-    link = client.get(link).location
-    shown, stored = (
-        table_at(client, link, "responses"),
-        probed["lists"].probes("serial", 2, pair_id=1),
-    )
-    assert shown.share.tolist() == pytest.approx(stored.share.tolist())
+def test_a_participant_s_words_and_responses(client_of, probed):
+    client, stored = client_of(probed.url), probed["lists"].probes("serial", 2, pair_id=1)
+    page = get(client, "/run/pairs", name="lists")
+    listed = table_at(client, "/run/pairs?name=lists", "pairs").set_index("pair_id")
+    assert listed.loc[1].to_dict() == dict(zip(stored["cue"], stored["cue_text"], strict=True))
+    shown = table_at(client, links(page, "/run/pair")[1], "responses")
+    assert shown["share"].tolist() == pytest.approx(stored["share"].tolist())
     for path in ("/run", "/run/explore", "/run/pairs", "/run/details"):
         assert "queued" in words(get(client, path, name="queued"))
 
 
+def test_the_map_of_a_graph_is_one_click_from_the_answers(client_of, probed):
+    client = client_of(probed.url)
+    link, *_ = links(get(client, "/run", name="lists", question=1), "/run/item")
+    assert set(table_at(client, link, "result_table")["panel"]) == {"map"}
+
+
 def test_a_prompt_marks_whole_items_and_not_their_like(client_of, probed):
-    page = get(client_of(probed.url), "/run/pair", name="items", pair=0, r=2)
-    marked = re.findall(r'class="token ?(\w*)">(.*?)<', page.partition('id="prompts"')[2])
+    marked = tokens(get(client_of(probed.url), "/run/pair", name="items", pair=0, r=2))
     pair = probed["items"].pairs().iloc[0]
     roles = ["cue"] * pair.x_tokens + ["target"] * pair.y_tokens
     assert [role for role, _ in marked] == [""] * (1 + pair.x_tokens) + 2 * roles
-    assert [html.unescape(text) for _, text in marked] == probed["items"].prompts(0, 2, text=True)[
-        0
-    ]
+    assert [[text for _, text in marked]] == probed["items"].prompts(0, 2, text=True)

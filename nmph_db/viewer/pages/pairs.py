@@ -89,12 +89,12 @@ def _values(run: Snapshot, controls: dict[str, Control], **more: Any) -> Panel:
 
 
 def _values_shown(
-    run: Snapshot, has_words: bool, table: pd.DataFrame, rows: slice
+    run: Snapshot, with_words: bool, table: pd.DataFrame, rows: slice
 ) -> ReadableTable:
     """The user's own columns, which follow `partial`, keep their names and their digits."""
     ours = table.loc[:, :"partial"]
-    hidden = ["run"] if has_words else ["run", "x", "y"]
-    if not (has_words and run.config.follows_the_paper):
+    hidden = ["run"] if with_words else ["run", "x", "y"]
+    if not (with_words and run.config.follows_the_paper):
         hidden.append("similarity_group")
     headers = {
         "pair_id": capital(run.unit),
@@ -147,7 +147,7 @@ def pair() -> View:
     if "value" in controls:
         values = _values(run, controls, **({"identical": True} if facts["identical"] else {}))
         own = values.call and values.call.then("query", f"pair_id == {pair_id}")
-        panels["value"] = replace(values, call=own)
+        panels["value"] = replace(values, call=own, as_shown=partial(_values_shown, run, False))
     controls["r"] = _prompt_control(run, controls)
     name, point, prompts = controls["condition"].chosen, int(controls["r"].chosen), {}
     for side in _sides(controls):
@@ -161,6 +161,7 @@ def pair() -> View:
     if run.conditions.design(name).probed:
         designs = sorted(run.conditions.stored_designs([name]))
         call = asked("run", run.view.probes, condition=designs, repetition=point, pair_id=pair_id)
+        call = call.then("drop", columns=["pair_id", "repetition"])
         call = call.then("dropna", axis="columns", how="all")
         panels["responses"] = Panel(f"Each cue's responses, at r = {point:,}", call, paged=True)
     else:

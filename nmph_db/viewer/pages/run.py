@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import isnan
 from typing import Any
 
 import tomli_w
@@ -73,7 +74,11 @@ def answers_of(
         call = Call(item.python(variable), lambda: getattr(item.make(), part), ANALYSIS)
         return Panel(item.title, call)
 
-    groups = dict(enumerate(kept_answers(runs), 1))
+    # Questions on which runs can be compared lead, whichever run stands first.
+    ordered = sorted(
+        kept_answers(runs), key=lambda group: all(isnan(a.difference_q) for a in group)
+    )
+    groups = dict(enumerate(ordered, 1))
     panels = {"answers": download(Item("answers", "Answers", analysis.answers, runs), "table")}
     for number, (first, *_) in groups.items():
         name, options = f"answer_{number}", {"question": first.question.name}
