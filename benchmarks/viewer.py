@@ -109,6 +109,8 @@ def within(checkout):
 def viewer(url, checkout=HERE):
     """Gives a function from a path to wall seconds, the viewer's CPU seconds, and the page."""
     command = [sys.executable, "-m", "nmph_db", "ui", "--db", url, "--port", "0"]
+    if checkout == HERE:  # the release asks for no token on loopback
+        command.append("--no-token")
     with subprocess.Popen(command, stdout=subprocess.PIPE, **within(checkout)) as server:
         try:
             link = next(line.strip() for line in server.stdout if line.startswith("http"))
@@ -184,7 +186,7 @@ def measure_beside(release, folder):
             laps = [[fetch(f"run?name={kind}+{n}") for fetch in viewers] for n in range(LAPS + 1)]
             assert all("306" in page and "<image" in page for lap in laps for *_, page in lap)
             medians = np.median([[times for *times, _ in lap] for lap in laps[1:]], axis=0)
-            yield from rows(f"the first screen of 306 {kind} pairs", *medians, 2)
+            yield from rows(f"the first screen of 306 {kind} pairs", *medians, 1)
     for kind in ("searched", "rated"):
         said = [python(each, TIME_REPORT, f"{kind} 0", f"{urls[each]} {kind}") for each in urls]
         times = [map(float, text.split()) for text in said]

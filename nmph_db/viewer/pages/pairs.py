@@ -111,14 +111,11 @@ def _list_of_values(run: Snapshot, controls: dict[str, Control]) -> Panel:
     panel = _values(run, controls)
     if panel.call is None:
         return Panel(f"{capital(run.unit)}s", asked("run", run.view.pairs), panel.notices)
-    names = [
-        "initial_similarity",
-        *(run.columns if run.config.multi_token else run.view.extra_columns),
-    ]
-    own = run.view.pairs().set_index("pair_id")[names]
+    own = run.columns if run.config.multi_token else run.view.extra_columns
+    names = ["pair_id", "initial_similarity", *own]
     call = panel.call.step(
-        f".join(run.pairs().set_index('pair_id')[{names!r}], on='pair_id', rsuffix=' (yours)')",
-        lambda table: table.join(own, on="pair_id", rsuffix=" (yours)"),
+        f".merge(run.pairs()[{names!r}], on='pair_id', suffixes=('', ' (yours)'))",
+        lambda table: table.merge(run.view.pairs()[names], on="pair_id", suffixes=("", " (yours)")),
     )
     if group := controls["group"].chosen:
         call = call.then("query", group.replace(":", " <= initial_similarity < "))
