@@ -77,6 +77,10 @@ _PROBABILITIES = ("p", "q", "p_low", "p_high", "q_with_identical")
 _EDGES = ("similarity_group", "interference_bin")
 _MOST_COLUMNS = 10
 # A test that finds nothing has not shown that there is nothing.
+_EFFECTS = (
+    *("effect", "trial_unit", "distinct", "with_identical", "correct_only"),
+    *("threshold_2", "threshold_5"),
+)
 _NOT_SHOWN = ("is_u_with_identical", "differentiates", "trough_below_zero")
 
 
@@ -206,7 +210,7 @@ def _cell(column: str, value: Any, decimals: int = 3) -> str:
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d %H:%M} UTC"
     if not isinstance(value, float):
-        return "inconclusive" if (column, value) == ("effect", "none") else visible(str(value))
+        return "inconclusive" if column in _EFFECTS and value == "none" else visible(str(value))
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     if column in _PROBABILITIES:

@@ -73,25 +73,26 @@ def keywords_of(controls: Iterable[Control]) -> dict[str, Any]:
 def selection_controls(run: Snapshot, condition: Control) -> list[Control]:
     """For an analysis that takes a value for each pair. The others offer what `condition` has."""
     of_probes = run.conditions.is_relation(condition.chosen)
-    return [
-        layer_control(run, of_probes),
-        condition,
-        baseline_control(run),
-        value_control(run, of_probes),
-        phase_control(run, of_probes),
-    ]
+    others = _conditions(run, "baseline")
+    texts = {None: "none"} | (others if len(others) > 1 else {})
+    baseline = Control("baseline", "Baseline to subtract", options("baseline", texts))
+    return [condition, baseline, *measure_controls(run, of_probes), phase_control(run, of_probes)]
+
+
+def measure_controls(run: Snapshot, of_probes: bool) -> list[Control]:
+    values, usual = [*OF_PROBES, *OF_LAYERS], "share"
+    if not of_probes:
+        values = [*OF_LAYERS, *OF_TRIALS, *run.measure_values]
+        values.remove("accuracy")  # it is `correct` without phases
+        usual = "delta" if len(run.grid) > 1 else "similarity"
+    value = Control("value", "Value", options("value", {v: called(v) for v in values}), usual)
+    return [value, layer_control(run, of_probes)]
 
 
 def condition_control(run: Snapshot, *, with_probing: bool = False) -> Control:
     offered = options("condition", _conditions(run, "condition", with_probing))
     usual = next((name for name in offered if name != PAIRED or not run.only_probes), PAIRED)
     return Control("condition", "Condition", offered, usual)
-
-
-def baseline_control(run: Snapshot) -> Control:
-    others = _conditions(run, "baseline")
-    texts = {None: "none"} | (others if len(others) > 1 else {})
-    return Control("baseline", "Baseline to subtract", options("baseline", texts))
 
 
 def _conditions(run: Snapshot, argument: str, with_probing: bool = False) -> dict[Any, str]:
@@ -110,18 +111,7 @@ def condition_text(run: Snapshot, name: str) -> str:
     return f"{name} (mean of {count})" if count > 1 else name
 
 
-def value_control(run: Snapshot, of_probes: bool) -> Control:
-    if of_probes:
-        values, usual = [*OF_PROBES, *OF_LAYERS], "share"
-    else:
-        values = [
-            name for name in (*OF_LAYERS, *OF_TRIALS, *run.measure_values) if name != "accuracy"
-        ]
-        usual = "delta" if len(run.grid) > 1 else "similarity"
-    return Control("value", "Value", options("value", {v: called(v) for v in values}), usual)
-
-
-def layer_control(run: Snapshot, of_probes: bool = False) -> Control:
+def layer_control(run: Snapshot, of_probes: bool) -> Control:
     layers = run.config.probed_layers if of_probes else range(run.model.layers + 1)
     texts: dict[Any, str] = {None: f"{run.layer}, as run" if run.layer in layers else "as run"}
     if not of_probes:
@@ -136,7 +126,7 @@ def layer_control(run: Snapshot, of_probes: bool = False) -> Control:
     return Control("layer", "Layer", options("layer", texts))
 
 
-def phase_control(run: Snapshot, of_probes: bool = False) -> Control:
+def phase_control(run: Snapshot, of_probes: bool) -> Control:
     offered = {"each": Option("each phase", {}), "none": Option("no phases", {"phases": False})}
     offered |= options("phase", {phase: phase for phase in PHASES})
     by_phase = run.config.follows_the_paper and not of_probes
@@ -159,10 +149,8 @@ def identical_control() -> Control:
     return Control("identical", "Pairs with x = y", offered)
 
 
-def arguments_of(selection: Selection) -> dict[str, object] | None:
-    """The address's arguments that set the controls to a selection, if they can be."""
-    if selection.by or selection.minus or selection.pool or selection.correct_only:
-        return None
+def arguments_of(selection: Selection) -> dict[str, object]:
+    """The address's arguments that set the controls to a selection."""
     return {
         "condition": selection.condition,
         "baseline": selection.baseline,

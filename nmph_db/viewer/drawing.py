@@ -48,9 +48,10 @@ def drawing_of(figure: Figure) -> Drawing:
 
     from nmph_db.analysis.figures.paper_figure import style
 
-    # Left to lay the panels out itself, saving would draw everything twice.
+    # Left to lay the panels out itself, saving would draw everything twice. Hinted text would be
+    # measured narrower than a browser draws it.
     if layout := figure.get_layout_engine():
-        with style(), rc_context({"figure.autolayout": False}), on_a_page():
+        with style(), rc_context({"figure.autolayout": False, "text.hinting": "none"}), on_a_page():
             layout.execute(figure)
             figure.set_layout_engine(None)
     image = base64.b64encode(svg_of(figure)).decode()
@@ -60,26 +61,23 @@ def drawing_of(figure: Figure) -> Drawing:
 
 def _points(figure: Figure, width: float, height: float) -> list[Point]:
     """A link reaches at most halfway to the next point, so none covers another."""
-    linked = [(mark, href) for mark in figure.marks if (href := _address_of(mark))]
-    if not linked:
+    marks = [mark for mark in figure.marks if np.isfinite([mark.x, mark.y]).all()]
+    if not marks:
         return []
-    pixels = [mark.ax.transData.transform((mark.x, mark.y)) for mark, _ in linked]
+    pixels = [mark.ax.transData.transform((mark.x, mark.y)) for mark in marks]
     across, up = figure.transFigure.inverted().transform(pixels).T
     places = np.column_stack([across * width, (1 - up) * height]).round(2)
     distances, _ = scipy.spatial.KDTree(np.unique(places, axis=0)).query(places, k=2)
     radii = np.minimum(distances[:, 1] / 2, _RADIUS).round(3)
     return [
-        Point(x, y, radius, href, mark.label)
-        for (mark, href), (x, y), radius in zip(linked, places, radii, strict=True)
+        Point(x, y, radius, _address_of(mark), mark.label)
+        for mark, (x, y), radius in zip(marks, places, radii, strict=True)
     ]
 
 
-def _address_of(mark: Mark) -> str | None:
-    """The page of one pair, or the list of a group's. None if no page would give its value."""
-    arguments = arguments_of(mark.selection)
-    if arguments is None or not np.isfinite([mark.x, mark.y]).all():
-        return None
+def _address_of(mark: Mark) -> str:
+    """The page of one pair, or the list of a group's, with the choices that give the point."""
+    arguments = arguments_of(mark.selection) | {"name": mark.run}
     if mark.group is None:
-        return address("/run/pair", name=mark.run, pair=mark.pair_id, **arguments)
-    low, high = mark.group
-    return address("/run/pairs", name=mark.run, group=f"{low}:{high}", **arguments)
+        return address("/run/pair", pair=mark.pair_id, **arguments)
+    return address("/run/pairs", group=":".join(map(str, mark.group)), **arguments)

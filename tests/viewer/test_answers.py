@@ -16,7 +16,6 @@ from nmph_db.analysis.plots import REGISTERED
 from nmph_db.analysis.reporting.first_screen import DECLARED
 from nmph_db.analysis.reporting.sections import SECTIONS
 from nmph_db.viewer import cache, drawing
-from tests.analysis.pages import page_of
 from tests.analysis.synthetic import Synthetic, falling, odd_run
 from tests.helpers import nmph
 from tests.lab.processes import PATIENCE_SECONDS
@@ -57,8 +56,7 @@ def report(lab, tmp_path_factory):
         return run.trials("paired").groupby("repetition", as_index=False)["correct"].mean()
 
     try:
-        page_of(lab["first"], folder := tmp_path_factory.mktemp("report"))
-        yield (folder / "index.html").read_text()
+        yield analysis.report(lab["first"], tmp_path_factory.mktemp("report")).read_text()
     finally:
         del REGISTERED["shares"], SECTIONS["Your own analyses"]
 

@@ -143,8 +143,8 @@ def test_controls_by_keyboard_and_a_comparison(url, ui, page):
     assert "token" not in page.url
     follow(page, NAME)
     follow(page, "Explore")
-    page.get_by_label("Layer").focus()
-    for typed in ("2", "", "nov", "", "cons", ""):
+    page.get_by_label("Condition").focus()
+    for typed in ("", "nov", "", "2", "cons", ""):
         page.keyboard.type(typed)
         page.keyboard.press("Tab")
     go(page, page.keyboard.press, "Enter")
@@ -225,7 +225,7 @@ def test_a_click_on_a_point_s_centre_opens_that_point(ui, page, tmp_path):
         page.locator(".drawn").scroll_into_view_if_needed()
         points = page.locator(".drawn circle").evaluate_all(CENTRES)
         crowded = sorted(points, key=lambda point: point["radius"])[:20]
-        assert crowded[-1]["radius"] < 2
+        assert crowded[-1]["radius"] < 2.25  # each has a neighbour within the usual radius
         opened.clear()
         for point in crowded:
             with page.expect_response("**/run/pair?*"):

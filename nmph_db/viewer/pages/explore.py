@@ -22,15 +22,14 @@ class Steerable(NamedTuple):
     title: str
     function: Callable[..., Any]
     controls: Callable[[Snapshot], list[Control]] = lambda run: []
-    fixed: tuple[tuple[str, object], ...] = ()
 
 
 def explore() -> View:
     figures = _figures(run := named_run())
     chosen = one_of("figure", figures) or next(iter(figures))
-    title, function, controls_of, fixed = figures[chosen]
+    title, function, controls_of = figures[chosen]
     controls = controls_of(run)
-    panels = with_numbers(Item(chosen, title, function, [run], keywords_of(controls) | dict(fixed)))
+    panels = with_numbers(Item(chosen, title, function, [run], keywords_of(controls)))
     return run_view("explore.html", run, panels, figures=figures, chosen=chosen, controls=controls)
 
 
@@ -43,9 +42,7 @@ def _figures(run: Snapshot) -> dict[str, Steerable]:
     if run.conditions.probing:
         probes["probes"] = Steerable("Responses to each cue", analysis.plot_probes, _of_probes)
     if _with_panel(run, "map"):
-        probes["map"] = Steerable(
-            "Map of the graph", analysis.plot_probes, _of_map, (("show", "map"),)
-        )
+        probes["map"] = Steerable("Map of the graph", analysis.plot_probes, _of_map)
     study = {
         "change": Steerable("By similarity group", analysis.plot_change, _of_groups),
         "u_shape": Steerable("Is it a U?", analysis.plot_u_shape, _of_pairs),
@@ -65,12 +62,12 @@ def _of_means(run: Snapshot) -> list[Control]:
         every = {"": Option("all designs", {"condition": None})}
         condition = condition._replace(options=every | dict(condition.options), usual="")
     of_probes = run.conditions.is_relation(condition.chosen)
-    return [choices.layer_control(run, of_probes), condition, choices.value_control(run, of_probes)]
+    return [condition, *choices.measure_controls(run, of_probes)]
 
 
 def _of_contrasts(run: Snapshot) -> list[Control]:
-    controls = (choices.layer_control, choices.value_control, choices.phase_control)
-    return [control(run, run.only_probes) for control in controls]
+    of_probes = run.only_probes
+    return [*choices.measure_controls(run, of_probes), choices.phase_control(run, of_probes)]
 
 
 def _of_pairs(run: Snapshot) -> list[Control]:
@@ -95,14 +92,18 @@ def _with_panel(run: Snapshot, panel: str) -> dict[str, str]:
 
 
 def _of_probes(run: Snapshot) -> list[Control]:
-    design, *others = _of_map(run, "matrix")
+    design, at = _design_and_point(run, "matrix")
     panels = [each for each in panels_of(run.conditions.design(design.chosen)) if each != "map"]
     show = Control("show", "Show", options("show", {None: "as usual"} | {p: p for p in panels}))
-    return [design, show, choices.value_control(run, of_probes=True), *others]
+    return [design, show, at, *choices.measure_controls(run, of_probes=True)]
 
 
-def _of_map(run: Snapshot, panel: str = "map") -> list[Control]:
+def _of_map(run: Snapshot) -> list[Control]:
+    show = Control("map", "Show", options("show", {"map": "map"}))
+    return [*_design_and_point(run, "map"), show, choices.layer_control(run, of_probes=True)]
+
+
+def _design_and_point(run: Snapshot, panel: str) -> list[Control]:
     design = Control("design", "Design", options("condition", _with_panel(run, panel)))
     points = {point: str(point) for point in run.conditions.designs[design.chosen].grid}
-    at = Control("at", "Repetitions", options("at", {None: "as usual"} | points))
-    return [design, at, choices.layer_control(run, of_probes=True)]
+    return [design, Control("at", "Repetitions", options("at", {None: "as usual"} | points))]

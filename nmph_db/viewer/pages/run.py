@@ -75,9 +75,7 @@ def answers_of(
         return Panel(item.title, call)
 
     # Questions on which runs can be compared lead, whichever run stands first.
-    ordered = sorted(
-        kept_answers(runs), key=lambda group: all(isnan(a.difference_q) for a in group)
-    )
+    ordered = sorted(kept_answers(runs), key=lambda own: all(isnan(a.difference_q) for a in own))
     groups = dict(enumerate(ordered, 1))
     panels = {"answers": download(Item("answers", "Answers", analysis.answers, runs), "table")}
     for number, (first, *_) in groups.items():
