@@ -29,7 +29,7 @@ def not_asked_for(run: Snapshot, what: str, **options: object) -> LackError:
 def no_rows(run: Snapshot, what: str) -> LackError:
     """For data that the run's config already asks for."""
     if run.partial:
-        return lack(run, what, f" yet: it is {run.state}", run.resumption)
+        return lack(run, what, f" yet ({run.state})", run.resumption)
     return lack(run, what, ", though it is complete", Remedy("See why", "show", run.view.name))
 
 

@@ -85,7 +85,8 @@ def _extent(
         grid = next(earlier, wanted)
     count, where = whole(grid)[is_own].sum(), "" if names == [PAIRED] else f" of {listing(names)}"
     if not count or not grid:
-        raise lacks.no_rows(run, f"{run.unit} with the whole grid{where}")
+        what = f"{run.unit} with the whole grid" if measured.to_numpy().any() else "results"
+        raise lacks.no_rows(run, what + where)
     if grid != wanted:
         text = f"No pair has the extended grid yet, so {format_grid(grid)} is used."
         notices.append(Notice("earlier_grid", text, run.name))

@@ -23,6 +23,7 @@ PARTS = (
     "storage",
     "upgrade",
     "planning",
+    "analysis",
     "viewer",
     "rates",
     "killed_worker",
@@ -42,7 +43,7 @@ def main():
     parser.add_argument(
         "--beside",
         type=lambda path: Path(path).resolve(),
-        help="a checkout of an earlier release, for `search` to take turns with",
+        help="a checkout of an earlier release, for some parts to be compared with",
     )
     parser.add_argument(
         "--cpu-time",

@@ -13,6 +13,7 @@ from nmph_db.analysis.figures.kinds import colours_for, curve, heat_map
 from nmph_db.analysis.figures.sheet import Figure, Sheet, Size
 from nmph_db.analysis.figures.styles import COLOURS, Axes, Style
 from nmph_db.analysis.result import Result
+from nmph_db.analysis.scores import members
 from nmph_db.analysis.selection import Selection
 from nmph_db.analysis.snapshot import PAIRED, OneRun, Runs, Snapshot, read, read_one
 from nmph_db.analysis.text import capital
@@ -50,7 +51,7 @@ def plot_pair(
         raise InputError("This needs a design with trials, and a value that differs by layer.")
     if pair_id not in own.all_pairs.index:
         raise InputError(f"The run {own.name!r} has no pair {pair_id}: see run.pairs().")
-    stored = own.conditions.members(condition)
+    stored = members(own, condition)
     if value in OF_LAYERS:
         rows = own.view.similarities(condition=stored, pair_id=pair_id).dropna(subset=value)
     else:
@@ -60,8 +61,7 @@ def plot_pair(
         raise lacks.no_rows(own, f"{value} of pair {pair_id} in {condition}")
     with Sheet(result, rows, figsize) as sheet:
         x, y = own.all_pairs[["x", "y"]].loc[pair_id]
-        which = f"mean of {len(stored)} in {condition}" if len(stored) > 1 else condition
-        (ax,) = sheet.panels([f"{own.name}: pair {pair_id} ({x}, {y}), {which}"])
+        (ax,) = sheet.panels([f"{own.name}: pair {pair_id} ({x}, {y}), {condition}"])
         cells = rows.pivot_table(index="layer", columns="repetition", values=value)
         heat_map(sheet, ax, cells, capital(called(value)), **colours_for(value, cells))
         sheet.label(ax, "Repetitions (one column per grid point)", "Layer")

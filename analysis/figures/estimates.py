@@ -57,6 +57,7 @@ def plot_contrasts(
         for ax in sheet.figure.axes[1:] if sheet.shares_scale else ():
             ax.sharex(sheet.figure.axes[0])
             ax.autoscale(axis="x")
+        sheet.note_shams([*table["condition"], *table["baseline"]])
         sheet.notes.append("Each contrast uses the repetitions that its two conditions share.")
     return sheet.figure
 

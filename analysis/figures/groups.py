@@ -151,7 +151,6 @@ def plot_as_published(runs: Runs, *, figsize: Size = None, **choices: Any) -> Fi
             if step["step"].startswith("against"):
                 sheet.label(ax, grouping_axis(result), f"Change, {step['step']}")
         sheet.marks.clear()  # the steps count other pairs and trials than a list of pairs would
-        sheet.band_note = "Bands are ± one standard error."
         sheet.note_tests(groups)
         sheet.notes.append("The first panel is the paper's recipe as we read it, partly a guess.")
     return sheet.figure

@@ -95,13 +95,12 @@ def _draw_means(sheet: Sheet) -> Figure:
             if value == "correct":
                 ax.set_ylim(*_SHARES)
             sheet.note_count(run, counted(own["n"].iloc[0], run.unit))
-        sheet.band_note = "Bands are ± one standard error."
+        sheet.note_shams(sheet.table["condition"])
         sheet.note_identical()
     return sheet.figure
 
 
 def _draw_phases(sheet: Sheet) -> None:
-    sheet.band_note = "Bands are ± one standard error."
     for ax, own in sheet.by_run():
         for phase, points in own.groupby("phase", sort=False):
             style = sheet.phase_style(phase)

@@ -70,7 +70,7 @@ def plot_probes(
                 ax.remove()
             for ax, part in zip(axes, parts, strict=False):
                 _DRAW[part["panel"].iloc[0]](sheet, ax, run, part)
-        sheet.band_note = "Bands are ± one standard error."
+        sheet.note_shams(sheet.table["condition"])
     return sheet.figure
 
 

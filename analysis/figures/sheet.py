@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -15,6 +16,7 @@ from nmph_db.analysis.figures.styles import GREY, PHASE_STYLES, Axes, Style
 from nmph_db.analysis.layers import layer_name
 from nmph_db.analysis.notices import COLLECTED
 from nmph_db.analysis.result import Result, in_order
+from nmph_db.analysis.scores import members
 from nmph_db.analysis.selection import Selection
 from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.errors import InputError
@@ -65,7 +67,7 @@ class Sheet:
         self.legend: dict[str, Style] = {}
         self.notes: list[str] = []
         self.marks: list[Mark] = []
-        self.band_note, self.has_band = "", False
+        self.band_note, self.has_band = "Bands are ± one standard error.", False
         self._size = figsize
         self._rows: list[list[Axes]] = []
 
@@ -173,6 +175,13 @@ class Sheet:
         where = f" in {run.name}" if len(self.result.runs) > 1 else ""
         self.notes.append(f"Means are over {count}{where}.")
 
+    def note_shams(self, names: Iterable[str]) -> None:
+        """For those of these conditions that stand for several shams."""
+        for run, name in product(self.result.runs, dict.fromkeys(names)):
+            if (count := len(members(run, name))) > 1:
+                where = f" in {run.name}" if len(self.result.runs) > 1 else ""
+                self.notes.append(f"“{name}” is the mean of {count} shams{where}.")
+
     def note_identical(self) -> None:
         runs = [
             run for run in self.result.runs if run.conditions.reads_pair(self.selection.conditions)
@@ -188,6 +197,7 @@ class Sheet:
         return textwrap.fill(text, max(16, int(room * _CHARACTERS_PER_INCH)))
 
     def _finish(self) -> None:
+        self.note_shams(self.selection.conditions)
         for first, *others in self._rows:
             for ax in others:
                 if ax.get_ylabel() == first.get_ylabel():

@@ -82,7 +82,7 @@ def answer_sentence(finding: Finding, outcome: str, q: float) -> str:
     estimate, alpha = finding.estimate, finding.result.selection.alpha
     why = finding.untested.text if finding.untested else ""
     if np.isnan(estimate.value):
-        return f"This is untested. {why}"
+        return f"No test could be made. {why}"
     if finding.question.test == "u_shape":
         return _of_u(finding, outcome, q)
     size, scope = _size(finding), scope_of(finding)

@@ -121,7 +121,8 @@ class Simulation:
             pairs = self.result.rows.groupby("similarity_group")["pair_id"].nunique()
             per_group = max(2, round(pairs.median()))
         given = per_group if isinstance(per_group, Iterable) else [per_group]
-        sizes = sorted({check_whole("per_group", size, least=2) for size in given})
+        if not (sizes := sorted({check_whole("per_group", size, least=2) for size in given})):
+            raise InputError("per_group must be one size or several, and not an empty list.")
         rows = [(s.test, n, self._rate(s, n), s.target) for s in scenarios for n in sizes]
         table = pd.DataFrame(rows, columns=["test", "per_group", "power", "target"])
         table.insert(3, "se", np.sqrt(table["power"] * (1 - table["power"]) / self.draws))
@@ -186,10 +187,8 @@ class Simulation:
         def finds_u(start: Array, values: Array) -> bool:
             words, one_run = np.arange(2 * start.size).reshape(-1, 2), np.zeros(start.size)
             columns = values.reshape(start.size, -1).T
-            fits = pd.DataFrame(
-                two_lines(start.ravel(), y, words, one_run, self.alpha) for y in columns
-            )
-            return bool(judged_shapes(fits, self.alpha)["is_u"][column])
+            fits = [two_lines(start.ravel(), y, words, one_run, self.alpha) for y in columns]
+            return bool(judged_shapes(pd.DataFrame(fits), self.alpha)["is_u"][column])
 
         def detects(random: np.random.Generator, runs: int, per_group: int) -> Mask:
             values = noise.around_each_group(random, runs, per_group)

@@ -26,7 +26,6 @@ from nmph_db.analysis.reporting.methods import methods_of, provenance
 from nmph_db.analysis.reporting.readable import MOST_ROWS, readable
 from nmph_db.analysis.reporting.sections import pooled_items, sections_of, side_by_side
 from nmph_db.analysis.result import unfinished
-from nmph_db.analysis.selection import regrouped
 from nmph_db.analysis.snapshot import Runs, Snapshot, read
 from nmph_db.errors import MissingDataError
 from nmph_db.output_folder import replace_folder
@@ -39,17 +38,13 @@ _MAX_PIXELS = 16_000  # browsers refuse much taller images
 
 
 def report(
-    runs: Runs,
-    out: str | os.PathLike[str],
-    *,
-    formats: str | Iterable[str] = ("png",),
-    groups: str | int | None = None,
+    runs: Runs, out: str | os.PathLike[str], *, formats: str | Iterable[str] = "png"
 ) -> Path:
     """Write `index.html` in the folder `out`, and return its path.
 
     The page leads with the answers. Methods, warnings, further figures and tables, and provenance
     follow, folded. Figures are also saved in `out/figures` in each of `formats` (png, svg, pdf),
-    and their numbers in `out/tables`. `groups` gives other similarity groups, as in `change`.
+    and their numbers in `out/tables`.
 
     >>> analysis.report(run, "report").name
     'index.html'
@@ -58,9 +53,9 @@ def report(
     kinds = list(dict.fromkeys(str(kind).strip().lower() for kind in asked))
     for kind in kinds:
         check_choice("A figure's format", kind, FORMATS)
-    snapshots, folder = regrouped(read(runs), groups), Path(out).expanduser()
+    snapshots, folder = read(runs), Path(out).expanduser()
     with replace_folder(folder, "report", expected=["index.html"]) as staging, on_a_page():
-        page = _page(_Files(staging, kinds, snapshots, groups))
+        page = _page(_Files(staging, kinds, snapshots))
         (staging / "index.html").write_text(page, encoding="utf-8")
     return folder / "index.html"
 
@@ -72,7 +67,6 @@ class _Files:
     folder: Path
     formats: Sequence[str]
     runs: Sequence[Snapshot]
-    groups: str | int | None
     notices: list[Notice] = field(default_factory=list)
     taken: set[str] = field(default_factory=set)
 
@@ -102,8 +96,7 @@ class _Files:
             shown["table"] = readable(table, slice(MOST_ROWS))
         files = [*shown.get("files", []), self.table(table, name)]
         names = [run.name for run in item.runs] if len(self.runs) > 1 else []
-        call = item.python() + ("" if self.groups is None else f", with groups={self.groups!r}")
-        about = {"title": item.title, "aside": item.aside, "runs": names, "call": call}
+        about = {"title": item.title, "aside": item.aside, "runs": names, "call": item.python()}
         return shown | about | {"files": files}
 
     def figure(self, figure: Figure, name: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from scipy import stats
 from tests.analysis.synthetic import PHASES
 
 
-def trials(run, layer=-1, balanced=False, baseline=None):
+def trials(run, layer=-1, balanced=False, baseline=None, identical=False):
     rows = run.similarities(layer=layer).merge(run.pairs()).merge(run.trials())
     if baseline:
         control = run.similarities(layer=layer, condition=baseline)
@@ -14,6 +14,7 @@ def trials(run, layer=-1, balanced=False, baseline=None):
         rows = rows.merge(control[[*keys, "delta"]], on=keys, suffixes=("", "_control"))
         rows["delta"] -= rows.delta_control
     rows["phase"] = rows.repetition.map(PHASES)
+    rows = rows[identical | (rows.x_id != rows.y_id)]
     return rows[(rows.repetition > 1) & (balanced | (rows.source != "balanced"))]
 
 
@@ -22,13 +23,13 @@ def pair_means(rows, phase):
     return rows[rows.phase == phase].groupby(columns).delta.mean().reset_index()
 
 
-def t_tests(rows, by=(), unit="pair", alternative="two-sided"):
+def t_tests(rows, by=(), unit="pair"):
     keys, cells = ["phase", *by, "similarity_group"], {}
     for key, cell in rows.groupby(keys):
         values = cell.delta if unit == "trial" else cell.groupby("pair_id").delta.mean()
         if len(values) > 1:
-            test = stats.ttest_1samp(values, 0, alternative=alternative)
-            interval = stats.ttest_1samp(values, 0).confidence_interval()
+            test = stats.ttest_1samp(values, 0)
+            interval = test.confidence_interval()
             cells[key] = len(values), values.mean(), stats.sem(values), *test, *interval
     table = pd.DataFrame(cells, ["n", "mean", "sem", "t", "p", "ci_low", "ci_high"]).T
     return table.assign(q=stats.false_discovery_control(table.p, method="by")).rename_axis(keys)

@@ -4,19 +4,42 @@ python -m tests.analysis.list_simulations [DRAWS]
 """
 
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from nmph_db.analysis.core.estimates import Criteria, cell_means
-from nmph_db.analysis.core.list_errors import PART, WORD, with_shared_words
-from nmph_db.analysis.core.probed import Probed
-from nmph_db.config import built_in_design
+from nmph_db import analysis
+from nmph_db.analysis.snapshot import read_one
+from nmph_db.config import ResolvedConfig
+from tests.analysis.simulations import SimulatedRun, flat
+from tests.analysis.synthetic import MODEL
 
-SERIAL, PARTICIPANTS = built_in_design("serial"), 40
-SYMBOLS = np.array(SERIAL.probed)
+PARTICIPANTS, SYMBOLS = 40, [f"w{number}" for number in range(1, 13)]
 CUES, RESPONSES = np.r_[0:11, 1:12], np.r_[1:12, 0:11]
+ASKED = {"condition": "serial:lag+1", "baseline": "serial:lag-1", "value": "logprob"}
+
+
+class ListRun(SimulatedRun):
+    config = ResolvedConfig.create(
+        model="simulated", layer=MODEL.layers, repetitions="1-2", designs="serial"
+    )
+
+    def pairs(self):
+        return self._pairs[:PARTICIPANTS]
+
+
+def with_cells(words, values):
+    """A snapshot that has read these cells, at both of its repetitions, and so needs no store."""
+    run = read_one(ListRun(np.random.default_rng(0), "lists", flat))
+    cells = pd.DataFrame({"cue": CUES, "response": RESPONSES, "lag": RESPONSES - CUES})
+    cells = pd.DataFrame({"pair_id": range(PARTICIPANTS)}).merge(cells, "cross")
+    cells = cells.assign(logprob=values.ravel(), share=0.0, similarity=0.0)
+    cells = cells.merge(pd.DataFrame({"repetition": [1, 2]}), "cross")
+    cells["trial"] = 2 * cells.pair_id + cells.repetition - 1
+    run.cache |= {("cells", "serial", layer): cells for layer in (None, MODEL.layers)}
+    run.symbol_texts = pd.DataFrame(words, columns=SYMBOLS)
+    return run
 
 
 def found(random, pool, effect):
@@ -30,22 +53,10 @@ def found(random, pool, effect):
     forward = (RESPONSES > CUES).astype(int)
     values = of_word[0, forward, words[:, CUES]] + of_word[1, forward, words[:, RESPONSES]]
     values += random.normal(size=values.shape) + random.normal(size=(PARTICIPANTS, 1))
-    cells = {"cue": SYMBOLS[CUES], "response": SYMBOLS[RESPONSES], "lag": RESPONSES - CUES}
-    stored = pd.DataFrame({name: np.tile(each, PARTICIPANTS) for name, each in cells.items()})
-    stored = stored.assign(pair_id=stored.index // len(CUES), repetition=2)
-    stored["logprob"] = (values + effect * forward).ravel()
-    probed = Probed(SimpleNamespace(probes=lambda **_: stored), SERIAL, range(PARTICIPANTS), [2], 0)
-    value, parts = (
-        (read("lag+1", "logprob") - read("lag-1", "logprob"))[:, 0]
-        for read in (probed.means, probed.parts)
-    )
-    cell = pd.Series(0, range(PARTICIPANTS))
-    rows = {"x_word": cell.index, "y_word": cell.index}
-    rows |= dict(zip(np.char.add(PART, SYMBOLS), parts.T, strict=True))
-    rows |= dict(zip(np.char.add(WORD, SYMBOLS), words.T, strict=True))
-    plain = cell_means(cell, pd.Series(value))
-    both = pd.concat([with_shared_words(plain, cell, pd.DataFrame(rows)), plain], ignore_index=True)
-    return (Criteria().tested(both, both.index.to_series())["p"] < 0.05).to_numpy()
+    values += effect * forward
+    ours = analysis.change(with_cells(words, values), by_group=False, **ASKED).p[0]
+    plain = stats.ttest_rel(values[:, :11].mean(axis=1), values[:, 11:].mean(axis=1)).pvalue
+    return ours < 0.05, plain < 0.05
 
 
 def rates(pool, draws, effect=0.0):

@@ -55,26 +55,40 @@ def pair_means(run, points, value="delta", condition="paired"):
 class Fit(NamedTuple):
     params: pd.Series
     bse: pd.Series
-    df: int
+    df: np.ndarray
 
     @property
     def pvalues(self):
-        return 2 * (self.params / self.bse).abs().map(stats.t(self.df).sf)
+        t = (self.params / self.bse).abs()
+        return pd.Series(2 * stats.t.sf(t, self.df), t.index)
 
     def conf_int(self):
         margin = stats.t.isf(0.025, self.df) * self.bse
         return pd.concat([self.params - margin, self.params + margin], axis=1)
 
 
+def kish(weights):
+    return weights.sum() ** 2 / (weights**2).sum()
+
+
 def fitted(formula, pairs):
-    """Statsmodels' errors by cue and target, or if larger those of refitting without each word."""
-    ends = pairs[["x_id", "y_id"]]
-    model = smf.ols(formula, pairs)
-    fit = model.fit(cov_type="cluster", cov_kwds={"groups": ends.to_numpy()})
-    kept = [(ends != word).all(axis=1).to_numpy() for word in np.unique(ends)]
-    moves = [np.linalg.lstsq(model.exog[rows], model.endog[rows])[0] - fit.params for rows in kept]
-    shares = pd.DataFrame(np.linalg.pinv(model.exog).T * fit.resid.to_numpy()[:, None], ends.index)
-    two = ends.x_id != ends.y_id
-    twice = shares[two].groupby([ends.min(axis=1), ends.max(axis=1)]).sum()
-    by_word = np.square(moves).sum(axis=0) - (twice**2).sum().to_numpy()
-    return Fit(fit.params, np.maximum(fit.bse**2, by_word) ** 0.5, ends.nunique().min() - 1)
+    """Statsmodels' fit, with the errors of refitting without each word, and Kish's count."""
+    pairs = pairs.reset_index(drop=True)
+    model, ends = smf.ols(formula, pairs), pairs[["x_id", "y_id"]]
+    fit, weights = model.fit(), pd.DataFrame(np.linalg.pinv(model.exog).T)
+
+    def moved(kept):
+        return np.linalg.lstsq(model.exog[kept.index], model.endog[kept.index])[0] - fit.params
+
+    distinct = ends.drop_duplicates()
+    uses = pd.concat([distinct.x_id, distinct.y_id]).value_counts()
+    words = uses.index[uses > 1]
+    alone = distinct[~distinct.isin(words.tolist()).any(axis=1)].x_id
+    squares = sum(moved(ends[(ends != word).all(axis=1)]) ** 2 for word in [*words, *alone])
+    both = ends.isin(words.tolist()).all(axis=1)
+    shares = (
+        weights.mul(fit.resid, axis=0)[both].groupby([ends.min(axis=1), ends.max(axis=1)]).sum()
+    )
+    variance = np.maximum(squares - (shares**2).sum().to_numpy(), squares / 2)
+    counts = [kish((weights**2).groupby(ends[side]).sum()) for side in ends]
+    return Fit(fit.params, variance**0.5, np.minimum(*counts).to_numpy() - 1)

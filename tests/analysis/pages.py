@@ -11,7 +11,7 @@ from nmph_db.analysis.reporting.items import on_a_page
 
 def page_of(runs, folder, **options):
     """A report whose figures are drawn but not rendered, which takes most of its time."""
-    with mock.patch.object(PaperFigure, "savefig"):
+    with mock.patch.object(PaperFigure, "savefig", lambda _, file, **__: file.write(b"image")):
         page = analysis.report(runs, folder, **options).read_text(encoding="utf-8")
     return " ".join(html.unescape(page).split())
 

@@ -4,6 +4,7 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 
 from nmph_db import analysis
 from nmph_db.config import ResolvedConfig
@@ -22,10 +23,8 @@ class ControlledRun(SimulatedRun):
 
     def __init__(self, random, name, curve):
         super().__init__(random, name, curve)
-        self._control = SimulatedRun(random, name, flat)._rows
-
-    def similarities(self, layer, repetition, condition, **_):
-        return self._rows if condition == "paired" else self._control
+        control = SimulatedRun(random, name, flat)._rows.assign(condition="novel")
+        self._rows = pd.concat([self._rows, control], ignore_index=True)
 
 
 EFFECTS = {"group": 0.12, "contrast": 0.022, "u_shape": 0.09, U_ON_A_SLOPE: 0.09}
@@ -39,16 +38,18 @@ CURVES = {
 
 def fresh_rate(test, draws):
     """The share of whole new runs in which the public call finds the effect."""
+
+    def finds(run):
+        if test.startswith("u_shape"):
+            return analysis.u_shape(run, phases=ONE_PHASE).is_u[0]
+        if test == "contrast":
+            return analysis.contrasts(run, phases=ONE_PHASE).effect[0] == "integration"
+        cells = analysis.change(run, phases=ONE_PHASE).set_index("similarity_group")
+        return cells.effect[0.5] == "integration"
+
     random = np.random.default_rng(1)
     kind = ControlledRun if test == "contrast" else SimulatedRun
-    runs = [kind(random, str(i), CURVES[test]) for i in range(draws)]
-    options = {"phases": ONE_PHASE, "family": "run"}
-    if test.startswith("u_shape"):
-        return analysis.u_shape(runs, **options).is_u.mean()
-    if test == "contrast":
-        return (analysis.contrasts(runs, **options).effect == "integration").mean()
-    cells = analysis.change(runs, **options).query("similarity_group == 0.5")
-    return (cells.effect == "integration").mean()
+    return np.mean([finds(kind(random, str(i), CURVES[test])) for i in range(draws)])
 
 
 def predicted_rates(test, pilots, draws):
@@ -56,12 +57,8 @@ def predicted_rates(test, pilots, draws):
     random = np.random.default_rng(2)
     kind = ControlledRun if test == "contrast" else SimulatedRun
     options = {"test": test.split()[0], "phases": ONE_PHASE, "draws": draws}
-    return [
-        analysis.power(kind(random, "pilot", CURVES[test]), EFFECTS[test], seed=i, **options).power[
-            0
-        ]
-        for i in range(pilots)
-    ]
+    runs = enumerate(kind(random, "pilot", CURVES[test]) for _ in range(pilots))
+    return [analysis.power(run, EFFECTS[test], seed=i, **options).power[0] for i, run in runs]
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 
 from nmph_db import Question
-from nmph_db.analysis.core.snapshot import read
 from nmph_db.analysis.questions.answers import answered
+from nmph_db.analysis.snapshot import read
 from nmph_db.store.queries.questions import StoredQuestion
 from tests.analysis.power_simulations import ControlledRun
 from tests.analysis.simulations import flat
@@ -28,11 +28,11 @@ class AskedRun(ControlledRun):
         super().__init__(random, name, flat)
         target = self._pairs.pair_id % 40
         self._pairs["y"] = "target " + target.astype(str)
-        for rows in (self._rows, self._control):
-            of_target = random.normal(0, 0.1, 40)[rows.pair_id % 40]
-            rows["similarity"] += of_target * (rows.repetition > 1)
+        rows = self._rows
+        of_target = random.normal(0, 0.1, 80)[rows.pair_id % 40 + 40 * (rows.condition == "novel")]
+        rows["similarity"] += of_target * (rows.repetition > 1)
 
-    def _stored_questions(self):
+    def stored_questions(self):
         declared = ["before"] * 4 + ["after"]
         return [StoredQuestion(*item, "", None) for item in zip(QUESTIONS, declared, strict=True)]
 

@@ -3,13 +3,13 @@
 import sys
 import warnings
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
 from nmph_db import analysis
 from nmph_db.config import ResolvedConfig
+from nmph_db.config.registry import MetricTraits
 from nmph_db.config.room import Room
 from nmph_db.store.queries.view import RunView
 from tests.analysis.synthetic import GRID, MODEL, falling, planted_u
@@ -25,7 +25,7 @@ class SimulatedRun(RunView):
     """12 pairs a group, held in memory. A pair's noise is shared by all its repetitions."""
 
     status, config, extra_columns = "complete", CONFIG, ()
-    _room, _sink, _row = Room(MODEL.max_positions), None, SimpleNamespace(origin={})
+    room, sink, opening, metric_traits = Room(MODEL.max_positions), None, (0,), MetricTraits("")
 
     def __init__(self, random, name, curve, span=(0.1, 0.95), pairs_per_cue=1):
         self.name = self.uuid = name
@@ -40,6 +40,8 @@ class SimulatedRun(RunView):
             similarity_group=group,
             initial_similarity=initial,
             source="searched",
+            x_tokens=1,
+            y_tokens=1,
         )
         effect = curve(initial) + random.normal(0, PAIR_NOISE, len(ids))[cue]
         delta = effect[:, None] + random.normal(0, TRIAL_NOISE, (len(ids), len(GRID)))
@@ -47,26 +49,26 @@ class SimulatedRun(RunView):
         self._rows = pd.DataFrame(
             {"pair_id": np.repeat(ids, len(GRID)), "repetition": np.tile(GRID, len(ids))}
         ).assign(
+            condition="paired",
             layer=MODEL.layers,
-            correct=True,
-            target_logprob=0.0,
+            **dict.fromkeys(["correct", "target_logprob", "target_rank", "predicted_id"], 1),
             similarity=(initial[:, None] + delta).ravel(),
         )
 
-    def _stored_questions(self):
+    def stored_questions(self):
         return []
 
-    def _items(self):
+    def item_tokens(self):
         return {}
 
     def pairs(self):
         return self._pairs
 
-    def trials(self, *_):
-        return self._rows
+    def trials(self, conditions, **_):
+        return self._rows[self._rows.condition.isin(conditions)]
 
-    def similarities(self, *_, **__):
-        return self._rows
+    def similarities(self, layers, grid, conditions, **_):
+        return self.trials(conditions)
 
 
 def flat(initial):
@@ -84,9 +86,8 @@ def decaying(initial):
 def share(column, curve, function, draws, pairs_per_cue=1, **options):
     """The share of independent runs with a true value of `column` in any row."""
     random = np.random.default_rng(0)
-    runs = [SimulatedRun(random, str(i), curve, pairs_per_cue=pairs_per_cue) for i in range(draws)]
-    table = function(runs, family="run", **options)
-    return table.eval(column).groupby(table.run).any().mean()
+    runs = (SimulatedRun(random, str(i), curve, pairs_per_cue=pairs_per_cue) for i in range(draws))
+    return np.mean([function(run, **options).eval(column).any() for run in runs])
 
 
 def any_group(draws, **options):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import sqlalchemy as sa
 
 from nmph_db import records
@@ -46,6 +47,7 @@ class Synthetic:
         curves=None,
         model=None,
         texts=None,
+        origin=None,
         seed=0,
         **options,
     ):
@@ -64,7 +66,9 @@ class Synthetic:
         supplied = [
             records.SuppliedPair(p.pair_id, p.x_id, p.y_id, extras(p)) for p in self.pairs if extras
         ]
-        origin = {"extra_columns": list(supplied[0].extras)} if supplied else {}
+        origin = dict(origin or {})
+        if supplied:
+            origin["extra_columns"] = list(supplied[0].extras)
         tokens = np.arange(self.model.vocab_size)
         texts = texts or {int(token): f"▁t{token}" for token in tokens}
         new = NewRun(name, self.config, self.model, texts, tokens, tokens, supplied, origin)
@@ -103,9 +107,11 @@ class Synthetic:
         noise = self.random.normal(0, 0.01, shape)
         depth = np.minimum(np.arange(shape[2]) / self.config.layer, 1)
         change = (effect[:, None, None] + noise) * depth * (np.array(grid) > 1)[:, None]
-        rank = self.random.permutation(len(pairs))[:, None] + 0.5
+        # Pairs with x = y are ranked apart, so that the others alone have the accuracy asked for.
+        order = pd.Series(self.random.permutation(len(pairs))).groupby(same)
+        rank = ((order.rank() - 0.5) / order.transform("size")).to_numpy()[:, None]
         shares = self.accuracy[: len(grid)] if accuracy is None else np.array(accuracy)
-        correct = (rank < shares * len(pairs)) & (condition == "paired")
+        correct = (rank < shares) & (condition == "paired")
         ones = np.ones(shape[:2], dtype=np.int64)
         similarity = (initial[:, None, None] * (0.5 + depth / 2) + change).clip(-1, 1)
         ids = [pair.pair_id for pair in pairs]

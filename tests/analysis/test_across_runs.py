@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,12 +13,11 @@ from tests.analysis.pages import kinds
 from tests.analysis.synthetic import Synthetic, falling
 
 
-def test_runs_are_tested_apart_and_corrected_as_asked(run, other):
+def test_runs_are_tested_apart_and_corrected_together(run, other):
     alone = pd.concat([analysis.change(run), analysis.change(other)], ignore_index=True)
     table = analysis.change([run, other, run])
     assert np.allclose(table.p, alone.p)
     assert np.allclose(table.q, stats.false_discovery_control(alone.p, method="by"))
-    assert np.allclose(analysis.change([run, other], family="run").q, alone.q)
 
 
 def test_pooling_one_run_changes_nothing(run):
@@ -48,21 +49,22 @@ def test_pooled_means_allow_for_run_effects(store, run):
     run_means = rows.groupby(["similarity_group", "run"]).delta.mean().groupby(level=0)
     assert np.allclose(table.sem_runs, run_means.sem(), equal_nan=True)
     assert table.runs.tolist() == [1] * 8 + [2] * 9
-    assert "lack some of the runs" in table.attrs["warnings"][0]
+    assert "extrapolated" in kinds("change", [run, upper], pool=True)
 
 
 def test_a_pair_of_the_same_weights_counts_once(store, run):
     twin = Synthetic(store, "twin", identical_from=0.8).fill()
     table = analysis.change([run, twin], pool=True)
     assert table.n.equals(analysis.change(run).n)
-    assert kinds("change", [run, twin], pool=True)["recurring_pairs"].facts == {"pairs": 102}
+    assert "102 pairs" in kinds("change", [run, twin], pool=True)["recurring_pairs"].text
 
 
 def test_layers_align_by_band_and_depth(run, other):
     assert set(analysis.change([run, other], pool=True).layer) == {"last"}
     for layer, own in (("late", ([6, 7], [10, 11])), ("50%", ([4], [6]))):
-        table = analysis.change([run, other], layer=layer, pool=True)
-        rows = pd.concat(map(direct.trials, (run, other), own)).query("phase == 'encoding'")
+        table = analysis.change([run, other], layer=layer, pool=True, identical=True)
+        rows = pd.concat(map(partial(direct.trials, identical=True), (run, other), own))
+        rows = rows.query("phase == 'encoding'")
         assert np.allclose(table["mean"][:17], rows.groupby("similarity_group").delta.mean())
     assert (
         analysis.change([run, other], layer="all", pool=True, repetitions=2).layer.nunique() == 11

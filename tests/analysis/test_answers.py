@@ -1,14 +1,15 @@
 """Each outcome of each test, on planted data, against SciPy and statsmodels."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
 from scipy import stats
 
 from nmph_db import Question, analysis
-from nmph_db.analysis.core.snapshot import read
 from nmph_db.analysis.questions.answers import answered
+from nmph_db.analysis.snapshot import read
 from nmph_db.errors import InputError
 from nmph_db.store.writing.questions import add_questions
 from tests.analysis import direct
@@ -37,6 +38,14 @@ def planted(store, effect, *questions, name="run", **options):
 
 def means(run, condition="paired", points=GRID[1:], value="delta"):
     return pair_means(run, list(points), value, condition).outcome
+
+
+def decimals_in(text):
+    return [float(each) for each in re.findall(r"[-+]?\d+\.\d+", text)]
+
+
+def kinds_of(answer):
+    return {notice.kind for notice in answer.caveats}
 
 
 def t_test(values):
@@ -68,9 +77,15 @@ def test_a_contrast(store, effect, keys, outcome):
         "before",
         row["p"],
     )
-    for number in (row["estimate"], row["ci_low"], row["ci_high"]):
-        assert f"{number:+.3g}" in row["sentence"]
-    assert f"{first.mean():.3g} in paired and {second.mean():.3g} in novel" in row["sentence"]
+    test = stats.ttest_rel(first, second)
+    assert [row["se"], row["t"], row["df"]] == pytest.approx(
+        [stats.sem(first - second), test.statistic, test.df]
+    )
+    # The finding comes first, and the interval, which is about ±0.008, sets the digits.
+    finding, _, figures = row["sentence"].partition(": ")
+    expected = [first.mean(), second.mean(), *(row[name] for name in NUMBERS[:3])]
+    assert decimals_in(figures)[:5] == np.round(expected, 4).tolist()
+    assert ("lower" in finding) == (effect < 0) and ("higher" in finding) == (effect > 0)
 
 
 def test_negligible_is_the_two_one_sided_tests(store):
@@ -121,9 +136,7 @@ def test_a_slope(store, adjust):
     run = ask(made, question | {"expect": "lower"}).fill()
     formula = "outcome ~ rating" + " + initial_similarity" * adjust
     pairs = pair_means(run, list(GRID[1:]))
-    fit = smf.ols(formula, pairs).fit(
-        cov_type="cluster", cov_kwds={"groups": pairs.pair_id}, use_t=True
-    )
+    fit = fitted(formula, pairs)
     row = analysis.answers(run).iloc[0]
     expected = [fit.params.rating, *fit.conf_int().loc["rating"], fit.pvalues.rating]
     assert row[NUMBERS].tolist() == pytest.approx(expected)
@@ -202,7 +215,7 @@ def test_runs_on_the_same_words_differ_pair_by_pair(store):
     first = planted(store, 0, question).fill()
     second = planted(store, 0.05, name="b", model={"commit_hash": "b"}, repetitions="1-5").fill()
     table = analysis.answers([first, second]).query("name == 'q'")
-    assert table.declared.tolist() == ["before", "after"]
+    assert table.declared.tolist() == ["before", "borrowed"]
     assert table.q.iloc[0] == analysis.answers(first).q[0]
     base, own = (
         means(r, points=range(2, 6)) - means(r, "novel", range(2, 6)) for r in (first, second)
@@ -254,7 +267,7 @@ def test_pairs_that_start_near_the_ceiling_are_a_caveat_of_change_alone(store):
     ]
     made = planted(store, -0.2, *questions, groups="0.95:1:0.05", span=(0.9, 1))
     (change,), (accuracy,) = answered(read(made.fill()))
-    assert ([notice.kind for notice in change.caveats], accuracy.caveats) == (["ceiling"], [])
+    assert (kinds_of(change), kinds_of(accuracy)) == ({"ceiling"}, set())
 
 
 def test_the_figure_shows_the_pairs_behind_the_answer(run):
@@ -283,14 +296,6 @@ def test_a_small_difference_of_large_values_has_its_own_axis(store):
     assert np.allclose(read_on_the_right(bar), [row.ci_low, row.ci_high])
 
 
-def test_designs_reach_the_criterion_on_the_grid_that_they_share(store):
-    question = {"name": "q", "baseline": "novel", "value": "to_criterion"}
-    made = planted(store, 0, question, design_repetitions="1-5", accuracy=[0] * 6 + [1] * 4)
-    ((answer,),) = answered(read(made.fill()))
-    assert answer.found.value == 0
-    assert [notice.facts["condition"] for notice in answer.caveats] == ["paired", "novel"]
-
-
 def test_a_contrast_needs_only_the_trials_that_its_designs_share(store):
     made = planted(store, 0, {"name": "q", "baseline": "novel"}, design_repetitions="1-3")
     made.write(
@@ -307,7 +312,7 @@ def test_one_test_under_two_names_has_two_answers(store):
     ]
 
 
-def test_a_third_run_changes_nothing_between_two(store):
+def test_a_third_run_changes_no_q_of_the_other_two(store):
     def at(*points):
         return [
             {"name": f"r{point}", "baseline": "novel", "repetitions": point} for point in points
@@ -320,7 +325,7 @@ def test_a_third_run_changes_nothing_between_two(store):
     ]
     two, three = analysis.answers(runs[:2]), analysis.answers(runs)
     shared = three[three.run.isin(two.run) & three.name.isin(two.name)]
-    assert np.allclose(shared[["q", "difference_q"]], two[["q", "difference_q"]], equal_nan=True)
+    assert np.allclose(shared[["q", "difference"]], two[["q", "difference"]], equal_nan=True)
 
 
 def test_runs_with_only_a_u_are_still_compared(store):
@@ -338,13 +343,13 @@ def test_a_sentence_gives_zero_as_zero_and_the_true_coverage(store):
     (sentence,) = analysis.answers(
         planted(store, 0, question, per_group=3).fill(), alpha=0.001
     ).sentence
-    assert " 0 in novel" in sentence and "99.9% interval" in sentence
+    assert decimals_in(sentence)[0] == 0 and "99.9% interval" in sentence
 
 
 def test_a_question_that_could_never_be_answered_is_refused(store):
     made = Rated(store, "run")
     with pytest.raises(InputError, match="3 categories"):
         ask(made, {"name": "q", "test": "regress", "predictor": "kind"})
-    with pytest.raises(InputError, match="leave phase out"):
-        Question(name="q", test="change", value="to_criterion", phase="encoding")
+    with pytest.raises(InputError, match="no value 'to_criterion'"):
+        ask(made, {"name": "q", "test": "change", "value": "to_criterion"})
     assert made.run.questions().empty

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis
-from nmph_db.analysis.core.snapshot import read
-from nmph_db.analysis.paper.as_published import AS_PUBLISHED
+from nmph_db.analysis.paper.as_published import published_steps
 from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic, falling
 
@@ -16,9 +15,9 @@ def consolidation(table):
 
 
 def test_the_first_step_is_plain_t_tests_on_all_runs_trials(run, other):
-    result = AS_PUBLISHED.result(read([run, other]))
-    table, cells = result.table, result.rows.query("step == 'as published'")
-    trials = pd.concat([direct.trials(run), direct.trials(other)])
+    _, table, cells = published_steps([run, other], {})
+    cells = cells.query("step == 'as published'")
+    trials = pd.concat(direct.trials(each, identical=True) for each in (run, other))
     expected = direct.t_tests(trials, unit="trial").loc[["consolidation"]]
     direct.assert_same(cells, expected)
     assert table.significant_groups[0] == (expected.q < 0.05).sum()

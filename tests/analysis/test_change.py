@@ -11,11 +11,12 @@ from tests.analysis.synthetic import Synthetic
 
 
 @pytest.mark.parametrize("unit", ["pair", "trial"])
-@pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
-def test_change_equals_scipy(run, unit, alternative):
-    table = analysis.change(run, unit=unit, alternative=alternative)
+@pytest.mark.parametrize("identical", [False, True])
+def test_change_equals_scipy(run, unit, identical):
+    table = analysis.change(run, unit=unit, identical=identical)
     assert len(table) == 3 * 17
-    direct.assert_same(table, direct.t_tests(direct.trials(run), (), unit, alternative))
+    direct.assert_same(table, direct.t_tests(direct.trials(run, identical=identical), (), unit))
+    assert table.identical_share.tolist() == ([0] * 14 + [0.5] * 3) * 3
 
 
 def test_effects_follow_q_and_the_sign(run):
@@ -25,18 +26,6 @@ def test_effects_follow_q_and_the_sign(run):
     assert set(table.effect) == {"differentiation", "integration", "none"}
 
 
-def test_with_and_without_identical_pairs(run):
-    default, distinct = analysis.change(run), analysis.change(run, identical=False)
-    direct.assert_same(distinct, direct.t_tests(direct.trials(run).query("x_id != y_id")))
-    assert default.q_distinct.equals(distinct.q)
-    assert distinct.identical_share.tolist() == ([0] * 14 + [0.5] * 3) * 3
-
-
-def test_correct_trials_only(run):
-    expected = direct.t_tests(direct.trials(run).query("correct"))
-    direct.assert_same(analysis.change(run, correct_only=True), expected)
-
-
 @pytest.mark.parametrize("baseline", ["novel", "unpaired"])
 def test_baseline_is_subtracted_trial_by_trial(run, baseline):
     table = analysis.change(run, baseline=baseline)
@@ -44,20 +33,11 @@ def test_baseline_is_subtracted_trial_by_trial(run, baseline):
     assert table.repetitions.unique().tolist() == ["2,3", "10,30", "50"]
 
 
-def test_controls_share_their_trials(run):
-    means = analysis.controls(run).pivot(
-        index=["phase", "similarity_group"], columns="condition", values="mean"
-    )
-    difference = analysis.change(run, baseline="novel", identical=False)
-    expected = difference.set_index(["phase", "similarity_group"])["mean"].sort_index()
-    assert np.allclose(means.paired - means.novel, expected)
-
-
 def test_unpaired_control_covers_only_what_fits(store):
     run = Synthetic(store, "short", control=True, model={"max_positions": 101}).fill()
-    table = analysis.controls(run).drop_duplicates(["phase", "condition"]).set_index("phase")
-    assert table.repetitions["consolidation"].tolist() == ["10,20"] * 3
-    assert table.condition["forgetting"].tolist() == ["paired", "novel"]
+    table = analysis.contrasts(run).set_index("phase")
+    assert table.repetitions["consolidation"].tolist() == ["10,20,30", "10,20"]
+    assert table.baseline["forgetting"] == "novel"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +91,7 @@ def test_pairs_outside_every_group_are_reported(store):
     made.pairs[0] = made.pairs[0]._replace(similarity_group=None)
     table = analysis.change(made.fill())
     assert table.n[:2].tolist() == [5, 6]
-    assert kinds("change", made.run)["outside_groups"].facts == {"pairs": 1}
+    assert "1 pair " in kinds("change", made.run)["outside_groups"].text
 
 
 def test_cues_that_recur_equally_often_are_plain_clusters(store):
@@ -168,7 +148,6 @@ def test_results_survive_parquet_and_concat(run, tmp_path):
         {"by": 3},
         {"alpha": 5},
         {"threshold": 3},
-        {"alternative": "both"},
         {"identical": "no"},
         {"repetitions": "ten"},
     ],

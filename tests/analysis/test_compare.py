@@ -1,19 +1,24 @@
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 from nmph_db import analysis
 from nmph_db.errors import InputError, MissingDataError
-from tests.analysis.norms import POINTS, STARTS, Rated, fitted, pair_means
+from tests.analysis import direct
+from tests.analysis.norms import POINTS, STARTS, Rated, pair_means
 from tests.analysis.pages import kinds
 
 
-def test_it_equals_statsmodels_on_the_differences(rated, bigger):
+def test_it_equals_a_plain_test_of_the_differences(rated, bigger):
     table = analysis.compare([rated, bigger], phases=STARTS)
     assert table.phase.tolist() == list(POINTS)
     for _, row in table.iterrows():
         base, pairs = (pair_means(run, POINTS[row.phase]) for run in (rated, bigger))
-        fit = fitted("outcome ~ 1", pairs.assign(outcome=pairs.outcome - base.outcome))
-        expected = [fit.params.iloc[0], *fit.conf_int().iloc[0], fit.pvalues.iloc[0]]
+        pairs["outcome"] -= base.outcome
+        mean, (error, df) = pairs.outcome.mean(), direct.mean_error(pairs, "outcome")
+        expected = [mean, *stats.t.interval(0.95, df, mean, error)]
+        expected.append(2 * stats.t.sf(abs(mean) / error, df))
         assert row[["mean", "ci_low", "ci_high", "p"]].tolist() == pytest.approx(expected, rel=1e-5)
         assert (row.run, row.baseline_run, row.n, row.layer) == ("bigger", "rated", 102, "last")
 
@@ -31,7 +36,7 @@ def test_words_match_by_text_with_or_without_their_space(store, rated):
     base, own = (pair_means(run, POINTS["encoding"]).outcome[:60] for run in (rated, other))
     assert (table.n[0], table["mean"][0]) == (60, pytest.approx((own - base).mean()))
     notices = kinds("compare", [rated, other], phases=STARTS)
-    assert notices["some_words_shared"].facts == notices["spaces_differ"].facts == {"pairs": 60}
+    assert all("60 pairs" in notices[kind].text for kind in ("some_words_shared", "spaces_differ"))
 
 
 def test_pooled_change_counts_a_word_once_across_tokenizers(rated, bigger):
@@ -40,8 +45,9 @@ def test_pooled_change_counts_a_word_once_across_tokenizers(rated, bigger):
 
 
 def test_a_phase_has_only_the_repetitions_that_lie_in_it_in_both_runs(rated, bigger):
-    phases = {"rated": {"consolidation": 3}, "bigger": {"consolidation": 10}}
-    with pytest.warns(analysis.AnalysisWarning, match="r = 3-5, where their phases differ"):
+    starts = {rated: {"consolidation": 3}, bigger: {"consolidation": 10}}
+    phases = pd.concat(analysis.phases(run, phases=own) for run, own in starts.items())
+    with pytest.warns(analysis.AnalysisWarning, match="r = 3-5, where"):
         table = analysis.compare([rated, bigger], phases=phases)
     assert table.repetitions.tolist() == ["2", "10,20,30,40,50"]
     base, own = (pair_means(run, [2]).outcome for run in (rated, bigger))
@@ -64,29 +70,6 @@ def test_splitting_by_a_column_and_by_repetition(rated, bigger):
     assert found == pytest.approx((own - base).mean())
 
 
-def test_along_an_axis(store, rated, bigger):
-    def made(name, commit="weights", **options):
-        small = {"span": (0.1, 0.2), "repetitions": "1-3"}
-        return Rated(store, name, model={"commit_hash": commit}, **small, **options).fill()
-
-    sizes = analysis.compare([bigger, rated], along="size")
-    assert sizes.iloc[0][["run", "size", "baseline_size"]].tolist() == ["bigger", 50000, 9999]
-    steps = [made(name, name, revision=name) for name in ("main", "step16000", "step512")]
-    table = analysis.compare(steps, "revision", value="accuracy")
-    assert table.revision.tolist() == ["step16000", "main"]
-    assert set(table.baseline_revision) == {"step512"}
-    halves = [made(f"half {name}", name, dtype="bfloat16") for name in ("main", "step512")]
-    table = analysis.compare([*halves, steps[0], steps[2]], "dtype", value="accuracy")
-    assert dict(zip(table.run, table.baseline_run, strict=True)) == {
-        "half main": "main",
-        "half step512": "step512",
-    }
-    with pytest.raises(InputError, match=r"same weights.*'step16000' has no counterpart"):
-        analysis.compare([*halves, *steps], "dtype")
-    with pytest.raises(InputError, match="repeat a size"):
-        analysis.compare(steps, "size")
-
-
 def test_a_name_that_means_two_designs_is_refused(store):
     runs = [
         Rated(store, items, designs=[{"name": "mine", "study": [{"items": [items]}]}], seed=seed)
@@ -103,7 +86,7 @@ def test_a_name_that_means_two_designs_is_refused(store):
             with pytest.raises(InputError, match="different designs called mine"):
                 call()
     with pytest.raises(InputError, match="different designs called mine"):
-        analysis.regress(runs, "rating", "accuracy", condition="mine", pool=True)
+        analysis.regress(runs, "rating", value="accuracy", condition="mine", pool=True)
     assert len(analysis.compare(runs))
 
 
@@ -119,7 +102,7 @@ def test_runs_that_cannot_be_compared(store, rated, bare):
 
 
 def test_the_figure_draws_the_intervals(rated, bigger):
-    table = analysis.compare([rated, bigger], "size")
-    ax = analysis.plot_compare([rated, bigger], "size").axes[0]
+    table = analysis.compare([rated, bigger])
+    ax = analysis.plot_compare([rated, bigger]).axes[0]
     drawn = [lines.get_segments()[0][:, 0] for lines in ax.collections]
     assert np.allclose(drawn, table[["ci_low", "ci_high"]])

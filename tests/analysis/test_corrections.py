@@ -11,6 +11,7 @@ from scipy import stats
 import nmph_db
 from nmph_db import analysis
 from nmph_db.errors import InputError
+from nmph_db.store.writing.questions import add_questions
 from tests.analysis import direct
 from tests.analysis.norms import STARTS, Rated, pair_means
 from tests.analysis.pages import kinds
@@ -62,11 +63,6 @@ def test_the_two_lines_leave_out_each_target_that_recurs(store):
     assert np.log(row.p_low) == pytest.approx(np.log(2 * stats.t.sf(-row.slope_low / error, 19)))
 
 
-def test_q_is_the_test_by_word_where_words_recur(rated, bigger):
-    for table in (analysis.regress(rated, "rating"), analysis.compare([rated, bigger])):
-        assert table.q.notna().all() and table.q.equals(table.q_by_word)
-
-
 @pytest.fixture(scope="module")
 def real(tiny_models, tmp_path_factory):
     """A lesion with four shams, a design that does not grow, and one that compares other tokens."""
@@ -111,11 +107,51 @@ def test_a_lesion_is_one_case_against_its_different_shams(real):
     assert "these_shams" in kinds("regress", real, predictors="initial_similarity", **options)
 
 
-def test_one_sham_speaks_of_itself_and_gives_the_command_for_more(store):
-    run = Synthetic(store, "run", lesion="0.1", per_group=2, interference_sample=0).fill()
-    notice = kinds("answers", run)["these_shams"]
-    assert notice.remedy.shell() == "nmph extend run --shams 8"
-    assert analysis.answers(run).name[0] == "lesion"
+@pytest.mark.parametrize("sides", [("lesioned", "sham"), ("sham", "lesioned")])
+def test_no_test_is_made_against_one_sham(store, sides):
+    options = {"lesion": "0.1", "shams": 1, "interference_sample": 9, "per_group": 2}
+    run, again = (
+        Synthetic(store, name, curves={"lesioned": lambda start: 0 * start + 0.3}, **options).fill()
+        for name in ("run", "again")
+    )
+    asked = dict(zip(("condition", "baseline"), sides, strict=True))
+    command = "nmph extend run --shams 8"
+    for name, runs in (("change", run), ("contrasts", run), ("compare", [run, again])):
+        table = getattr(analysis, name)(runs, **asked)
+        assert table["mean"].notna().all() and table.q.isna().all()
+        assert any(command in text for text in table.attrs["warnings"])
+    assert set(analysis.robustness(run, **asked).loc[:, "effect":"threshold_5"].stack()) == {
+        "untested"
+    }
+    for call in (
+        lambda: analysis.u_shape(run, **asked),
+        lambda: analysis.regress(run, "initial_similarity", **asked),
+        lambda: analysis.interference_regression(run, **asked),
+        lambda: analysis.change(run, pool=True, **asked),
+    ):
+        with pytest.raises(InputError, match=command):
+            call()
+    with store.write() as connection:
+        add_questions(connection, run.id, [nmph_db.Question(name="q", **asked)])
+    table = analysis.answers([run, again], "q")
+    assert set(table.outcome) == {"untested"} and table.difference_q.isna().all()
+    assert any(command in text for text in table.attrs["warnings"])
+
+
+def test_sham_is_the_mean_of_all_shams_as_a_condition_too(store):
+    made = Synthetic(store, "run", lesion="0.1", shams=3, per_group=2, interference_sample=0)
+    run, names = made.fill(), ["sham", "sham2", "sham3"]
+    rows = run.similarities(-1, condition=names)
+    by_repetition = rows.groupby("repetition").delta.mean()
+    assert np.allclose(analysis.means(run, condition="sham")["mean"], by_repetition)
+    row = analysis.change(run, condition="sham", by_group=False, phases=False).iloc[0]
+    assert row["mean"] == pytest.approx(by_repetition[1:].mean())
+    forth, back = (
+        analysis.change(run, condition=one, baseline=other, by_group=False)
+        for one, other in permutations(["sham", "lesioned"])
+    )
+    assert np.allclose(forth["mean"], -back["mean"]) and np.allclose(forth.p, back.p)
+    assert set(analysis.tidy(run, condition="sham").condition) == set(names)
 
 
 @pytest.mark.parametrize("value", ["delta", "x_drift"])
@@ -127,9 +163,7 @@ def test_the_change_of_a_design_that_does_not_grow_is_no_effect(real, value):
     ):
         table = analysis.change(real, value=value, by_group=False, **options)
         assert set(table.effect) == {"untested"} and table["mean"].isna().all()
-        assert kinds("change", real, by_group=False, **options)["fixed_design"].facts == {
-            "conditions": ["fixed"]
-        }
+        assert "fixed_design" in kinds("change", real, value=value, by_group=False, **options)
     assert set(analysis.contrasts(real, value=value).query("condition == 'fixed'").effect) == {
         "untested"
     }
@@ -154,10 +188,10 @@ def test_tidy_names_what_was_compared_and_judged(real):
     assert (table.predicted == table.target).astype(int).equals(table.correct)
 
 
-def test_a_users_column_keeps_a_name_that_results_gained_later(store):
+def test_a_users_column_is_kept_beside_one_of_ours_with_its_name(store):
     run = Synthetic(store, "run", extras=lambda pair: {"target": 7}, interference_sample=0).fill()
     table = analysis.tidy(run, repetitions=2)
-    assert set(table.target) == {7} and table["result.target"].equals(table.y)
+    assert set(table["pairs.target"]) == {7} and table.target.equals(table.y)
 
 
 @pytest.mark.parametrize(("gap", "flips"), [(0.05, False), (-0.2, True)])
@@ -181,7 +215,7 @@ def test_a_sign_that_comes_from_different_starts_is_told(store, gap, flips):
     assert row.similarity_difference == pytest.approx((first - second).mean())
     assert ("different_starts" in kinds("contrasts", made.run)) == flips
     assert ("different_starts" in kinds("answers", made.run)) == flips
-    assert f"{row.similarity_difference:+.3g}" in analysis.answers(made.run).sentence[0]
+    assert f"{row.similarity_difference:+.3f}" in analysis.answers(made.run).sentence[0]
 
 
 class SamePairs(Synthetic):
@@ -252,11 +286,3 @@ def test_shams_that_are_under_way_take_no_pairs_from_the_others(store):
     run = made.write(made.trials(made.pairs[:1], "sham3")).run
     row = analysis.change(run, condition="lesioned", baseline="sham", by_group=False).iloc[0]
     assert (row.n, row.shams) == (34, 2)
-
-
-def test_a_pooled_pair_reaches_the_criterion_on_its_longest_grid(store):
-    options = {"accuracy": [0] * 10, "per_group": 1, "interference_sample": 0}
-    runs = [Synthetic(store, grid, repetitions=grid, **options).fill() for grid in ("1-3", "1-5")]
-    assert analysis.change(runs, value="to_criterion", pool=True, by_group=False)["mean"][
-        0
-    ] == pytest.approx(5)

@@ -1,7 +1,6 @@
 """Conditions, values, contrasts, measures and lesions, on a tiny model's real rows."""
 
 import shlex
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -36,6 +35,7 @@ def rich(model, tmp_path_factory):
             design_repetitions="2,4,9",
             measures=["drift", "prediction"],
             lesion="induction:1",
+            shams=1,
             progress=False,
         )
 
@@ -95,7 +95,7 @@ def test_a_condition_has_its_own_start(rich):
     ]
     start, change = (plain(rich, value, "list_apart") for value in ("similarity", "delta"))
     assert np.allclose(ax.lines[0].get_xydata().T, [start[1], change[2]])
-    assert "list_apart, at layer 1" in ax.get_xlabel() and "list_apart" in ax.get_ylabel()
+    assert "list_apart (layer 1)" in ax.get_xlabel() and "list_apart" in ax.get_ylabel()
 
 
 def test_a_rise_in_accuracy_is_no_integration(run):
@@ -103,7 +103,7 @@ def test_a_rise_in_accuracy_is_no_integration(run):
     table = analysis.change(run, **options, by_group=False)
     assert set(table.effect) == {"higher"}
     assert table["mean"][2] == pytest.approx(
-        run.trials(repetition=50, source="searched").correct.mean()
+        direct.trials(run).query("repetition == 50").correct.mean()
     )
     assert analysis.plot_change(run, **options).axes[0].get_ylabel() == "Accuracy, paired − novel"
     assert "differentiates" not in analysis.u_shape(run, **options)
@@ -115,14 +115,13 @@ def test_phases_can_come_from_another_condition(store):
     slow = made.trials(made.pairs, "list", [1, 2, 3, 10, 30])
     slow.correct[:, 3:] = True
     run = made.write(*made.pairs, made.trials(made.pairs), slow).run
-    table = analysis.change(run, phases="list", by_group=False)
+    table = analysis.change(run, phases=analysis.phases(run, condition="list"), by_group=False)
     assert dict(zip(table.phase, table.repetitions, strict=True)) == {
         "encoding": "2,3,10",
         "consolidation": "30",
     }
     assert analysis.change(run, condition="list", by_group=False).repetitions[0] == "2,3"
     assert analysis.phase_table(run, condition="list").consolidation_start[0] == 30
-    assert analysis.phase_table(run, condition="list", phases="paired").consolidation_start[0] == 10
 
 
 def test_which_item_moved(rich):
@@ -145,20 +144,19 @@ def test_figures_of_contrasts_accuracy_and_measures(rich):
     assert np.allclose(bars, table[["ci_low", "ci_high"]].dropna())
     labels = [" ".join(label.get_text().split()) for label in ax.get_yticklabels()]
     assert labels == (table.condition + " − " + table.baseline + " " + table.question).tolist()
-    drift, prediction = rich.plot.measures().axes
-    assert all(
-        drawn(drift, plain(rich, value, "paired").mean()) for value in ("x_drift", "y_drift")
-    )
+    x, y, prediction = rich.plot.means(value=["x_drift", "y_drift", "prediction_overlap"]).axes
+    assert drawn(x, plain(rich, "x_drift", "paired").mean())
+    assert drawn(y, plain(rich, "y_drift", "paired").mean())
     assert drawn(prediction, plain(rich, "prediction_overlap", "paired", -1).mean())
-    (ax,) = rich.plot.measures("x_drift", by="layer", at=4, condition="sham").axes
-    layers = range(rich.model.layers + 1)
-    assert drawn(ax, [plain(rich, "x_drift", "sham", layer)[4].mean() for layer in layers])
+    (ax,) = rich.plot.means(value="x_drift", layer=2, condition="sham").axes
+    assert drawn(ax, plain(rich, "x_drift", "sham", 2).mean())
 
 
 def test_accuracy_overlays_conditions(run):
     (ax,) = analysis.plot_accuracy(run, condition=["paired", "novel"]).axes
     for condition, line in zip(["paired", "novel"], ax.lines, strict=True):
-        expected = run.trials(condition, source="searched").groupby("repetition").correct.mean()
+        rows = run.trials(condition, source="searched").merge(run.pairs()).query("x_id != y_id")
+        expected = rows.groupby("repetition").correct.mean()
         assert np.allclose(line.get_xydata(), expected.reset_index())
 
 
@@ -168,14 +166,6 @@ def test_head_maps_mark_the_lesions(rich):
         assert np.allclose(ax.collections[0].get_array(), expected)
         marks = [line.get_xydata().tolist() for line in ax.lines]
         assert marks == [[[row.head, row.block]] for row in rich.lesions().itertuples()]
-
-
-def test_findings_say_when_controls_disagree(store, run):
-    curves = {"unpaired": lambda start: start * 0 - 0.2, "random": lambda start: start * 0 + 0.4}
-    made = Synthetic(store, "both", designs="unpaired,random", curves=curves, interference_sample=0)
-    text = " ".join(analysis.findings(made.fill()))
-    assert "closer than in unpaired, but further apart than in random" in text
-    assert "disagree" not in " ".join(analysis.findings(run))
 
 
 def test_a_report_spells_designs_measures_and_lesions(rich, tmp_path):
@@ -188,8 +178,7 @@ def test_a_report_spells_designs_measures_and_lesions(rich, tmp_path):
         *(f"at layer {rich.model.layers} only, prediction_overlap", " ".join(prompt[1:])),
     ):
         assert fact in methods
-    assert "In accuracy, lesioned minus sham is" in section(page, "Findings")
-    for title in ("Designs", "Measures", "Heads and lesions"):
+    for title in ("Designs", "Measures and heads"):
         assert "<img" in section(page, title)
     saved = pd.read_csv(tmp_path / "tables" / "contrasts.csv")
     assert np.allclose(saved["mean"], analysis.contrasts(rich)["mean"])
@@ -199,10 +188,8 @@ def test_a_report_spells_designs_measures_and_lesions(rich, tmp_path):
     ("call", "options"),
     [
         (lambda run: analysis.change(run, baseline="list_apart"), "--designs list_apart"),
-        (lambda run: analysis.change(run, phases="list"), "--designs list"),
         (lambda run: analysis.change(run, value="x_norm"), "--measures norm"),
         (lambda run: analysis.plot_accuracy(run, condition="sham"), "--lesion induction:5"),
-        (analysis.plot_measures, "--measures drift"),
         (analysis.plot_heads, "--head-scores"),
         (analysis.contrasts, "--control"),
     ],
@@ -217,12 +204,12 @@ def test_missing_data_names_the_command(bare, call, options):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"value": "prediction_overlap"}, "only at layer"),
+        ({"value": "prediction_overlap", "layer": 1}, "only at layer"),
         ({"value": "x_drfit"}, "Did you mean 'x_drift'"),
-        ({"value": ["delta"]}, "value must be one of"),
+        ({"value": ["delta"]}, "one name"),
         ({"value": "correct", "layer": "all"}, "does not differ by layer"),
         ({"condition": "lits"}, "Did you mean 'list'"),
-        ({"condition": ["list"]}, "one design"),
+        ({"condition": ["list"]}, "one name"),
         ({"condition": "list", "baseline": "list"}, "another condition"),
         ({"condition": "list", "repetitions": 3}, "--design-repetitions 1-4,9"),
     ],
@@ -242,23 +229,6 @@ def test_one_name_for_two_designs_is_not_pooled(store):
     assert analysis.contrasts(runs).run.tolist() == ["x y a"] * 3 + ["y x a"] * 3
 
 
-@pytest.mark.parametrize("name", [name for name in analysis.__all__ if name.startswith("plot_")])
-def test_every_figure_takes_its_size(run, rich, lists, rated, bigger, name):
-    function = getattr(analysis, name)
-    special = {
-        "plot_heads": partial(function, rich),
-        "plot_measures": partial(function, rich),
-        "plot_probes": partial(function, lists),
-        "plot_compare": partial(function, [rated, bigger]),
-        "plot_regress": partial(function, rated, "rating"),
-        "plot_power": partial(function, run, 0.1, 6, test="group", draws=10),
-        "plot_pair": partial(function, run, 0),
-        "plot_trajectory": partial(function, run, 0),
-    }
-    figure = special.get(name, partial(function, run))(figsize=(9, 5))
-    assert figure.get_size_inches().tolist() == [9, 5]
-
-
 @pytest.mark.slow
 def test_a_report_can_be_written_while_an_extension_waits(rich, odd, tmp_path):
     with nmph_db.connect(tmp_path / "copy.db") as db:
@@ -269,4 +239,4 @@ def test_a_report_can_be_written_while_an_extension_waits(rich, odd, tmp_path):
     assert "nmph resume rich" in first_screen(page)
     for waiting in ("In spaced", "x_norm", "9, 12"):
         assert waiting not in section(page, "Methods")
-    assert "lesioned minus sham" in section(page, "Findings")
+    assert analysis.answers(rich, "paired_vs_random").ask[0] in first_screen(page)

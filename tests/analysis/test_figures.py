@@ -9,6 +9,7 @@ from matplotlib.backends.registry import backend_registry
 from matplotlib.figure import Figure
 
 from nmph_db import analysis
+from nmph_db.analysis.plots import RunPlots
 from nmph_db.errors import InputError, MissingDataError
 from tests.analysis.synthetic import Synthetic
 
@@ -16,14 +17,6 @@ from tests.analysis.synthetic import Synthetic
 def drawn(ax, values):
     lines = (np.asarray(line.get_ydata(), float) for line in ax.lines)
     return any(len(y) == len(values) and np.allclose(y, values, equal_nan=True) for y in lines)
-
-
-def test_change_figure_leads_without_identical_pairs_and_marks_significance(run):
-    (ax,) = analysis.plot_change(run).axes
-    for _, cells in analysis.change(run, identical=False).groupby("phase"):
-        assert drawn(ax, cells["mean"])
-        assert drawn(ax, cells["mean"][cells.q < 0.05])
-    assert ax.lines[0].get_xdata()[0] == 0.125
 
 
 def test_accuracy_figures(run, bare):
@@ -35,12 +28,6 @@ def test_accuracy_figures(run, bare):
     assert forgetting[-1] == table.accuracy.iloc[-1]
 
 
-def test_control_figure_shows_three_conditions(run):
-    ax = analysis.plot_controls(run).axes[1]
-    conditions = analysis.controls(run).query("phase == 'consolidation'").groupby("condition")
-    assert [drawn(ax, cells["mean"]) for _, cells in conditions] == [True] * 3
-
-
 def test_forgetting_figure_marks_each_groups_similarity(run):
     ax = analysis.plot_forgetting(run).axes[1]
     rows = run.similarities(-1, 40, source="searched").merge(run.pairs()).query("x_id != y_id")
@@ -50,7 +37,7 @@ def test_forgetting_figure_marks_each_groups_similarity(run):
 
 
 def test_one_search_and_one_pair(run):
-    plots = analysis.RunPlots(run)
+    plots = RunPlots(run)
     assert drawn(plots.trajectory(0).axes[0], [0.8, 0.12])
     expected = run.similarities(pair_id=3).pivot(
         index="layer", columns="repetition", values="delta"
@@ -81,7 +68,7 @@ def test_show_hands_the_figure_to_pyplot(run, monkeypatch):
 def test_with_a_screen_pyplot_gets_the_figure_once(run, monkeypatch):
     pyplot.close(pyplot.figure())
     monkeypatch.setattr(backend_registry, "resolve_backend", lambda name: (name, "tk"))
-    figure = analysis.RunPlots(run).accuracy()
+    figure = RunPlots(run).accuracy()
     held = [pyplot.figure(number) for number in pyplot.get_fignums()]
     pyplot.close(figure)
     assert held == [figure]
@@ -99,17 +86,14 @@ def test_names_stay_text(store, run):
 @pytest.mark.parametrize(
     ("call", "options"),
     [
-        (analysis.plot_controls, "--control"),
+        (analysis.plot_contrasts, "--control"),
         (lambda run: analysis.u_shape(run, baseline="novel"), "--control"),
         (analysis.plot_change_by_level, "--interference-sample 1000"),
         (analysis.interference_regression, "--interference-sample 1000"),
         (analysis.plot_survey, "--interference-sample 1000 --survey"),
         (analysis.plot_forgetting, "--repetitions long"),
         (lambda run: analysis.change(run, repetitions="7"), "--repetitions 1-5,7,10,20"),
-        (
-            lambda run: analysis.plot_forgetting(run, at=(10, 20), after_learning=True),
-            "--interference-sample 1000 --interference-repetitions 10,20",
-        ),
+        (lambda run: analysis.plot_forgetting(run, at=(10, 20)), "--interference-sample 1000"),
     ],
 )
 def test_missing_data_names_the_command(bare, call, options):
@@ -119,24 +103,10 @@ def test_missing_data_names_the_command(bare, call, options):
     assert command == ["nmph", "extend", "it's bare", *options.split()]
 
 
-def test_a_run_keeps_its_colour_whichever_runs_are_beside_it(run, other, bare):
-    def colours(runs):
-        (legend,) = analysis.plot_accuracy(runs, overlay=True).legends
-        return {
-            t.get_text(): h.get_color()
-            for t, h in zip(legend.texts, legend.legend_handles, strict=True)
-        }
-
-    every = colours([run, other, bare])
-    assert len(set(every.values())) == 3 and colours([bare, other]).items() <= every.items()
-
-
-def test_an_overlay_keeps_metrics_apart_and_names_a_run_outside_its_groups(store, run, odd):
+def test_metrics_are_on_scales_of_their_own(store, run):
     scaled = Synthetic(store, "scaled", metric="standardized", per_group=2).fill()
-    figure = analysis.plot_change([run, scaled, odd["no group"]], overlay=True, phase="encoding")
-    first, second = figure.axes
+    first, second = analysis.plot_change([run, scaled], phase="encoding").axes
     assert not first.get_shared_y_axes().joined(first, second)
-    assert any(text.get_text().startswith("no group") for text in figure.legends[0].texts)
 
 
 def test_a_log_axis_says_so_and_a_range_follows_the_data(run, odd):

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis
-from nmph_db.analysis.core.notices import LackError
-from nmph_db.analysis.core.snapshot import read_one
+from nmph_db.analysis.notices import LackError
 from nmph_db.analysis.questions.defaults import unasked
 from nmph_db.analysis.reporting.readable import readable
+from nmph_db.analysis.snapshot import read_one
 from nmph_db.config import Question
 from nmph_db.config.question_scope import check_question
 from tests.analysis.pages import first_screen, page_of, section
@@ -28,7 +28,7 @@ def test_a_report_leads_with_the_question_and_its_answer(store, tmp_path):
     top, sentence = first_screen(page), analysis.answers(run).sentence[0]
     assert "Is" in top and sentence in top and top.count("<img") == 1
     assert "Is &lt;it&gt; lower?" in (tmp_path / "index.html").read_text()
-    assert page.count('<details class="lacks">') == 1 and "nmph extend" not in top
+    assert "nmph extend" not in page
     assert "paired with novel by a two-sided paired t-test" in section(page, "Methods")
     assert not (tmp_path / "figures" / "categories.png").exists()
 

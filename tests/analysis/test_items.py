@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis
-from nmph_db.analysis.core.snapshot import read
 from nmph_db.analysis.questions.answers import answered
+from nmph_db.analysis.snapshot import read
 from nmph_db.errors import InputError
 from nmph_db.store.queries.view import RunView
 from tests.analysis.pages import first_screen, kinds, page_of, section
@@ -28,7 +28,12 @@ def make(lab, model):
     def run(name, pairs=PAIRS, **options):
         usual = {"as_words": True, "multi_token": "last", "interference_sample": 0}
         return lab.run(
-            model, name, pairs=pairs, repetitions="1-2", progress=False, **usual | options
+            model,
+            name,
+            pairs=pd.DataFrame(pairs),
+            repetitions="1-2",
+            progress=False,
+            **usual | options,
         )
 
     return run
@@ -72,7 +77,7 @@ def test_other_prefixes_and_readouts_are_not_pooled(items, make, what, options):
     runs = [items, make(what, **options)]
     with pytest.raises(InputError, match=what):
         analysis.change(runs, pool=True)
-    assert kinds("compare", runs)["unlike_framing"].facts == {"what": what}
+    assert what in kinds("compare", runs)["unlike_framing"].text
     answers = analysis.answers(runs)
     both = answers[answers.name == answers.name[0]]
     assert both.difference.iloc[1] == pytest.approx(np.diff(both.estimate)[0])
@@ -87,16 +92,15 @@ def test_a_report_names_the_readout_and_the_prefix(items, tmp_path):
     assert pd.read_csv(tmp_path / "tables" / "answers.csv").n.eq(12).all()
 
 
-def test_a_sink_and_an_unused_template_reach_the_answers_that_they_bear_on(make):
+def test_a_sink_reaches_the_answers_that_it_bears_on(make):
     run = make("doubted")
     run.ask(name="change", test="change")
     run.ask(name="recall", test="change", value="target_logprob")
 
     def told():
         found = answered(read(run))
-        return [{n.kind for n in each.caveats} - {"ceiling"} for (each,) in found]
+        return [{n.kind for n in each.caveats} - {"ceiling", "more_data"} for (each,) in found]
 
     assert told() == [set(), set()]
-    run.row.origin["has_chat_template"] = True
     with mock.patch.object(RunView, "sink", {"layer": 2, "ratio": 50.0}):
-        assert told() == [{"sink", "unused_template"}, {"unused_template"}]
+        assert told() == [{"sink"}, set()]

@@ -21,7 +21,6 @@ def initials(phases):
     [
         ((0, 0.4, 0.7, 0.87, 0.885, 0.89, 0.895, 0.9, 0.86, 0.8), "EEEECCCCFF"),
         ((0, 0, 0, 0), "EEEE"),
-        ((), ""),
         ((0.5,), "E"),
         ((1, 1, 1), "ECC"),
         ((0, 0.3, 0.6, 0.9), "EEEE"),
@@ -44,7 +43,6 @@ def test_segment_sorts_by_repetition_and_takes_thresholds():
     accuracy = curve(0, 1, 1, 0.96)
     assert analysis.segment(accuracy[::-1]).equals(analysis.segment(accuracy))
     assert initials(analysis.segment(accuracy, 0.05)) == "EECC"
-    assert initials(analysis.segment(accuracy, {"rise": 0.05})) == "EECF"
 
 
 @pytest.mark.parametrize(
@@ -62,7 +60,15 @@ def test_doubtful_curves_warn(accuracy, text):
 
 
 @pytest.mark.parametrize(
-    "bad", [[0, 1], curve(0, np.nan), curve(0, 87), pd.Series([0, 1], [1, 1]), pd.Series({"a": 1})]
+    "bad",
+    [
+        [0, 1],
+        curve(),
+        curve(0, np.nan),
+        curve(0, 87),
+        pd.Series([0, 1], [1, 1]),
+        pd.Series({"a": 1}),
+    ],
 )
 def test_segment_refuses(bad):
     with pytest.raises(InputError):
@@ -70,8 +76,8 @@ def test_segment_refuses(bad):
 
 
 def test_accuracy_leaves_out_balanced_pairs_and_controls(run):
-    table = analysis.phases(run)
-    expected = run.trials(source="searched").groupby("repetition").correct.mean()
+    table, rows = analysis.phases(run), run.trials(source="searched").merge(run.pairs())
+    expected = rows.query("x_id != y_id").groupby("repetition").correct.mean()
     assert table.accuracy.tolist() == pytest.approx(expected.tolist())
     assert dict(zip(table.repetition, table.phase, strict=True)) == PHASES
     assert table.attrs["boundaries"] == {"full": {"consolidation": 10, "forgetting": 40}}
@@ -83,8 +89,8 @@ def test_phase_table_is_per_run(run, bare):
     table = analysis.phase_table([run, bare])
     assert table.encoding_end.tolist() == [5, 5]
     assert table.forgetting_start.tolist() == [40, pd.NA]
-    assert table.forgetting_accuracy[0] == pytest.approx(82 / 102)
-    assert table.peak_accuracy[0] == pytest.approx(92 / 102)
+    assert table.forgetting_accuracy[0] == pytest.approx(74 / 93)
+    assert table.peak_accuracy[0] == pytest.approx(84 / 93)
 
 
 def test_pins(run, other):
@@ -92,7 +98,7 @@ def test_pins(run, other):
     pinned = analysis.phases(run, phases={"consolidation": 3, "forgetting": 45})
     assert initials(pinned.phase) == "EECCCCCCCF"
     series = pinned.set_index("repetition").phase
-    for form in (pinned, series, series.to_dict(), pinned.attrs["boundaries"]):
+    for form in (pinned, series, pinned.attrs["boundaries"]["full"]):
         assert analysis.phases(other, phases=form).phase.equals(pinned.phase)
     both = pd.concat([pinned, analysis.phases(other, repetitions="2,10")])
     assert initials(analysis.phases([other, run], phases=both).phase) == "EEE" + "EECCCCCCCF"

@@ -4,7 +4,7 @@ import pytest
 from statsmodels.stats.power import TTestPower
 
 from nmph_db import analysis
-from nmph_db.analysis.pilots.pilot_noise import PilotNoise
+from nmph_db.analysis.questions.simulation import Noise
 from nmph_db.errors import InputError, MissingDataError
 from tests.analysis import direct, power_simulations
 from tests.analysis.simulations import ONE_PHASE
@@ -72,23 +72,21 @@ def test_a_noisy_group_stays_noisy_and_equal_ones_stay_equal():
     random = np.random.default_rng(0)
     group = np.repeat(np.arange(17), 12)
     for spread, tolerance in ((np.ones(17), 0.15), (np.geomspace(0.2, 5, 17), 0.5)):
-        noise = PilotNoise(pd.DataFrame(random.normal(group, spread[group]), group))
+        noise = Noise(pd.DataFrame(random.normal(group, spread[group]), group))
         drawn = noise.around_each_group(random, 1, 2000)[0, :, :, 0]
         assert np.allclose(drawn.std(axis=1), spread, rtol=tolerance)
         assert np.allclose(drawn.mean(axis=1) / spread, 0, atol=0.1)
 
 
 def test_every_supported_test_gets_rows_and_a_seed_repeats(run):
-    table = analysis.power(run, 0.03, [4, 12], draws=4, group=0.3)
+    table = analysis.power(run, 0.03, [4, 12], draws=4)
     assert table.target.unique().tolist() == [
-        "the group from 0.3 to 0.35",
+        "the group from 0.5 to 0.55",
         "paired less novel",
         "paired less unpaired",
         "a U from 0.1 to 0.95",
     ]
-    figure = analysis.plot_power(run, 0.03, [4, 12], draws=4, group=0.3)
-    drawn = [y for bars in figure.axes[0].containers for y in bars.lines[0].get_ydata()]
-    assert drawn == table.power.tolist()
+    assert analysis.power(run, 0.03, [4, 12], draws=4).equals(table)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +96,6 @@ def test_every_supported_test_gets_rows_and_a_seed_repeats(run):
         ({"per_group": 1}, "per_group must be"),
         ({"per_group": []}, "per_group must be"),
         ({"test": "u"}, "test must be one of"),
-        ({"group": 0.99}, "pilot's groups, 0.1 to 0.95"),
         ({"phase": "forgetting"}, "one of encoding, consolidation"),
         ({"layer": "all"}, "one layer"),
         ({"test": "contrast"}, "--control"),

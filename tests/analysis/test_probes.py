@@ -5,7 +5,6 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from scipy import stats
 
 import nmph_db
@@ -89,7 +88,7 @@ def test_contrasts_and_power_take_relations(lists):
     each, error = plain_test(
         [(lists, "serial:lag+1"), (lists, "serial:lag-1")], (1, -1), "share", [2, 3]
     )
-    assert len(table) == 4 and table.attrs["value"] == "share"
+    assert len(table) == 4
     assert table.loc["serial:lag+1", ["mean", "sem"]].tolist() == pytest.approx(
         [each.mean(), error]
     )
@@ -184,8 +183,7 @@ def test_a_map_is_classical_scaling_with_the_graphs_edges(lists):
     ],
 )
 def test_the_figure_takes_its_arguments(lists, options):
-    ax = Figure().subplots() if "show" in options else None
-    table = lists.plot.probes(**options, ax=ax).table
+    table = lists.plot.probes(**options).table
     assert set(table.value) == {options["value"]} and table["mean"].notna().all()
     assert table.repetition.max() == options.get("at", 2 if "repetitions" in options else 3)
 
@@ -215,10 +213,9 @@ def test_refusals_name_their_cause(lists, call, cause):
 def test_a_run_that_only_probes_is_reported_as_that(lists, lab, tmp_path):
     page = page_of(lists, tmp_path)
     assert "6 participants" in first_screen(page) and '"Go."' in first_screen(page)
-    assert 'class="lacks"' not in page
     saved = {path.stem for path in (tmp_path / "tables").iterdir()}
     assert {"probes_serial", "probes_ring_map", "probes_communities_relations"} <= saved
-    assert {name.split("_")[0] for name in saved} == {"answers", "designs", "models", "probes"}
+    assert {name.split("_")[0] for name in saved} == {"answers", "probes"}
     prompt = lists.prompts(0, 2, "serial", text=True)[0]
     assert " ".join(prompt[1:]) in section(page, "Methods") and "In paired" not in section(
         page, "Methods"
@@ -230,7 +227,7 @@ def test_a_run_that_only_probes_is_reported_as_that(lists, lab, tmp_path):
 def test_a_run_with_no_probes_yet_says_so(lab, model, tmp_path):
     run = lab.submit(model, "queued", participants=2, designs="ring", repetitions="1-2")
     assert analysis.answers(run).outcome.tolist() == ["untested"]
-    assert "has no probes yet" in page_of(run, tmp_path)
+    assert "nmph resume queued" in page_of(run, tmp_path)
     with pytest.raises(MissingDataError):
         run.plot.probes()
 

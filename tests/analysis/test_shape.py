@@ -5,8 +5,8 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 from nmph_db import analysis
-from nmph_db.analysis.core.snapshot import read
 from nmph_db.analysis.questions.answers import answered
+from nmph_db.analysis.snapshot import read
 from tests.analysis import direct
 from tests.analysis.synthetic import Synthetic, falling, planted_u
 
@@ -39,7 +39,7 @@ def test_u_shape_equals_the_plain_procedure(run):
     table = analysis.u_shape(run)
     assert table.phase.tolist() == ["encoding", "consolidation", "forgetting"]
     for row in table.itertuples():
-        pairs = direct.pair_means(direct.trials(run).query("x_id != y_id"), row.phase)
+        pairs = direct.pair_means(direct.trials(run), row.phase)
         x = pairs.initial_similarity
         fitted, error = smooth(x.to_numpy(), pairs.delta.to_numpy())
         middle = x.between(*x.quantile([0.1, 0.9]))
@@ -96,11 +96,11 @@ def test_a_u_made_by_identical_pairs_is_exposed(store):
 
 def test_by_level_layer_and_control(run):
     assert analysis.u_shape(run, by="level").n.sum() == 3 * (93 + 68)
-    layers = analysis.u_shape(run, layer=[0, 4], against="search").set_index("layer")
+    layers = analysis.u_shape(run, layer=[0, 4]).set_index("layer")
     assert layers.q[0].isna().all()
     assert layers.is_u[4].all()
     row = analysis.u_shape(run, baseline="unpaired", identical=True).iloc[0]
-    pairs = direct.pair_means(direct.trials(run, baseline="unpaired"), "encoding")
+    pairs = direct.pair_means(direct.trials(run, baseline="unpaired", identical=True), "encoding")
     assert row.slope_low == pytest.approx(two_lines(pairs, row.breakpoint).params.low)
 
 

@@ -3,8 +3,6 @@ import pandas as pd
 import pytest
 
 from nmph_db import analysis, records
-from nmph_db.analysis.core.snapshot import read_one
-from nmph_db.analysis.reporting.contents import findings_of
 from nmph_db.errors import InputError
 from tests.analysis import direct
 from tests.analysis.norms import fitted
@@ -19,19 +17,15 @@ def test_levels_are_tertiles_before_learning(run, other):
     expected = pd.cut(values, edges, labels=["low", "mid", "high"])
     table = analysis.interference_levels([run, other])
     assert table.level.tolist() == expected.tolist()
-    assert table.attrs["thresholds"]["other"] == pytest.approx(edges[1:3])
-    assert table.attrs["counts"]["full"] == expected[:170].value_counts().to_dict()
-    apart = analysis.interference_levels([run, other], per_run=True)
-    assert apart.level[:170].equals(analysis.interference_levels(run).level)
-    counts = analysis.level_counts([run, other])
-    assert counts.groupby("level").pairs.sum().to_dict() == expected.value_counts().to_dict()
+    assert np.allclose(table[["low_threshold", "high_threshold"]], edges[1:3])
+    counts = analysis.plot_interference([run, other]).axes[1].collections[0].get_array()
+    assert counts.sum(axis=1).tolist() == expected.value_counts(sort=False).tolist()
 
 
 def test_levels_of_other_metrics_are_not_pooled(store, run):
     unlike = Synthetic(store, "z", metric="standardized").fill()
-    with pytest.raises(InputError, match="per_run=True"):
+    with pytest.raises(InputError, match="different metrics"):
         analysis.change([run, unlike], by="level")
-    assert analysis.change([run, unlike], by="level", per_run=True).run.nunique() == 2
 
 
 def test_levels_that_follow_similarity_warn(store):
@@ -61,45 +55,44 @@ def test_an_interaction_that_rests_on_one_pair_is_untested_and_says_why(store):
     made.write(*made.pairs, made.trials(made.pairs), records.InterferenceBatch(ids, 1, values))
     table = analysis.interference_regression(made.run)
     assert set(table[table.p.isna()].term) == {"similarity:interference"}
-    notice = kinds("interference_regression", made.run)["rare_values"]
-    assert notice.facts["term"] == "similarity:interference" and notice.facts["words"] < 2
-    assert not any("nan" in sentence for sentence in findings_of(read_one(made.run)))
+    assert "similarity:interference" in kinds("interference_regression", made.run)["untested"].text
+    assert not any("nan" in sentence for sentence in analysis.findings(made.run))
 
 
 def test_robustness_repeats_change_under_each_choice(run):
-    table = analysis.robustness(run, thresholds=[0.05])
+    table = analysis.robustness(run)
     variants = {
         "trial_unit": {"unit": "trial"},
         "distinct": {"identical": False},
-        "correct_only": {"correct_only": True},
+        "threshold_2": {"threshold": 0.02},
         "with_identical": {"identical": True},
         "threshold_5": {"threshold": 0.05},
     }
     assert table.q.equals(analysis.change(run, identical=False).q)
-    holds = table.q < 0.05
+    tests = direct.t_tests(direct.trials(run).query("correct"))
+    found = table.set_index(["phase", "similarity_group"]).correct_only[tests.index]
+    assert found.ne("none").tolist() == (tests.q < 0.05).tolist()
+    holds = (table.q < 0.05) & (table.correct_only == table.effect)
     for name, options in variants.items():
         assert table[name].equals(analysis.change(run, **{"identical": False, **options}).effect)
         holds &= table[name] == table.effect
     assert table.holds.equals(holds)
     assert 0 < holds.sum() < (table.q < 0.05).sum()
-    assert table.attrs["variant_boundaries"]["threshold_5"]["full"]["consolidation"] == 5
 
 
 def test_categories_surround_the_groups_that_differentiate(run):
-    tests = direct.t_tests(direct.trials(run).query("x_id != y_id")).loc["consolidation"]
-    mid = tests.query("q < 0.05 and mean < 0").index
-    groups = analysis.categories(run).groupby("category").similarity_group.agg(list)
-    assert groups["mid"] == mid.tolist()
-    assert groups["low"] == [edge for edge in tests.index if edge < mid.min()]
-    assert groups["high"] == [edge for edge in tests.index if edge > mid.max()]
-    rows = direct.trials(run).query("x_id != y_id and similarity_group in @mid")
-    course = analysis.category_change(run).query("category == 'mid'")
-    assert np.allclose(course["mean"], rows.groupby("repetition").delta.mean())
-    assert np.allclose(course["sem"], rows.groupby("repetition").delta.sem())
+    rows = direct.trials(run)
+    mid = direct.t_tests(rows).loc["consolidation"].query("q < 0.05 and mean < 0").index
+    group, table = rows.similarity_group, analysis.plot_categories(run).table
+    members = {"low": group < mid.min(), "mid": group.isin(mid), "high": group > mid.max()}
+    for category, is_member in members.items():
+        expected = rows[is_member].groupby("repetition").delta.agg(["mean", "sem"])
+        assert np.allclose(table.loc[table.category == category, ["mean", "sem"]], expected)
 
 
 def test_no_differentiation_means_no_categories(store):
-    table = analysis.categories(Synthetic(store, "up", curve=lambda s: 0 * s + 0.04).fill())
+    run = Synthetic(store, "up", curve=lambda s: 0 * s + 0.04).fill()
+    table = analysis.plot_categories(run).table
     assert table.empty
     assert "no similarity categories" in table.attrs["warnings"][0]
 
@@ -107,10 +100,10 @@ def test_no_differentiation_means_no_categories(store):
 def test_survey_counts_equal_a_histogram(run, other):
     survey = pd.concat([run.survey(), other.survey()])
     cells = np.floor(survey[["similarity", "interference"]] * 20) / 20
-    table = analysis.survey_counts([run, other], pool=True)
+    table = analysis.plot_survey([run, other], pool=True).table
     found = table.set_index(["similarity_group", "interference_bin"]).pairs
     assert found.to_dict() == cells.value_counts().to_dict()
-    balanced = analysis.survey_counts(run, balanced=True)
+    balanced = analysis.plot_survey(run, balanced=True).table
     assert set(balanced.groupby("similarity_group").pairs.sum()) == {10}
 
 

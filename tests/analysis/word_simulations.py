@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis.core.estimates import Criteria, against_shams, cell_means
-from nmph_db.analysis.core.two_lines import two_lines
-from nmph_db.analysis.core.word_errors import clustered_fit
+from nmph_db.analysis.stats.estimate import corrected, t_tests
+from nmph_db.analysis.stats.means import EACH_SHAM, against_shams, cell_means
+from nmph_db.analysis.stats.slopes import fit_slopes
+from nmph_db.analysis.stats.two_lines import two_lines
 
 ALPHA = 0.05
 
@@ -41,6 +42,10 @@ LAYOUTS = {
 }
 
 
+def p_values(cells):
+    return t_tests(cells["mean"], cells["sem"], cells["df"], ALPHA)["p"]
+
+
 class Draw:
     """One run on a list. The cue, the target and the pair each give a third of the variance."""
 
@@ -54,13 +59,12 @@ class Draw:
         return (of_word[self.words].sum(axis=1) + self.random.normal(size=len(self.words))) / 3**0.5
 
     def cells(self, value, cell=0):
-        cell = pd.Series(cell, range(len(value)))
-        means = cell_means(cell, pd.Series(value), self.seen)
-        return (Criteria().tested(means, pd.Series(0, means.index))["q"] < ALPHA).any()
+        rows = pd.DataFrame(self.seen, columns=["x_word", "y_word"]).assign(value=value)
+        return (corrected(p_values(cell_means(rows, pd.Series(cell, rows.index)))) < ALPHA).any()
 
     def first_term(self, value, *terms):
         design = np.column_stack([*terms, np.ones(len(value))])
-        return clustered_fit(value, design, self.seen, ALPHA)["p"][0] < ALPHA
+        return fit_slopes(value, design, self.seen, ALPHA)["p"][0] < ALPHA
 
     def change(self, effect):
         return self.cells(effect + self.trait())
@@ -70,10 +74,8 @@ class Draw:
         return self.cells(effect + self.trait(), group)
 
     def contrasts(self, effect):
+        """`compare` makes the same test, of the mean of a difference."""
         return self.cells(effect + (self.trait() - self.trait()) / 2**0.5)
-
-    def compare(self, effect):
-        return self.first_term(effect + (self.trait() - self.trait()) / 2**0.5)
 
     def regress(self, effect):
         """The rating goes with initial similarity, on which change falls."""
@@ -95,7 +97,7 @@ class Draw:
         return fit.slope_low < 0 < fit.slope_high and max(fit.p_low, fit.p_high) < ALPHA
 
 
-TESTS = ("change", "change_by_group", "contrasts", "regress", "compare", "u_shape")
+TESTS = ("change", "change_by_group", "contrasts", "regress", "u_shape")
 # In standard deviations of a pair's value. For a U, the rising slope is four times this.
 EFFECT = 0.25
 
@@ -116,8 +118,19 @@ def sham_rate(shams, draws, effect=0.0):
     sets = np.repeat(random.normal(size=(draws, shams + 1)), 200, axis=0)
     values = sets + random.normal(size=sets.shape)
     differences = pd.DataFrame(effect + values[:, :1] - values[:, 1:])
-    cells = against_shams(cell_means(cell, differences.mean(axis=1)), cell, differences)
-    return (Criteria(family="run").tested(cells, cells.index.to_series())["q"] < ALPHA).mean()
+    rows = differences.add_prefix(EACH_SHAM).assign(value=differences.mean(axis=1))
+    rows = rows.assign(x_word=rows.index, y_word=rows.index)
+    return (p_values(against_shams(cell_means(rows, cell), rows, cell)) < ALPHA).mean()
+
+
+def slope_rates(draws):
+    """False positives of a slope on few pairs, on rare values, and on few targets."""
+    apart = LAYOUTS["no word recurs"]
+    return {
+        **{f"{pairs} pairs": rate("regress", apart[:pairs], draws) for pairs in (12, 40, 200)},
+        **{f"{count} of 200 have the value": rare_rate(apart, count, draws) for count in (10, 15)},
+        "200 on 20 targets": rate("regress", LAYOUTS["200 pairs on 20 targets"], draws),
+    }
 
 
 if __name__ == "__main__":
@@ -130,9 +143,7 @@ if __name__ == "__main__":
             print(f"{name:<32}{test:<18}false {false:6.1%}   power {power:4.0%}", flush=True)
         rates = ", ".join(f"{n}: {rare_rate(words, n, count):.1%}" for n in (1, 2, 3, 5, 10, 15))
         print(f"{name:<32}regress on a value that only a few targets have   {rates}", flush=True)
-    for pairs in (12, 40):
-        false = rate("regress", np.arange(2 * pairs).reshape(-1, 2), count)
-        print(f"regress on {pairs} pairs, no word recurs: false {false:.1%}")
-    for shams in (1, 8):
-        false, power = sham_rate(shams, count), sham_rate(shams, count, 3)
-        print(f"{shams} shams: false {false:.1%}; power for 3 times their spread {power:.0%}")
+    for name, false in slope_rates(count).items():
+        print(f"regress, {name}: false {false:.1%}", flush=True)
+    false, power = sham_rate(8, count), sham_rate(8, count, 3)
+    print(f"8 shams: false {false:.1%}; power for 3 times their spread {power:.0%}")

@@ -38,7 +38,7 @@ def test_run_ls_show_and_extend(model):
     assert json.loads(nmph("ls", "--json").out)[0]["layer"] == 3
     assert nmph("extend", "[bold]a", "--repetitions", "2-4", "--control").code == 0
     shown = nmph("show", "[bold]a")
-    assert shown.code == 0 and "1-4" in shown.out and "encoding" in shown.out
+    assert shown.code == 0 and "1-4" in shown.out and "paired against novel" in shown.out
     refused(nmph("extend", "[bold]a"), "Say what to add")
 
 
@@ -169,16 +169,8 @@ def test_the_demo_ends_with_a_report(model, monkeypatch, tmp_path):
     assert answers.declared.tolist() == ["before"] * 2 and len(result.out.splitlines()) <= 15
     for text in (result.out, nmph("show", "demo").out.partition("\nrun ")[0], pretty(run)):
         assert all(sentence in text for sentence in answers.sentence)
-    assert "identical_share" not in result.out and "identical_share" in nmph("show", "demo").out
     for name in ("index.html", "figures/accuracy.png", "figures/change.png"):
         assert (tmp_path / "nmph-demo" / name).stat().st_size > 1000
-
-
-@pytest.mark.slow
-def test_the_demo_adds_its_designs_to_an_earlier_one(model, monkeypatch):
-    monkeypatch.setattr(demo, "MODEL", model)
-    earlier = nmph_db.connect().run(model, "demo", **SEARCH_ONLY | {"repetitions": "1-10"})
-    assert nmph("demo").code == 0 and "list" in earlier.conditions
 
 
 def test_ls_imports_nothing_heavy(db):
@@ -233,8 +225,7 @@ def test_a_supplied_column_is_not_mistaken_for_interference_levels(model, tmp_pa
     (tmp_path / "mine.csv").write_text("\n".join(rows))
     options = {"repetitions": "1-3", "interference_sample": 9, "groups": "-1:1:2"}
     run = nmph_db.connect().run(model, pairs="mine.csv", **options)
-    with pytest.warns(nmph_db.analysis.AnalysisWarning) as caught:
-        nmph_db.analysis.change(run, by="level")
-        own = nmph_db.analysis.change(run, by="supplied_level")
-    assert any("by='supplied_level'" in str(warning.message) for warning in caught)
+    with pytest.warns(nmph_db.analysis.AnalysisWarning):
+        ours, own = (nmph_db.analysis.change(run, by=name) for name in ("level", "supplied_level"))
+    assert ours.level.tolist() == ["low", "mid", "high"]
     assert own[["supplied_level", "n"]].values.tolist() == [["a", 2], ["b", 2]]

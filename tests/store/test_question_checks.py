@@ -6,8 +6,9 @@ import pytest
 
 from nmph_db import InputError, Question
 from nmph_db.config import ResolvedConfig
+from nmph_db.config.conditions import Conditions
 from nmph_db.config.question import parse_questions
-from nmph_db.config.question_scope import baselines, check_question, conditions_read, layers_read
+from nmph_db.config.question_scope import check_question, conditions_read, named_layers
 
 CONFIG = ResolvedConfig.create(
     model="m",
@@ -15,6 +16,7 @@ CONFIG = ResolvedConfig.create(
     repetitions="1-5,20",
     designs="spaced",
     lesion="0.1",
+    shams=2,
     measures="drift,prediction",
 )
 CHANGE = {"test": "change"}
@@ -81,7 +83,7 @@ def test_a_name_means_one_question():
     [
         {"condition": "lesioned", "baseline": "shams", "value": "accuracy", "repetitions": 1},
         {"baseline": "spaced", "value": "x_drift", "layer": "late", "repetitions": "2-5"},
-        {"test": "regress", "predictor": "Rating", "value": "to_criterion"},
+        {"test": "regress", "predictor": "Rating", "value": "target_rank"},
         {"test": "regress", "predictor": "similarity", "value": "prediction_overlap", "layer": -1},
         {"test": "regress", "predictor": "initial_similarity", "repetitions": 20},
     ],
@@ -116,14 +118,13 @@ def test_what_the_run_lacks_is_refused(check, keys, named):
 
 def test_what_a_question_reads():
     question = Question(name="q", condition="lesioned", baseline="shams")
-    assert conditions_read(question, CONFIG) == {"lesioned", "sham"}
-    assert baselines(question.baseline, ResolvedConfig(**dict(CONFIG) | {"shams": 2})) == (
-        "sham",
-        "sham2",
-    )
+    assert conditions_read(question, CONFIG) == {"lesioned", "sham", "sham2"}
     own = ResolvedConfig(**dict(CONFIG) | {"designs": {"name": "shams", "study": "x a"}})
-    assert baselines(question.baseline, own) == ("shams",)
+    assert Conditions(own).members("shams") == ["shams"]
     by_phase = Question(name="q", condition="spaced", phase="encoding", **CHANGE)
     assert conditions_read(by_phase, CONFIG) == {"spaced", "paired"}
-    layers = {"-1": (12,), "mid": (6, 7), "mid+1": (7,), "early": (1, 2), "25%": (3,), None: None}
-    assert {n: layers_read(Question(name="q", layer=n, **CHANGE), 12) for n in layers} == layers
+    layers = {"-1": (12,), "mid": (6, 7), "mid+1": (7,), "early": (1, 2), "25%": (3,)}
+    found = {
+        name: named_layers(Question(name="q", layer=name, **CHANGE).layer, 12) for name in layers
+    }
+    assert found == layers

@@ -196,3 +196,26 @@ def test_a_trial_that_is_being_committed_counts(postgres, postgres_url, finished
         asking = pool.submit(run.ask, ORDER)
         wait_until(lambda: asking.done() or postgres.execute(waiting), "the question waits")
     assert declared(asking.result()) == [("order", "after")]
+
+
+def test_the_frame_and_the_export_say_what_a_slope_adjusts_for(finished, tmp_path):
+    finished.copy_to(tmp_path / "s.db")
+    run, slope = nmph_db.connect(tmp_path / "s.db")["full"], {"test": "regress"}
+    for name, adjust in (("usual", True), ("none", False), ("listed", ["y_tokens"])):
+        run.ask(name=name, predictor="x_tokens", adjust=adjust, **slope)
+    run.ask(MOVES).export(tmp_path / "out")
+    for frame in (run.questions(), pd.read_csv(tmp_path / "out" / "questions.csv")):
+        held = frame["adjust"].fillna("").tolist()
+        assert held == ["initial_similarity", "", "initial_similarity, y_tokens", ""]
+
+
+def test_a_question_about_a_value_that_is_gone_stays_listed_as_untested(db, tmp_path):
+    run = db["full"].ask(MOVES | {"name": "speed"}, MOVES)
+    definition = '{"test": "change", "value": "to_criterion"}'
+    db.sql(f"update questions set definition = '{definition}' where name = 'speed'", write=True)
+    answers = nmph_db.analysis.answers(run).set_index("name")
+    assert answers.outcome["speed"] == "untested" and "to_criterion" in answers.sentence["speed"]
+    assert answers.q["moves"] == answers.p["moves"]
+    assert answers.sentence["speed"] in nmph("show", "full", "--db", db.url).out
+    assert run.extend(repetitions=5, progress=False).status == "complete"
+    assert db.check().problems == []
