@@ -98,7 +98,9 @@ def no_phase(run: Snapshot, phase: str, present: Iterable[str]) -> LackError:
 
 def require_conditions(run: Snapshot, names: Iterable[str]) -> None:
     """A condition that an extension would add is a lack. Any other unknown name is bad input."""
-    for name in (name for name in names if not run.conditions.has(name)):
+    for name in names:
+        if run.conditions.has(name):
+            continue
         if name in CONTROLS:
             raise not_asked_for(run, "novel and unpaired controls", control=True)
         if name in ("lesioned", "sham"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -105,7 +105,7 @@ CHOICES = ("groups", *(each.name for each in fields(Selection) if not each.metad
 
 
 def select(
-    runs: Runs, choices: dict[str, Any], allowed: Iterable[str] = CHOICES
+    runs: Runs, choices: dict[str, Any], allowed: Collection[str] = CHOICES
 ) -> tuple[list[Snapshot], Selection]:
     """Read the runs, and check a user's keywords. One that is None takes its default."""
     check_keywords(choices, allowed)
@@ -131,9 +131,10 @@ def select(
     return snapshots, selection
 
 
-def check_keywords(choices: Iterable[str], allowed: Iterable[str]) -> None:
-    for name in set(choices) - set(allowed):
-        raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, allowed)}")
+def check_keywords(choices: Iterable[str], allowed: Collection[str]) -> None:
+    for name in choices:
+        if name not in allowed:
+            raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, allowed)}")
 
 
 def regrouped(runs: Sequence[Snapshot], groups: object, together: bool = False) -> list[Snapshot]:

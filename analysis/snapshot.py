@@ -65,9 +65,8 @@ class Snapshot:
         spelt = {}
         for side in "xy":
             tokens = [items.get(item, [item]) for item in stored[f"{side}_id"]]
-            spelt[side] = pd.Series(
-                [" ".join(map(str, each)) for each in tokens], stored.index, str
-            )
+            texts = [" ".join(map(str, each)) for each in tokens]
+            spelt[side] = pd.Series(texts, stored.index, str)
             # Pieces of characters all read alike, so they go by their id.
             by_id = f"{self.model.tokenizer_hash}:" + spelt[side]
             is_piece = stored[side].str.contains("\ufffd")
@@ -88,9 +87,8 @@ class Snapshot:
         place = np.searchsorted(edges, self.all_pairs["initial_similarity"], side="right")
         other = copy(self)
         other.edges = edges
-        other.all_pairs = self.all_pairs.assign(
-            similarity_group=np.array([np.nan, *edges[:-1], np.nan])[place]
-        )
+        lower_edges = np.array([np.nan, *edges[:-1], np.nan])  # NaN below and above the groups
+        other.all_pairs = self.all_pairs.assign(similarity_group=lower_edges[place])
         other.pairs = other.all_pairs.loc[self.pairs.index]
         return other
 

@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 import warnings
@@ -21,7 +22,7 @@ LESION = "0.0,1.1,2.2,3.3"
 
 def listing(words):
     study = [{"items": [f"w{number}" for number in range(1, words + 1)]}]
-    return {"designs": {"name": "list", "study": study, "probe": "all"}}
+    return {"designs": {"name": "words", "study": study, "probe": "all"}}
 
 
 RUNS = {
@@ -71,13 +72,16 @@ def call(checkout, *arguments):
 
 def fill(db, model):
     from nmph_db.cli.demo import OPTIONS
+    from nmph_db.store.access.schema import open_store
     from tests.analysis.synthetic import Synthetic
 
     for name, options in RUNS.items():
         db.run(model, name, **USUAL | options)
     options = {name: value for name, value in OPTIONS.items() if name != "questions"}
     accuracy = [0, 0.4, 0.7, 0.87, *[0.9] * 12, 0.8, 0.7]
-    Synthetic(db.store, "demo", model={"layers": 30}, accuracy=accuracy, **options).fill()
+    store = open_store(db.url)
+    Synthetic(store, "demo", model={"layers": 30}, accuracy=accuracy, **options).fill()
+    store.close()
     db["demo"].ask(*OPTIONS["questions"])
 
 
@@ -96,7 +100,8 @@ def report(db, name):
     from nmph_db import analysis
 
     db["20 participants"].plot.probes(show="curve")
-    return cpu_seconds(lambda: analysis.report(db[name], f"{db.store.location.path} {name}"))
+    with tempfile.TemporaryDirectory() as folder:
+        return cpu_seconds(lambda: analysis.report(db[name], folder))
 
 
 def growth(db, name):

@@ -23,6 +23,8 @@ from nmph_db.analysis.values import called
 
 # In inches. Two answers fit side by side on a page, and one on a phone.
 PAGE_SIZE = (4.6, 3.3)
+# How far a mean stands to the right of its pairs.
+_BESIDE = 0.24
 _MEAN: Style = {"color": "black", "marker": "o", "markersize": 3.5, "linestyle": "none"}
 _SHAM: Style = {"color": GREY, "marker": "_", "markersize": 7, "linestyle": "none"}
 
@@ -100,7 +102,7 @@ def _draw_strips(sheet: Sheet, ax: Axes, finding: Finding) -> None:
         alone = selection.but(condition=name, baseline=None)
         look = styles.condition_style(run, name)
         scatter(sheet, ax, place + spread, pairs.assign(value=values), look, alone)
-        ax.plot(place + 0.24, values.mean(), **_MEAN)
+        ax.plot(place + _BESIDE, values.mean(), **_MEAN)
         if finding.shams > 1 and run.conditions.is_sham(name):
             _draw_each_sham(sheet, ax, place, pairs)
             name = f"mean of {finding.shams} shams"
@@ -108,12 +110,13 @@ def _draw_strips(sheet: Sheet, ax: Axes, finding: Finding) -> None:
     if selection.baseline:
         origin = _origin_of_difference(ax, pd.concat(sides), pairs["base"].mean())
         scatter(sheet, ax, 2 + spread, pairs, {"color": GREY}, selection, origin)
-        ax.plot(2.24, origin + finding.estimate.value, **_MEAN)
+        ax.plot(2 + _BESIDE, origin + finding.estimate.value, **_MEAN)
         labels.append("difference")
     sheet.legend["mean"] = _MEAN
     sheet.notes.append(f"One point per {run.unit}.")
     if not finding.untested:
-        bar, ends = len(labels) - 0.76, origin + np.array(finding.estimate[-2:])
+        bar = len(labels) - 1 + _BESIDE
+        ends = [origin + finding.estimate.ci_low, origin + finding.estimate.ci_high]
         ax.vlines(bar, *ends, color="black", linewidth=1.2)
         ax.hlines(ends, bar - 0.06, bar + 0.06, color="black", linewidth=1.2)
         sheet.notes.append(f"The bar is the {coverage(selection.alpha)} interval.")

@@ -72,9 +72,8 @@ def plot_survey(
         titles = [f"{name} ({counted(own['pairs'].sum(), 'pair')})" for name, own in parts.items()]
         for ax, (name, own) in zip(sheet.panels(titles), parts.items(), strict=True):
             config = result.run_called(name).config
-            counts = own.round(9).pivot(
-                index="interference_bin", columns="similarity_group", values="pairs"
-            )
+            cells = own.round(9).set_index(["interference_bin", "similarity_group"])
+            counts = cells["pairs"].unstack()
             counts = counts.reindex(
                 index=_every_step(counts.index, config.interference_bin),
                 columns=_every_step(counts.columns, float(config.similarity_groups.width)),
@@ -166,9 +165,7 @@ def plot_interference_by_layer(runs: Runs, *, figsize: Size = None) -> Figure:
         sheet.legend["median"] = styles.series_style(0)
         for ax, own in zip(sheet.panels(list(parts), share_y=True), parts.values(), strict=True):
             for low, high, colour in ((5, 95, "#DDDAF0"), (25, 75, "#ABA3D6")):
-                ax.fill_between(
-                    own.index, own[f"p{low}"], own[f"p{high}"], color=colour, linewidth=0
-                )
+                ax.fill_between(own.index, own[f"p{low}"], own[f"p{high}"], color=colour, lw=0)
                 sheet.legend[f"middle {high - low}%"] = {"color": colour, "linewidth": 7}
             curve(sheet, ax, own.index, own["median"], sheet.legend["median"])
             styles.whole_ticks(ax.xaxis)
@@ -195,9 +192,8 @@ def _density(sheet: Sheet, ax: Axes, sample: pd.Series[float], style: Style) -> 
 def _counts(sheet: Sheet, ax: Axes, counts: pd.DataFrame, most: float) -> None:
     from matplotlib.colors import LogNorm
 
-    heat_map(
-        sheet, ax, counts.where(counts > 0), "Pairs (log scale)", norm=LogNorm(1, max(most, 10))
-    )
+    scale = LogNorm(1, max(most, 10))
+    heat_map(sheet, ax, counts.where(counts > 0), "Pairs (log scale)", norm=scale)
     sheet.notes.append("Cells go by their lower edges. White ones are empty.")
 
 

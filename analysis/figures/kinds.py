@@ -73,7 +73,8 @@ def scatter(
     has_words = run.conditions.reads_pair(selection.conditions)
     points = rows[["value", "of_run", "pair_id", "x", "y"]].itertuples(index=False)
     for across, (value, name, pair_id, cue, target) in zip(x, points, strict=True):
-        text = f"{f'{cue} {target}' if has_words else f'number {pair_id}'}: {number(value)}"
+        pair = f"{cue} {target}" if has_words else f"number {pair_id}"
+        text = f"{pair}: {number(value)}"
         sheet.marks.append(Mark(ax, across, origin + value, text, name, selection, pair_id))
 
 

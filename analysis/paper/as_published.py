@@ -11,15 +11,16 @@ import pandas as pd
 from nmph_db.analysis import lacks
 from nmph_db.analysis.notices import LackError, Notice
 from nmph_db.analysis.observe import observe
-from nmph_db.analysis.phase_rules import PHASES, main_phase
-from nmph_db.analysis.result import Result
-from nmph_db.analysis.selection import regrouped, select
-from nmph_db.analysis.snapshot import PAIRED, Runs
+from nmph_db.analysis.phase_rules import main_phase
+from nmph_db.analysis.result import Result, in_order
+from nmph_db.analysis.selection import check_keywords, select
+from nmph_db.analysis.snapshot import PAIRED, Runs, read
 from nmph_db.analysis.tables.change import mean_tests
 from nmph_db.analysis.tables.u_shape import u_tests
 from nmph_db.analysis.text import spans
 from nmph_db.errors import InputError
 
+_CHOICES = ("layer", "groups", "alpha", "repetitions", "phases", "threshold", "phase")
 _OF_U = ["n", "breakpoint", "slope_low", "slope_high", "q", "is_u", "differentiates"]
 
 
@@ -44,17 +45,15 @@ def published_steps(
     runs: Runs, choices: dict[str, Any]
 ) -> tuple[Result, pd.DataFrame, pd.DataFrame]:
     """The table, and the group means of each of its steps."""
-    allowed = ("layer", "alpha", "repetitions", "phases", "threshold", "phase")
-    snapshots, selection = select(
-        runs, {k: v for k, v in choices.items() if k != "groups"}, allowed
-    )
-    snapshots = regrouped(snapshots, choices.get("groups"), together=True)
-    result = observe(snapshots, selection.but(pool=len(snapshots) > 1))
+    check_keywords(choices, _CHOICES)
+    snapshots = read(runs)
+    snapshots, selection = select(snapshots, choices | {"pool": len(snapshots) > 1})
+    result = observe(snapshots, selection)
     if result.rows["layer"].nunique() > 1:
         raise InputError("as_published takes one layer or band.")
     if result.rows["similarity_group"].isna().all():
         raise lacks.no_groups(snapshots[0])
-    present = [name for name in PHASES if name in set(result.rows["phase"])]
+    present = in_order(result.rows, ["phase"])["phase"].unique().tolist()
     if (phase := selection.phase or main_phase(present)) not in present:
         raise lacks.no_phase(snapshots[0], phase, present)
     rows, curves = [], []

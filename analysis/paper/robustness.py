@@ -38,8 +38,10 @@ def robustness(runs: Runs, **choices: Any) -> pd.DataFrame:
     for name, changes in _VARIANTS.items():
         if name == "correct_only" and selection.value in ("correct", "share", "logprob"):
             continue
-        other = mean_tests(observe(result.runs, selection.but(**changes)), by_group=True)
-        table[name] = other.set_index(_KEYS)["effect"].reindex(table.index, fill_value="untested")
+        other = cells
+        if (variant := selection.but(**changes)) != selection:
+            other = mean_tests(observe(result.runs, variant), by_group=True).set_index(_KEYS)
+        table[name] = other["effect"].reindex(table.index, fill_value="untested")
     agree = table.loc[:, "effect":].eq(table["effect"], axis=0).all(axis=1)
     table["holds"] = agree & (table["q"] < selection.alpha)
     return result.publish(table.assign(repetitions=cells["repetitions"]).reset_index())

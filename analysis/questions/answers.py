@@ -78,9 +78,7 @@ class Answer:
         if self.q >= alpha:
             narrow = t_test(estimate.value, estimate.se, estimate.df, 2 * alpha)
             reach = max(abs(narrow.ci_low), abs(narrow.ci_high))  # NaN for a U
-            return (
-                "negligible" if question.smallest and reach < question.smallest else "inconclusive"
-            )
+            return "negligible" if reach < (question.smallest or 0) else "inconclusive"
         if question.expect is None:
             return "found"
         if question.test == "u_shape" and not estimate.ci_low * estimate.ci_high > 0:
@@ -249,11 +247,10 @@ def _add_differences(groups: Sequence[Sequence[Answer]]) -> None:
     gaps = []
     for group in groups:
         # A run with no estimate goes last, so that it is nobody's baseline.
-        findings = sorted((each.finding for each in group), key=lambda finding: not finding.n)
-        for answer in group:
-            place = next(i for i, finding in enumerate(findings) if finding is answer.finding)
-            if place:
-                answer.difference = difference(answer.finding, findings[:place])
-                gaps.append((answer, answer.difference.estimate.p))
+        ordered = sorted(group, key=lambda answer: answer.finding.n == 0)
+        for place, answer in enumerate(ordered[1:], 1):
+            earlier = [each.finding for each in ordered[:place]]
+            answer.difference = difference(answer.finding, earlier)
+            gaps.append((answer, answer.difference.estimate.p))
     for (answer, _), q in zip(gaps, corrected(p for _, p in gaps), strict=True):
         answer.difference_q = q

@@ -27,7 +27,7 @@ def hardest_level(alpha: float, family: int) -> float:
 
 def t_test_power(pilot: Finding, effect: float, level: float) -> Callable[[int], float]:
     """More pairs bring more words, which recur as in the pilot. Participants share one pool."""
-    question, (_, se, _, pilot_df, *_) = pilot.question, pilot.estimate
+    question, se, pilot_df = pilot.question, pilot.estimate.se, pilot.estimate.df
     terms, of_pool, words = 2 + len(question.held_equal), 0.0, 0
     if question.test != "regress":
         terms = 1

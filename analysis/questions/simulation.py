@@ -153,7 +153,8 @@ class Simulation:
         asked = [selection.conditions]
         if selection.baseline is None:
             every = self.run.contrasts()
-            asked = [[*c[:2]] for c in every if selection.condition in (PAIRED, c.condition)]
+            own = [each for each in every if selection.condition in (PAIRED, each.condition)]
+            asked = [[each.condition, each.baseline] for each in own]
         for one, other in asked:
             with suppress(LackError):
                 rows = observe([self.run], selection.but(condition=one, baseline=other)).rows

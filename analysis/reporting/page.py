@@ -171,6 +171,7 @@ def _about(run: Snapshot) -> dict[str, Any]:
     return {
         "name": run.name,
         "basis": first_screen.basis_line(run),
+        "follows_the_paper": run.config.follows_the_paper,
         "findings": first_screen.of_the_study(run),
         "notes": run.view.notes().to_dict("records"),
         **provenance(run),

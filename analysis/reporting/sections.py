@@ -6,6 +6,7 @@ Each run has items of its own, so that its tests do not depend on which runs sha
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nmph_db.analysis.columns import numeric_columns
@@ -90,9 +91,7 @@ def _study(run: Snapshot) -> Iterator[Item]:
     yield _item(run, groups.plot_change, "Change by group and phase", "Figs. 11b, 13b")
     yield _item(run, estimates.plot_u_shape, "Is it a U?")
     yield _item(run, robustness, "Do the significant groups hold under other choices?")
-    yield _item(
-        run, groups.plot_as_published, "The paper's recipe as we read it, undone step by step"
-    )
+    yield _item(run, groups.plot_as_published, "The paper's recipe as we read it, step by step")
     yield _item(run, groups.plot_change_by_repetition, "Change at single repetitions", "Fig. 8")
     yield _item(run, groups.plot_categories, "Similarity categories through the phases", "Fig. 10")
     yield _item(run, groups.plot_change_by_layer, "The same pairs at other depths", "Fig. 15b")
@@ -111,14 +110,8 @@ def _interference(run: Snapshot) -> Iterator[Item]:
     yield _item(run, interference.plot_interference_by_layer, "Interference by layer", "Fig. 16")
     if run.config.survey:
         yield _item(run, interference.plot_survey, "The survey", "Fig. 4")
-        yield Item(
-            "balanced",
-            "The balanced set",
-            interference.plot_survey,
-            [run],
-            {"balanced": True},
-            "Fig. 5",
-        )
+        balanced = _item(run, interference.plot_survey, "The balanced set", "Fig. 5", balanced=True)
+        yield replace(balanced, name="balanced")
 
 
 # `analysis.register` adds to it.
@@ -148,48 +141,29 @@ def side_by_side(run: Snapshot) -> Item | None:
 
 def pooled_items(runs: Sequence[Snapshot]) -> Iterator[Item]:
     """What the paper shows of several runs together, for those that were made alike."""
-    runs, pool = [run for run in runs if run.config.follows_the_paper], {"pool": True}
+    runs = [run for run in runs if run.config.follows_the_paper]
     of_interference = options_of(Kind.INTERFERENCE)
     for own in made_alike(runs, of_interference):
-        title = "Mean accuracy, with each phase at the same width"
-        yield Item(
-            "accuracy_pooled", title, learning.plot_accuracy, own, {"aligned": True}, "Fig. 11a"
-        )
-        yield Item(
-            "change_pooled", "Change by group and phase", groups.plot_change, own, pool, "Fig. 11b"
-        )
-        yield Item("u_shape_pooled", "Is it a U?", estimates.plot_u_shape, own, pool)
-        yield Item(
-            "as_published_pooled", "The paper's recipe, step by step", groups.plot_as_published, own
-        )
-        yield Item(
-            "categories_pooled",
-            "Similarity categories",
-            groups.plot_categories,
-            own,
-            pool,
-            "Fig. 10",
-        )
+        yield _pooled(own, learning.plot_accuracy, "Mean accuracy", "Fig. 11a", aligned=True)
+        yield _pooled(own, groups.plot_change, "Change by group", "Fig. 11b", pool=True)
+        yield _pooled(own, estimates.plot_u_shape, "Is it a U?", pool=True)
+        yield _pooled(own, groups.plot_as_published, "The paper's recipe, step by step")
+        yield _pooled(own, groups.plot_categories, "Similarity categories", "Fig. 10", pool=True)
     for own in made_alike(runs, ()):
         title = "Change by level of interference"
-        yield Item(
-            "change_by_level_pooled", title, groups.plot_change_by_level, own, pool, "main result"
-        )
-        yield Item(
-            "survey_pooled", "The sum of the surveys", interference.plot_survey, own, pool, "Fig. 4"
-        )
+        yield _pooled(own, groups.plot_change_by_level, title, "main result", pool=True)
+        yield _pooled(own, interference.plot_survey, "The sum of the surveys", "Fig. 4", pool=True)
     for own in made_alike(runs, ("layer", *of_interference)):
         if len({band_of(run.layer, run.model.layers) for run in own}) > 1:
-            title = "Runs at each band of layers"
-            yield Item("change_by_band", title, groups.plot_change_by_band, own, {}, "Fig. 15a")
+            yield _pooled(own, groups.plot_change_by_band, "Each band of layers", "Fig. 15a")
     for own in made_alike(runs, ("vocabulary", "pairs", "repetitions", *options_of(Kind.SURVEY))):
         if len({run.config.pairs or run.config.vocabulary for run in own}) > 1:
             function = interference.plot_interference_by_vocabulary
-            yield Item(
-                "interference_by_vocabulary",
-                "Interference by vocabulary",
-                function,
-                own,
-                {},
-                "Fig. 12",
-            )
+            yield _pooled(own, function, "Interference by vocabulary", "Fig. 12")
+
+
+def _pooled(
+    runs: list[Snapshot], function: Callable[..., Any], title: str, aside: str = "", **options: Any
+) -> Item:
+    name = function.__name__.removeprefix("plot_") + "_pooled"
+    return Item(name, title, function, runs, options, aside)

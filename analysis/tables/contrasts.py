@@ -81,10 +81,8 @@ def _asked(
     if not relations and run.conditions.with_trials == [PAIRED]:
         lacks.require_conditions(run, lacks.CONTROLS)
     every = run.contrasts(relations=relations)
-    asked = [
-        c for c in every if condition in (None, c.condition) and baseline in (None, c.baseline)
-    ]
-    if asked:
+    asked = [each for each in every if condition in (None, each.condition)]
+    if asked := [each for each in asked if baseline in (None, each.baseline)]:
         return asked
     if condition is not None and baseline is not None:
         reverse = [c.question for c in every if (c.baseline, c.condition) == (condition, baseline)]

@@ -71,8 +71,8 @@ def _of_run(result: Result, run: Snapshot, names: list[str], values: list[str]) 
             rows = trial_rows(run, names, value, layers)
             rows = rows[rows["pair_id"].isin(pairs) & rows["repetition"].isin(timeline.grid)]
             rows = rows[rows.groupby(["condition", "repetition"])["value"].transform("count") > 0]
-            for name in set(names) - set(rows["condition"]):
-                raise lacks.no_rows(run, f"{value} in {name} at layer {label}")
+            if absent := set(names) - set(rows["condition"]):
+                raise lacks.no_rows(run, f"{value} in {min(absent)} at layer {label}")
             pairs = pairs.difference(rows.loc[rows["value"].isna(), "pair_id"].tolist())
             curves[value, label] = rows
     if pairs.empty:
@@ -96,9 +96,8 @@ def trial_rows(
     if all(member in run.conditions.relations for member in stored):
         table = pd.concat([table, word_parts(run, stored, value, layers).add_prefix(PART)], axis=1)
     owner = np.repeat([name for name, _ in behind], len(run.pairs) * len(run.grid))
-    grouped = table.groupby(
-        [pd.Index(owner, name="condition"), "pair_id", "repetition"], sort=False
-    )
+    keys = [pd.Index(owner, name="condition"), "pair_id", "repetition"]
+    grouped = table.groupby(keys, sort=False)
     rows = grouped.mean()
     rows["value"] = rows["value"].where(grouped["value"].count() == grouped.size())
     words = run.units(names)[WORDS].join(list_words(run, names))

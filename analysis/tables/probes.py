@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from nmph_db.analysis import lacks
-from nmph_db.analysis.checks import check_whole, names_in
+from nmph_db.analysis.checks import check_choice, check_whole, names_in
 from nmph_db.analysis.layers import one_layer, usual_layer
 from nmph_db.analysis.notices import Notice
 from nmph_db.analysis.observe import sink_of
@@ -21,7 +22,7 @@ from nmph_db.analysis.tables.means import by_repetition, trial_rows
 from nmph_db.analysis.text import listing
 from nmph_db.config import Design
 from nmph_db.config.grid import format_grid
-from nmph_db.errors import InputError, did_you_mean
+from nmph_db.errors import InputError
 
 PANELS = {
     "matrix": "probes",
@@ -89,11 +90,8 @@ def _designs(run: Snapshot, condition: str | Iterable[str] | None) -> list[str]:
     if not probing:
         raise lacks.not_asked_for(run, "design that probes", designs="serial")
     names = probing[:1] if condition is None else names_in("condition", condition)
-    for name in (name for name in names if run.conditions.members(name)[0] not in probing):
-        raise InputError(
-            f"{name!r} is no design of {run.name!r} that probes: use {', '.join(probing)}."
-            + did_you_mean(name, probing)
-        )
+    for name in names:
+        check_choice(f"A design of {run.name!r} that probes", name, probing)
     return names
 
 
@@ -105,8 +103,8 @@ def _panels(designs: Sequence[Design], show: str | None) -> list[str]:
         raise InputError(f"A {show} shows one design.")
     else:
         panels = [show] if show else possible[1:2] or ["curve"]
-    for design in designs:
-        for panel in set(panels) - set(panels_of(design)):
+    for design, panel in product(designs, panels):
+        if panel not in panels_of(design):
             raise InputError(f"show={panel!r} needs {PANELS[panel]}, which {design.name} lacks.")
     return panels
 

@@ -81,7 +81,7 @@ def cut_off(figure):
         for ax in figure.axes:
             texts += [*ax.texts, *filter(None, [ax.get_legend()])]
             if ax.axison:
-                texts += [ax.xaxis.label, ax.yaxis.label]
+                texts += [each.label for each in (ax.xaxis, ax.yaxis) if each.label.get_text()]
         boxes = {text: text.get_window_extent(renderer) for text in texts}
     page = figure.bbox.padded(1)
     outside = [t for t, box in boxes.items() if not all(page.contains(*p) for p in box.corners())]

@@ -9,6 +9,7 @@ from nmph_db.analysis.observe import observe
 from nmph_db.analysis.snapshot import read
 from nmph_db.errors import InputError
 from tests.analysis import direct
+from tests.analysis.synthetic import Synthetic
 from tests.analysis.test_figures import drawn
 
 

@@ -88,7 +88,7 @@ def test_a_report_names_the_readout_and_the_prefix(items, tmp_path):
     (prompt,) = items.prompts(0, 2, text=True)
     for text in (first_screen(page), section(page, "Methods")):
         assert "last token" in text and '"Learn\\nthese."' in text
-    assert " ".join(prompt[1:]).replace("\n", "\\n") in section(page, "Methods")
+    assert " ".join(prompt[len(items.opening) :]).replace("\n", "\\n") in section(page, "Methods")
     assert pd.read_csv(tmp_path / "tables" / "answers.csv").n.eq(12).all()
 
 

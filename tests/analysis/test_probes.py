@@ -217,9 +217,8 @@ def test_a_run_that_only_probes_is_reported_as_that(lists, lab, tmp_path):
     assert {"probes_serial", "probes_ring_map", "probes_communities_relations"} <= saved
     assert {name.split("_")[0] for name in saved} == {"answers", "probes"}
     prompt = lists.prompts(0, 2, "serial", text=True)[0]
-    assert " ".join(prompt[1:]) in section(page, "Methods") and "In paired" not in section(
-        page, "Methods"
-    )
+    methods = section(page, "Methods")
+    assert " ".join(prompt[len(lists.opening) :]) in methods and "In paired" not in methods
     shown = nmph("show", lists.name, "--db", lab.url).out
     assert "serial:lag+1" in shown and "similarity_group" not in shown
 

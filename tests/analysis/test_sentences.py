@@ -112,9 +112,10 @@ def test_a_run_outside_the_papers_study_hears_nothing_of_it(lab, model, tmp_path
     run = lab.run(model, "own study", pairs=[(300 + n, 400 + n) for n in range(14)], **options)
     assert run.pairs().similarity_group.isna().any()
     page = page_of(run, tmp_path / "report").partition("<body>")[2].partition("Provenance")[0]
+    shown = nmph("show", run.name, "--db", lab.url).out
     files = [*run.export(tmp_path / "export"), *tmp_path.glob("report/*/*")]
     for text in (
-        nmph("show", run.name, "--db", lab.url).out.replace("interference_sample", ""),
+        re.sub(r"\n(interference_sample|groups) .*", "", shown),  # the options that were set
         " ".join(analysis.findings(run)),
         page,
         " ".join(path.stem for path in files),

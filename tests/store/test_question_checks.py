@@ -96,11 +96,11 @@ def test_what_the_run_has_is_accepted(check, keys):
     ("keys", "named"),
     [
         ({"condition": "spacd", "baseline": "paired"}, "mean 'spaced'"),
-        ({"baseline": "shamz"}, "'shams'"),
+        ({"baseline": "shamz"}, "mean 'sham'"),
         ({"condition": "sham", "baseline": "shams"}, "'sham'"),
         (
             {"baseline": "shams", "config": ResolvedConfig(model="m", layer=1, repetitions=2)},
-            "lesion",
+            "no condition 'shams'",
         ),
         ({"baseline": "spaced", "repetitions": "5,20"}, "20.*1-5"),  # too long for the model
         ({"test": "regress", "predictor": "ratng"}, "mean 'rating'"),
