@@ -39,7 +39,7 @@ LARGE = {"per_group": 12}
 LARGE_RUNS = 5
 HERE = Path(__file__).parents[1]
 LAPS = 5
-# Each checkout makes its own store from the same seeds, as a release cannot read a later one.
+# Each checkout runs its own copy of this, with the same seeds: a release cannot read a later store.
 MAKE_RUNS = """
 import sys, nmph_db
 from benchmarks.viewer import made, multiply
@@ -179,7 +179,7 @@ def measure_beside(release, folder):
             yield speedup(f"{work}, {clock} time, beside the release", now, then, target)
 
     for checkout in urls:
-        python(checkout, MAKE_RUNS, LAPS)
+        python(checkout, "from benchmarks.viewer import MAKE_RUNS; exec(MAKE_RUNS)", LAPS)
     with ExitStack() as stack:
         viewers = [stack.enter_context(viewer(url, checkout)) for checkout, url in urls.items()]
         for kind in ("searched", "rated"):
