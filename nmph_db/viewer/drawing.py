@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import base64
+import math
+from functools import cache
 from io import BytesIO
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from nmph_db.analysis.figures.sheet import Figure, Mark
+from nmph_db.analysis.figures.sheet import Figure
 from nmph_db.analysis.reporting.items import on_a_page
+from nmph_db.analysis.selection import Selection
 from nmph_db.viewer.addresses import address
 from nmph_db.viewer.choices import arguments_of
 
@@ -61,23 +65,30 @@ def drawing_of(figure: Figure) -> Drawing:
 
 def _points(figure: Figure, width: float, height: float) -> list[Point]:
     """A link reaches at most halfway to the next point, so none covers another."""
-    marks = [mark for mark in figure.marks if np.isfinite([mark.x, mark.y]).all()]
+    marks = [mark for mark in figure.marks if math.isfinite(mark.x + mark.y)]
     if not marks:
         return []
-    pixels = [mark.ax.transData.transform((mark.x, mark.y)) for mark in marks]
-    across, up = figure.transFigure.inverted().transform(pixels).T
+    pixels = [
+        ax.transData.transform([(mark.x, mark.y) for mark in own])
+        for ax, own in groupby(marks, lambda mark: mark.ax)
+    ]
+    across, up = figure.transFigure.inverted().transform(np.vstack(pixels)).T
     places = np.column_stack([across * width, (1 - up) * height]).round(2)
     distances, _ = scipy.spatial.KDTree(np.unique(places, axis=0)).query(places, k=2)
     radii = np.minimum(distances[:, 1] / 2, _RADIUS).round(3)
-    return [
-        Point(x, y, radius, _address_of(mark), mark.label)
-        for mark, (x, y), radius in zip(marks, places, radii, strict=True)
-    ]
+    page_of = cache(_page_of)
+    points = []
+    for mark, (x, y), radius in zip(marks, places.tolist(), radii.tolist(), strict=True):
+        href = page_of(mark.run, mark.selection, mark.group)
+        href += "" if mark.group else f"&pair={mark.pair_id}"
+        points.append(Point(x, y, radius, href, mark.label))
+    return points
 
 
-def _address_of(mark: Mark) -> str:
-    """The page of one pair, or the list of a group's, with the choices that give the point."""
-    arguments = arguments_of(mark.selection) | {"name": mark.run}
-    if mark.group is None:
-        return address("/run/pair", pair=mark.pair_id, **arguments)
-    return address("/run/pairs", group=":".join(map(str, mark.group)), **arguments)
+def _page_of(run: str, selection: Selection, group: tuple[float, float] | None) -> str:
+    """That of a pair, still without its number, or the list of a group's."""
+    if group is None:
+        return address("/run/pair", name=run, **arguments_of(selection))
+    return address(
+        "/run/pairs", name=run, group=f"{group[0]}:{group[1]}", **arguments_of(selection)
+    )

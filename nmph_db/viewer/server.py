@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 from importlib import import_module
 from urllib.parse import quote, unquote
 
+import pandas as pd
 from waitress.server import create_server
 
 from nmph_db.errors import InputError
@@ -57,8 +58,11 @@ def serve(
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         for module in _SLOW_IMPORTS:
             import_module(module)
-        gc.freeze()  # or else each page would spend time looking for garbage among the modules
-        with suppress(KeyboardInterrupt):
+        # Or else each page would look for garbage among the modules, and do so many times.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        # A page takes many steps on small tables, for which Arrow's strings are the slower ones.
+        with suppress(KeyboardInterrupt), pd.option_context("mode.string_storage", "python"):
             print(f"Viewing {store.location}, read-only. Stop with Ctrl-C.")
             if not ipaddress.ip_address(address).is_loopback:
                 print("Anyone with this link can read the store, and it travels unencrypted.")
