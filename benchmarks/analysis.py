@@ -91,15 +91,20 @@ def cpu_seconds(work):
     return time.process_time() - start
 
 
+def warm_up(db):
+    """So that imports are not timed."""
+    db["20 participants"].plot.answers()
+
+
 def curve(db, name):
-    db["20 participants"].plot.probes(show="curve")  # so that imports are not timed
+    warm_up(db)
     return min(cpu_seconds(lambda: db[name].plot.probes(show="curve")) for _ in range(2))
 
 
 def report(db, name):
     from nmph_db import analysis
 
-    db["20 participants"].plot.probes(show="curve")
+    warm_up(db)
     with tempfile.TemporaryDirectory() as folder:
         return cpu_seconds(lambda: analysis.report(db[name], folder))
 
