@@ -1,7 +1,9 @@
 """Each view's Python, downloads and links; odd runs; and the list."""
 
+import html
 import io
 import re
+import shlex
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -13,6 +15,7 @@ from nmph_db.config import built_in_design
 from nmph_db.spreadsheet import protect_frame
 from nmph_db.viewer import addresses
 from tests.analysis.synthetic import Synthetic, odd_run
+from tests.helpers import nmph
 from tests.viewer.reading import (
     commands,
     downloads,
@@ -20,6 +23,7 @@ from tests.viewer.reading import (
     links,
     points,
     python_of,
+    sentences,
     shown_table,
     table_at,
     tokens,
@@ -139,6 +143,23 @@ def test_phases_and_groups_appear_unasked_only_in_the_paper_s_study(client_of, r
 
     assert shown(rated, "rated") == set()
     assert len(shown(filled, "falling")) == 3
+
+
+def test_an_unasked_run_can_be_asked_as_its_page_says(client_of, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def columns(pair):
+        return {'a "b"': pair.pair_id % 5, "c": pair.pair_id % 3}
+
+    with nmph_db.connect(tmp_path / "lab.db") as db:
+        Synthetic(db.store, "r", per_group=2, interference_sample=0, extras=columns).fill()
+    client = client_of(db.url)
+    page = get(client, "/run", name="r")
+    assert "side_by_side" in downloads(page)
+    file = re.search(r"<code>(\[\[questions.*?)</code>", page, re.S)[1]
+    (tmp_path / "questions.toml").write_text(html.unescape(file))
+    assert nmph(*shlex.split(commands(page)[0])[1:]).code == 0
+    assert 'a "b"' in sentences(get(client, "/run", name="r"))[0]
 
 
 def test_supplied_pairs_name_no_search(client_of, rated):

@@ -29,7 +29,7 @@ def compare() -> View:
         except RunNotFoundError:
             gone.append(name)
     bases = {run.name: basis_line(run) for run in runs}
-    context = {"names": names, "gone": gone, "bases": bases, "against": {}}
+    context: dict[str, object] = {"names": names, "gone": gone, "bases": bases, "against": {}}
     if len(runs) < 2:
         return View("compare.html", {}, (), context)
     panels, answers = answers_of(runs, "runs")
