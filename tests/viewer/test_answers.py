@@ -65,6 +65,7 @@ def test_a_run_leads_with_the_answers_of_its_report(client, lab, report):
     def answers(page):
         sections = re.findall(r'<section class="answer">.*?</section>', page, re.S)
         figures = r'<figure>.*?</figure>|<a class="later".*?</a>'
+        sections = [re.sub(" --db [^<]*", "", each) for each in sections]
         return [words(re.sub(figures, "", each, flags=re.S)) for each in sections]
 
     page, table = get(client, "/run", name="first"), analysis.answers(lab["first"])
