@@ -12,7 +12,7 @@ import pandas as pd
 import scipy
 
 from nmph_db.analysis.stats.estimate import NO_VARIANCE, Estimate, t_test
-from nmph_db.analysis.stats.words import list_variance, mean_errors, numbered
+from nmph_db.analysis.stats.words import PART, list_variance, mean_errors, numbered
 
 # This starts the name of a column with the difference from one sham.
 EACH_SHAM = "minus sham: "
@@ -86,6 +86,8 @@ def _plain_means(rows: pd.DataFrame, cell: pd.Series[int]) -> pd.DataFrame:
 
 def _with_list_words(cells: pd.DataFrame, rows: pd.DataFrame, cell: pd.Series[int]) -> pd.DataFrame:
     """Widen each `sem`, and keep `df` within the number of words."""
+    if not any(name.startswith(PART) for name in rows.columns):
+        return cells
     known = rows["value"].notna()
     added = list_variance(rows[known], cell[known]).reindex(cells.index, fill_value=0)
     is_fewer = (added["variance"] > 0) & (added["words"] - 1 < cells["df"])
