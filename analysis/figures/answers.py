@@ -117,7 +117,7 @@ def _draw_strips(sheet: Sheet, ax: Axes, finding: Finding) -> None:
     if not finding.untested:
         bar = len(labels) - 1 + _BESIDE
         ends = [origin + finding.estimate.ci_low, origin + finding.estimate.ci_high]
-        ax.vlines(bar, *ends, color="black", linewidth=1.2)
+        ax.vlines(bar, ends[0], ends[1], color="black", linewidth=1.2)
         ax.hlines(ends, bar - 0.06, bar + 0.06, color="black", linewidth=1.2)
         sheet.notes.append(f"The bar is the {coverage(selection.alpha)} interval.")
     ax.set_xticks(range(len(labels)), labels)

@@ -91,6 +91,7 @@ def _draw_intervals(
     lines = sum(name.count("\n") + 2 for name in names)
     across = 2 if len(parts) == 4 else min(len(parts), 3)
     size = max(6.4, 2.6 + 3.3 * across), math.ceil(len(parts) / across) * (0.16 * lines + 0.9) + 0.8
+    titles = list(map(_wrapped, titles))  # the labels take part of their room
     for ax, own in zip(sheet.panels(titles, share_y=True, size=size), parts, strict=True):
         own = own.assign(place=place[own.index], filled=own["q"] < sheet.selection.alpha)
         phases = in_order(own, ["phase"]).groupby("phase", sort=False)

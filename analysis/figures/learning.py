@@ -76,7 +76,8 @@ def plot_means(
 
     >>> figure = analysis.plot_means(run, value=["correct", "delta"], condition=None)
     """
-    result, table = mean_curves(runs, value, condition, {"phases": False} | choices)
+    usual = {} if "phase" in choices else {"phases": False}
+    result, table = mean_curves(runs, value, condition, usual | choices)
     return _draw_means(Sheet(result, table, figsize))
 
 

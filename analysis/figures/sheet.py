@@ -144,7 +144,7 @@ class Sheet:
         return f"{name} ({layer_name(rows['layer'].iloc[0])})"
 
     def title(self, ax: Axes, *lines: str) -> None:
-        ax.set_title("\n".join(self.fitted(line) for line in lines if line), loc="left", wrap=True)
+        ax.set_title("\n".join(self.fitted(line) for line in lines if line), loc="left")
 
     def label(self, ax: Axes, x: str, y: str) -> None:
         ax.set_xlabel(self.fitted(x))

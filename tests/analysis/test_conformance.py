@@ -30,6 +30,7 @@ EXAMPLES = {
 REQUIRED = {"predictors": "initial_similarity", "pair_id": 0, "search_id": 0, "effect": 0.1}
 # What a function needs besides, for the runs below or to be quick.
 ALWAYS = {"power": {"draws": 2, "groups": 2}, "plot_forgetting": {"at": (2, 3)}}
+ALWAYS |= {name: {"baseline": "unpaired"} for name in ("contrasts", "plot_contrasts")}
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +134,8 @@ def test_an_odd_run_gives_a_result_or_names_what_it_lacks(odd, rated, kind, func
     for name in functions:
         if kind in ("queued", "unfinished") and name in ("plot_pair", "plot_trajectory"):
             continue  # it has no such id
+        if (kind, name) == ("one repetition", "plot_forgetting"):
+            continue  # it has no two repetitions to name
         with suppress(MissingDataError):
             call(name, [rated, run] if "compare" in name else [run])
             made += 1
