@@ -55,6 +55,14 @@ class ComputeError(NmphError):
     """The model's computation failed, or a run ended with failed work."""
 
 
+NOT_FINITE = "The model's activations are not finite"
+
+
+def resuming_can_help(cause: str) -> bool:
+    """Whether work that failed may succeed next time. An overflow follows from a run's options."""
+    return NOT_FINITE not in cause
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence with the nearest choices, led by a space; empty when none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}

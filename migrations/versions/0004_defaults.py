@@ -28,6 +28,7 @@ METRIC_TRAITS = {
 
 
 def upgrade() -> None:
+    op.add_column("workers", sa.Column("scope", sa.JSON(none_as_null=True)))
     query = "SELECT run_id, config FROM run_configs ORDER BY revision"
     latest = {row.run_id: row.config for row in read(query, "config")}
     rewrite("runs", ["id"], "origin", lambda row: new_origin(row.origin, latest[row.id]))

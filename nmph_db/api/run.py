@@ -12,7 +12,7 @@ import pandas as pd
 
 from nmph_db.config.grid import format_grid
 from nmph_db.display import cause_of, command_line, html_table
-from nmph_db.errors import ComputeError, InputError
+from nmph_db.errors import ComputeError, InputError, resuming_can_help
 from nmph_db.inputs.questions import read_questions
 from nmph_db.runner import recomputing
 from nmph_db.runner.models import Placement
@@ -25,7 +25,7 @@ from nmph_db.store.access.schema import open_store
 from nmph_db.store.queries import lists
 from nmph_db.store.queries.filters import Names, Numbers
 from nmph_db.store.queries.view import RunView
-from nmph_db.store.queue import status
+from nmph_db.store.queue import refusals, status
 from nmph_db.store.writing import copying, runs
 from nmph_db.store.writing.questions import add_questions
 
@@ -68,6 +68,7 @@ class Run(RunView):
             return self
         runs.reopen_run(self.store, self.id)
         if queue:
+            refusals.retry_now(self.store, self.id)
             return self
         try:
             Worker(
@@ -85,10 +86,10 @@ class Run(RunView):
                 command_line(["nmph", verb, *name], str(self.store.location))
                 for verb in ("show", "resume")
             )
-            raise ComputeError(
-                f"{self.name} failed. {cause_of(failed[0])}\nSee the traceback with `{show}`, and "
-                f"try again with `{resume}`."
-            )
+            message = f"{self.name} failed. {cause_of(failed[0])}\nSee the traceback with `{show}`."
+            if all(map(resuming_can_help, failed)):
+                message += f" Try again with `{resume}`."
+            raise ComputeError(message)
         return self
 
     def extend(

@@ -195,18 +195,14 @@ def _as_text(lab: Lab) -> str:
         text_table(workers, (*columns, "heartbeat")) if workers else "No workers.",
         *map(_advice_as_text, lab.advice),
     ]
-    if lab.target.remark and any(advice.remedy for advice in lab.advice):
+    if lab.target.remark and lab.advice:
         parts.append(lab.target.remark)
     return "\n\n".join(parts)
 
 
 def _advice_as_text(advice: Advice) -> str:
-    lines = [advice.summary]
-    if advice.cause:
-        lines.append(textwrap.indent(advice.cause, "    "))
-    if advice.remedy:
-        lines += [advice.action, f"    {advice.remedy}"]
-    return "\n".join(lines)
+    cause = [textwrap.indent(advice.cause, "    ")] if advice.cause else []
+    return "\n".join([advice.summary, *cause, advice.action, f"    {advice.remedy}"])
 
 
 @app.command()

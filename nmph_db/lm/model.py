@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nmph_db.errors import ComputeError
+from nmph_db.errors import NOT_FINITE, ComputeError
 from nmph_db.lm import compact
 from nmph_db.lm.attention import Layout
 from nmph_db.lm.forward import Forward, Judge, Reading, Reduce, keep_all
@@ -322,7 +322,7 @@ def finite_array(values: Tensor) -> NDArray[Any]:
     array = values.detach().cpu().numpy()
     if not np.isfinite(array).all():
         raise ComputeError(
-            "The model's activations are not finite, so nothing was stored. If the run uses "
+            f"{NOT_FINITE}, so nothing was stored. If the run uses "
             "float16, start one in float32 or bfloat16."
         )
     return array

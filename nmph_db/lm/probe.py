@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nmph_db.errors import ModelError
+from nmph_db.errors import NOT_FINITE, ModelError
 from nmph_db.lm.identity import several_streams
 from nmph_db.lm.model import LanguageModel
 
@@ -34,7 +34,7 @@ class Probe:
             raise several_streams(info.name)
         self.expected = _endings(plain)
         if not all(values.isfinite().all() for values in self.expected):
-            raise ModelError(f"{info.name} gives non-finite activations in {dtype}.")
+            raise ModelError(f"{NOT_FINITE} in {dtype}. Start a run in another dtype.")
         self.tolerance = TOLERANCES[dtype]
         if dtype == torch.float32:
             self.tolerance = max(self.tolerance, min(NOISE_MULTIPLE * self._noise(), NOISE_CEILING))

@@ -19,6 +19,7 @@ import sqlalchemy as sa
 
 from nmph_db import host, output_folder
 from nmph_db.records import Attempt, Outcome, Step
+from nmph_db.runner import models
 from nmph_db.runner.working import stages
 from nmph_db.runner.working.worker import Worker
 from nmph_db.store.access import schema, sqlite_file
@@ -189,6 +190,24 @@ class HoldTasks:
 
 
 @dataclass
+class HoldLoading:
+    """Say `stuck` and go no further, on loading the model in `folder`."""
+
+    folder: Path
+
+    def __call__(self):
+        plain = models.preload
+
+        def preload(info, *others):
+            if info.name == str(self.folder):
+                say("stuck")
+                threading.Event().wait()
+            plain(info, *others)
+
+        models.preload = preload
+
+
+@dataclass
 class DieInCopy:
     """SIGKILL once a copy has written `table`."""
 
@@ -333,7 +352,7 @@ def swallowed_sigterm_at_start():
 def endless_lease():
     """A test then hangs if anyone waits for this process's lease to run out."""
     plain = Queue.__init__
-    Queue.__init__ = lambda own, store, device, _, run_id: plain(own, store, device, 86_400, run_id)
+    Queue.__init__ = lambda own, store, device, _, scope: plain(own, store, device, 86_400, scope)
 
 
 def on_another_host():

@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import os
 import pickle
 import signal
 import sqlite3
@@ -17,10 +18,10 @@ import sqlalchemy as sa
 import nmph_db
 from nmph_db import host
 from nmph_db.store.access import roles, schema
-from nmph_db.store.access.connection import Store
+from nmph_db.store.access.connection import Store, now
 from nmph_db.store.access.location import Location
 from nmph_db.store.columns import Base
-from nmph_db.store.queue import presence
+from nmph_db.store.queue.models import Worker
 from tests.helpers import nmph
 from tests.lab import faults
 from tests.lab.conftest import PASSWORD, QUICK, count
@@ -143,11 +144,14 @@ def test_processes_that_upgrade_at_once_do_it_once(old, start, tmp_path):
     [(False, 60, True), (False, -60, True), (True, 60, True), (True, -60, False)],
     ids=["here", "frozen here", "elsewhere", "long silent elsewhere"],
 )
-def test_no_upgrade_under_live_workers(old, monkeypatch, tmp_path, elsewhere, lease, refused):
-    with plain(old) as store, monkeypatch.context() as patch:
-        if elsewhere:
-            patch.setattr(host, "process_space", lambda: "another host")
-        worker = presence.register(store, "cpu", timedelta(seconds=lease))
+def test_no_upgrade_under_live_workers(old, elsewhere, lease, refused):
+    worker = {"id": "old", "user_name": "member", "host": "node", "device": "cpu"}
+    worker |= {"process_space": "another host" if elsewhere else host.process_space()}
+    worker |= {"pid": os.getppid(), "process_start": host.process_start(os.getppid())}
+    with plain(old) as store, store.write() as connection:
+        moment = now(connection)
+        worker |= {"heartbeat_at": moment, "expires_at": moment + timedelta(seconds=lease)}
+        connection.execute(sa.insert(Worker).values(worker))
     finished = nmph("db", "upgrade", "--db", old)
     assert (finished.code, "1 worker(s) use it" in finished.err) == (2 * refused, refused)
     assert (version(old) == "0001") == refused
@@ -157,7 +161,8 @@ def test_no_upgrade_under_live_workers(old, monkeypatch, tmp_path, elsewhere, le
         assert "complete" in nmph("ls", "--db", old).out
         assert not backups(Path(old))
     if not elsewhere:
-        presence.forget(worker)
+        with plain(old) as store, store.write() as connection:
+            connection.execute(sa.update(Worker).values(stopped_at=moment))
         assert nmph("db", "upgrade", "--db", old).code == 0
 
 

@@ -17,8 +17,9 @@ from nmph_db.store.queries import watchdog
 from nmph_db.store.queue.leases import Queue
 from tests.analysis.synthetic import Synthetic
 from tests.helpers import nmph
-from tests.lab.conftest import assert_no_password, lab  # noqa: F401
+from tests.lab.conftest import QUICK, assert_no_password, lab, start  # noqa: F401
 from tests.lab.mishaps import CUDA_ERROR, fail, hanging, impatient  # noqa: F401
+from tests.lab.test_advice import kill_while_loading
 from tests.viewer.reading import get, words
 from tests.viewer.stores import MARKUP, NAME
 from tests.viewer.test_browser import PHONE, check_page
@@ -151,6 +152,23 @@ def test_an_update_leaves_the_reader_where_they_were(ui, page, tmp_path):
             *("run 2", "earlier", "broken", "run 0", "run 1")
         ]
         expect(page.locator("#read-at")).to_be_in_viewport()
+
+
+def test_the_alarm_names_a_killed_load_and_ends_with_its_runs(ui, page, url, model, start):  # noqa: F811
+    with nmph_db.connect(url) as db:
+        big = db.submit(model, NAME, **QUICK)
+        fail(db, db.submit(model, "broken", **QUICK).id)
+        kill_while_loading(start, url, model)
+        page.goto(f"{ui(url)}lab")
+        expect(page.locator("#workers")).to_contain_text("dead")
+        expect(page.locator("#advice .refused")).to_contain_text(NAME)
+        expect(page.locator("#advice .failure")).to_contain_text("broken")
+        check_page(page)
+        db["broken"].cancel()
+        expect(page.locator("#advice .failure")).to_have_count(0)
+        expect(page.locator("#to-advice")).to_be_visible()
+        big.cancel()
+        expect(page.locator("#to-advice, #advice")).to_have_count(0)
 
 
 def test_old_data_stays_and_shows_its_age(ui, page, filled):

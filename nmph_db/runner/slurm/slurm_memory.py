@@ -59,10 +59,7 @@ def _job_gibibytes(store: Store, assignment: Assignment, device_type: str) -> in
     has_work = sa.select(Task.wave).where(Task.run_id == Run.id, UNFINISHED).exists()
     supplied = sa.select(sa.func.count()).where(SuppliedPair.run_id == Run.id).scalar_subquery()
     query = sa.select(Run.id, supplied).where(has_work, Run.cancelled_at.is_(None))
-    if assignment.run_names:
-        query = query.where(Run.name.in_(assignment.run_names))
-    if assignment.model_names:
-        query = query.where(Run.model_id.in_(catalog.model_ids(store, assignment.model_names)))
+    query = query.where(*catalog.in_scope(assignment.scope))
     with store.read() as connection:
         waiting = connection.execute(query).all()
     needs = [

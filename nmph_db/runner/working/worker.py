@@ -35,8 +35,10 @@ from nmph_db.store.access.connection import Store
 from nmph_db.store.queries import catalog
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queries.watchdog import in_background
+from nmph_db.store.queue import refusals
 from nmph_db.store.queue.leases import SIGN_OFF_SECONDS, Claim, Commit, Front, LeaseLostError, Queue
 from nmph_db.store.queue.models import WAVES_PER_REVISION
+from nmph_db.store.queue.presence import Scope
 from nmph_db.version import METHOD_VERSION
 
 logger = logging.getLogger(__name__)
@@ -44,7 +46,6 @@ logger = logging.getLogger(__name__)
 LONGEST_POLL_SECONDS = 2.0
 # A run is often blocked only briefly, and loading another model costs more than waiting.
 SWITCH_MODEL_AFTER_SECONDS = 5.0
-RETRY_MODEL_AFTER_SECONDS = 600.0
 # After such an error every later CUDA call of the process fails too.
 _BROKEN_DEVICE = re.compile(r"CUDA error(?!: out of memory)")
 
@@ -67,6 +68,10 @@ class Assignment:
         models.check_weights(self.weights)
 
     @property
+    def scope(self) -> Scope:
+        return Scope(self.run_id, list(self.run_names), list(self.model_names))
+
+    @property
     def placement(self) -> models.Placement:
         return models.Placement(self.device, self.weights)
 
@@ -76,7 +81,7 @@ def check_filters(store: Store, assignment: Assignment) -> None:
     for name in assignment.run_names:
         catalog.find_run(store, name)
     for name in assignment.model_names:
-        if not catalog.model_ids(store, [name]):
+        if not catalog.has_model(store, name):
             raise InputError(f"No run uses a model named {name!r}. `nmph ls` lists the models.")
 
 
@@ -103,7 +108,7 @@ class Worker:
         self._left_to_others: dict[int, float] = {}
         self._interrupts = Interrupts()
         self._in_flight: tuple[Claim, Future[None]] | None = None  # a commit in the background
-        self.queue = Queue(store, self.device_label(), assignment.lease_seconds, assignment.run_id)
+        self.queue = Queue(store, self.device_label(), assignment.lease_seconds, assignment.scope)
 
     def device_label(self) -> str:
         from nmph_db.lm.loading import choose_device, device_label
@@ -128,8 +133,8 @@ class Worker:
 
     def runs_left(self) -> list[str]:
         """The runs that this worker left to others, and that still wait for one."""
-        fronts = self.queue.fronts(self._left_to_others) if self._left_to_others else []
-        return [front.run_name for front in fronts if front.claimable]
+        left = [front for front in self.queue.fronts() if front.run_id in self._left_to_others]
+        return [front.run_name for front in left if front.claimable]
 
     def _work_while_connected(self) -> None:
         self.queue.expire_dead_holders()
@@ -156,16 +161,21 @@ class Worker:
 
     def _fronts(self) -> list[Front]:
         """The runs that this worker can work on now, or once others finish their tasks."""
-        job = self.assignment
-        wanted = catalog.model_ids(self.store, job.model_names) if job.model_names else None
-        return [
+        fronts = [front for front in self.queue.fronts() if front.claimable or front.held]
+        with self.store.read() as connection:
+            said = refusals.standing(connection)
+        # `resume --queue` ends the wait, by removing this worker's refusal.
+        refused = {each.run_id for each in said if each.worker.id == self.queue.worker_id}
+        fronts = [
             front
-            for front in self.queue.fronts(None if job.run_id is None else [job.run_id])
-            if (front.claimable or front.held)
-            and (not job.run_names or front.run_name in job.run_names)
-            and (wanted is None or front.model_id in wanted)
-            and self._left_to_others.get(front.run_id, -math.inf) < time.monotonic()
+            for front in fronts
+            if self._left_to_others.get(front.run_id, -math.inf) < time.monotonic()
+            or not (front.run_id in refused or front.held)
         ]
+        # Runs of a model that killed a worker go last, and the latest to do so last of all.
+        died_at = {e.run_id: e.at.timestamp() for e in said if e.cause == refusals.DIED_LOADING}
+        deadly = {front.model_id for front in fronts if front.run_id in died_at}
+        return sorted(fronts, key=lambda f: (f.model_id in deadly, died_at.get(f.run_id, 0)))
 
     def _work_on(self, front: Front) -> bool:
         """Work through a wave. The model is loaded first, so a failure to load holds no lease."""
@@ -177,13 +187,14 @@ class Worker:
             raise
         except Exception as error:
             self._interrupts.check()
-            expected = isinstance(error, NmphError)
-            self.queue.refuse(front, str(error) if expected else cause_of(traceback.format_exc()))
-            if self.assignment.run_id is not None or not isinstance(error, ModelError):
+            cause = str(error) if isinstance(error, NmphError) else cause_of(traceback.format_exc())
+            self.queue.refuse(front, cause)
+            if self.assignment.run_id is not None or _BROKEN_DEVICE.search(cause):
                 raise
-            logger.warning("Leaving %s to other workers. %s", front.run_name, error)
-            self._left_to_others[front.run_id] = time.monotonic() + RETRY_MODEL_AFTER_SECONDS
+            logger.warning("Leaving %s to other workers. %s", front.run_name, cause)
+            self._left_to_others[front.run_id] = time.monotonic() + refusals.RETRY_SECONDS
             return False
+        self._left_to_others.pop(front.run_id, None)
         self._model_id = front.model_id
         self._announce(front.run_id)
         claim = self.queue.claim(front.run_id, front.wave)
@@ -205,10 +216,12 @@ class Worker:
         run = RunView(self.store, front.run_id)
         if run.method_version != METHOD_VERSION:
             raise ModelError(
-                f"{run.name} was started with method version {run.method_version}, and this "
+                f"The run was started with method version {run.method_version}, and this "
                 f"nmph-db computes version {METHOD_VERSION}. Use a release that matches."
             )
+        self.queue.refuse(front, refusals.DIED_LOADING)
         models.preload(run.model, run.config.dtype, self.assignment.placement)
+        self.queue.refuse(front, None)
         self.context = RunContext(self.store, front.run_id, revision)
         return self.context
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime, time
 from typing import Any
@@ -77,9 +77,19 @@ def model_matches(names: Iterable[str]) -> sa.ColumnElement[bool]:
     )
 
 
-def model_ids(store: Store, names: Iterable[str]) -> set[int]:
+def has_model(store: Store, name: str) -> bool:
     with store.read() as connection:
-        return set(connection.scalars(sa.select(Model.id).where(model_matches(names))))
+        return bool(connection.scalar(sa.select(sa.exists().where(model_matches([name])))))
+
+
+def in_scope(scope: presence.Scope) -> Iterator[sa.ColumnElement[bool]]:
+    """The conditions on a `Run` that a worker takes."""
+    if scope.run_id is not None:
+        yield Run.id == scope.run_id
+    if scope.run_names:
+        yield Run.name.in_(scope.run_names)
+    if scope.model_names:
+        yield Run.model_id.in_(sa.select(Model.id).where(model_matches(scope.model_names)))
 
 
 def list_runs(store: Store, where: RunFilter) -> list[tuple[Any, ...]]:

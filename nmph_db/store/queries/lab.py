@@ -5,33 +5,36 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from nmph_db.display import cause_of, command_line, counted
+from nmph_db.errors import resuming_can_help
 from nmph_db.store.access.connection import Store
 from nmph_db.store.access.location import Location
 from nmph_db.store.models import Run
 from nmph_db.store.queries import catalog
-from nmph_db.store.queue import refusals
+from nmph_db.store.queue import presence, refusals
 from nmph_db.store.queue.models import UNFINISHED, Task
+from nmph_db.store.queue.status import status_column
 
 # The parts of a URL's query that say who logs in.
 _LOGIN_PARAMETERS = ("user", "passfile", "sslcert", "sslkey")
 _MOST_NAMED = 5
+_GIVE_UP = "Trying again cannot help. To set a run aside:"
 
 
 @dataclass(frozen=True)
 class Advice:
-    """Why some runs do not move, and the command that helps, if one does."""
+    """Why some runs do not move, and the command that helps."""
 
-    kind: Literal["failed", "refused", "no_worker", "not_taken"]
+    kind: Literal["failed", "refused", "no_worker"]
     runs: list[str]
     summary: str
-    action: str = ""  # the words that lead to the remedy
-    remedy: str | None = None
+    action: str  # the words that lead to the remedy
+    remedy: str
     cause: str | None = None
     traceback: str | None = None
 
@@ -77,68 +80,80 @@ class Lab:
 
 def read_lab(store: Store) -> Lab:
     read_at, activity, target = datetime.now(UTC), catalog.activity(store), CommandTarget.of(store)
-    statuses = {run["name"]: run["status"] for run in activity["runs"]}
-    states = [worker["state"] for worker in activity["workers"]]
-    advice = [
-        *_about_failures(store, statuses, states, target.db),
-        *_about_waiting(store, statuses, states, target.db),
-    ]
+    with store.read() as connection:
+        takers = _takers(connection)
+        advice = list(_about_failures(connection, takers, target.db))
+        advice += _about_waiting(connection, takers, target.db)
     return Lab(read_at, activity["runs"], activity["workers"], advice, target)
 
 
+def _takers(connection: sa.Connection) -> dict[str, set[str]]:
+    """For each unfinished run's name, the ids of the active workers that would take it."""
+    unfinished = sa.select(Run.name).where(sa.exists().where(Task.run_id == Run.id, UNFINISHED))
+    takers = defaultdict(set)
+    for worker in presence.active_workers(connection):
+        scope = presence.Scope(**worker.scope or {})
+        for name in connection.scalars(unfinished.where(*catalog.in_scope(scope))):
+            takers[name].add(worker.id)
+    return takers
+
+
 def _about_failures(
-    store: Store, statuses: dict[str, str], states: list[str], db: str
+    connection: sa.Connection, takers: dict[str, set[str]], db: str
 ) -> Iterator[Advice]:
     query = (
         sa.select(Run.name, Task.stage, sa.func.coalesce(Task.error, ""))
         .join(Run, Run.id == Task.run_id)
-        .where(UNFINISHED, Task.state == "failed")
+        .where(UNFINISHED, Task.state == "failed", Run.cancelled_at.is_(None))
         .order_by(Run.id, Task.wave, Task.number)
     )
     alike = defaultdict(list)
-    with store.read() as connection:
-        for run, stage, traceback in connection.execute(query):
-            alike[run, stage, cause_of(traceback)].append(traceback)
-    # Where workers run, the reader's own machine may be no place to compute.
-    resume = ["nmph", "resume", *(["--queue"] if _any_alive(states) else []), "--"]
+    for run, stage, traceback in connection.execute(query):
+        alike[run, stage, cause_of(traceback)].append(traceback)
     for (run, stage, cause), tracebacks in alike.items():
         summary = f"{run}: {counted(len(tracebacks), f'{stage} task')} failed."
-        action = "Once the cause is mended, try again:"
-        remedy = None if statuses.get(run) == "cancelled" else command_line([*resume, run], db)
+        action, words = "Once the cause is mended, try again:", ["resume"]
+        if not resuming_can_help(cause):
+            action, words = _GIVE_UP, ["cancel"]
+        elif takers[run]:  # the reader's own machine may be no place to compute
+            words.append("--queue")
+        remedy = command_line(["nmph", *words, "--", run], db)
         yield Advice("failed", [run], summary, action, remedy, cause, tracebacks[0])
 
 
 def _about_waiting(
-    store: Store, statuses: dict[str, str], states: list[str], db: str
+    connection: sa.Connection, takers: dict[str, set[str]], db: str
 ) -> Iterator[Advice]:
     """Nothing is said of a run that only waits its turn behind busy workers."""
-    waiting = {run: None for run, status in statuses.items() if status in ("queued", "interrupted")}
-    alike = defaultdict(list)
-    with store.read() as connection:
-        for refusal in refusals.standing(connection):
-            if refusal.run in waiting:
-                alike[refusal.run, refusal.cause].append(refusal)
-    for (run, cause), same in alike.items():
-        workers = sorted({f"{refusal.host} ({refusal.device})" for refusal in same})
-        last = max(refusal.at for refusal in same)
-        summary = f"{run}: {_named(workers)} could not take it, last at {last:%Y-%m-%d %H:%M} UTC."
-        action = "Once that is mended, or on a machine where it does not apply:"
-        remedy = command_line(["nmph", "resume", "--", run], db)
-        yield Advice("refused", [run], summary, action, remedy, cause)
-    refused = {run for run, _ in alike}
-    if others := [run for run in waiting if run not in refused]:
-        wait = f"{_named(others)} {'waits' if len(others) == 1 else 'wait'}"
-        if not _any_alive(states):
-            summary = f"{wait}, and no worker is running."
-            remedy = command_line(["nmph", "worker"], db)
-            yield Advice("no_worker", others, summary, "Start one:", remedy)
-        elif "idle" in states:
-            reasons = "It may be loading a model, or be kept to other work by --run or --model."
-            yield Advice("not_taken", others, f"{wait}, though a worker is idle. {reasons}")
+    waits = status_column(connection).in_(["queued", "interrupted"])
+    runs = connection.execute(sa.select(Run.id, Run.name).where(waits).order_by(Run.id)).all()
+    waiting = {run.id: run.name for run in runs}
+    said = [refusal for refusal in refusals.standing(connection) if refusal.run_id in waiting]
+    for cause in dict.fromkeys(refusal.cause for refusal in said):
+        same = [refusal for refusal in said if refusal.cause == cause]
+        names = [waiting[run_id] for run_id in sorted({refusal.run_id for refusal in same})]
+        places = sorted({f"{each.worker.host} ({each.worker.device})" for each in same})
+        summary = (
+            f"{_named(names)}: {_named(places)} could not begin, last at {_time(same[-1].at)}."
+        )
+        action, words = "Once that is mended, or on another machine, start a worker:", ["worker"]
+        if not resuming_can_help(cause):
+            action, words = _GIVE_UP, ["cancel", "--", names[0]]
+        elif workers := {worker for name in names for worker in takers[name]}:
+            when = "after other runs"
+            if pausing := [each for each in same if each.worker.id in workers]:
+                when = f"from {_time(pausing[0].at + timedelta(seconds=refusals.RETRY_SECONDS))}"
+            action = f"Workers try again {when}. To have them try as soon as they are free:"
+            words = ["resume", "--queue", "--", names[0]]
+        yield Advice("refused", names, summary, action, command_line(["nmph", *words], db), cause)
+    refused = {refusal.run_id for refusal in said}
+    if left := [run.name for run in runs if run.id not in refused and not takers[run.name]]:
+        summary = f"No running worker takes {_named(left)}."
+        yield Advice("no_worker", left, summary, "Start one:", command_line(["nmph", "worker"], db))
 
 
-def _any_alive(states: list[str]) -> bool:
-    return "working" in states or "idle" in states
+def _time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _named(names: list[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import socket
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -20,8 +20,10 @@ from nmph_db.records import Record
 from nmph_db.store.access.connection import Store, now
 from nmph_db.store.columns import table_of
 from nmph_db.store.models import Run
+from nmph_db.store.queries.catalog import in_scope
 from nmph_db.store.queue import presence, refusals
 from nmph_db.store.queue.models import UNFINISHED, WAVES_PER_REVISION, Task, WorkEntry, Worker
+from nmph_db.store.queue.presence import ANY_RUN, Scope
 from nmph_db.store.writing.inserts import insert_rows
 from nmph_db.store.writing.results import write_records
 
@@ -87,7 +89,7 @@ class Queue:
     """One worker's access to the work of every run."""
 
     def __init__(
-        self, store: Store, device: str, lease_seconds: float, run_id: int | None = None
+        self, store: Store, device: str, lease_seconds: float, scope: Scope = ANY_RUN
     ) -> None:
         self._store = store
         self._device = device
@@ -95,10 +97,11 @@ class Queue:
         self._idle_seconds = max(lease_seconds, SHORTEST_IDLE_SECONDS)
         self._claims: list[Claim] = []
         self._committing: Any = None  # the driver's connection
-        self.worker_id = presence.register(store, device, self._lease, run_id)
+        self.worker_id = presence.register(store, device, self._lease, scope)
+        self._scope = scope
 
-    def fronts(self, run_ids: Collection[int] | None = None) -> list[Front]:
-        """Where each unfinished run stands, oldest run first."""
+    def fronts(self) -> list[Front]:
+        """Where each unfinished run in this worker's scope stands, oldest run first."""
         first_wave = (
             sa.select(Task.wave)
             .where(Task.run_id == Run.id, UNFINISHED)
@@ -107,8 +110,7 @@ class Queue:
             .scalar_subquery()
         )
         runs = sa.select(Run.id, Run.name, Run.model_id, first_wave.label("wave"))
-        runs = runs.where(Run.cancelled_at.is_(None))
-        front = (runs if run_ids is None else runs.where(Run.id.in_(run_ids))).subquery()
+        front = runs.where(Run.cancelled_at.is_(None), *in_scope(self._scope)).subquery()
         with self._store.read() as connection:
             claimable = _claimable(connection)
             rows = connection.execute(
@@ -164,20 +166,21 @@ class Queue:
         self._claims = sorted([*kept, claim], key=lambda held: held.number)
         return claim
 
-    def refuse(self, front: Front, cause: str) -> None:
-        """Tell the lab why this worker cannot take a run, which stays free for the others."""
+    def refuse(self, front: Front, cause: str | None) -> None:
+        """Tell the lab why this worker cannot take a run, or with None that it can after all."""
         with self._store.write(self._idle_seconds) as connection:
             moment = now(connection)
             of_wave = (Task.run_id == front.run_id) & (Task.wave == front.wave)
             task = connection.execute(
                 sa.select(Task.number, Task.result)
                 .where(of_wave, UNFINISHED, _claimable(connection, moment))
-                .order_by(Task.number)
+                .order_by(Task.result.is_(None), Task.number)  # a run's refusals stay together
                 .limit(1)
                 .with_for_update()
             ).first()
             if task:
-                result = refusals.added(task.result, self.worker_id, moment, _storable(cause))
+                said = None if cause is None else _storable(cause)
+                result = refusals.updated(task.result, self.worker_id, moment, said)
                 update = sa.update(Task).where(of_wave, Task.number == task.number)
                 connection.execute(update.values(result=result))
 

@@ -81,3 +81,4 @@ class Worker(Base):
     heartbeat_at: Mapped[datetime]
     expires_at: Mapped[datetime]
     stopped_at: Mapped[datetime | None]
+    scope: Mapped[dict[str, Any] | None]  # a `presence.Scope`, which older releases did not store

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import socket
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import sqlalchemy as sa
@@ -21,7 +22,18 @@ SILENT_WORKERS_SHOWN_FOR = timedelta(hours=1)
 _active_here: set[str] = set()
 
 
-def register(store: Store, device: str, lease: timedelta, run_id: int | None = None) -> str:
+class Scope(NamedTuple):
+    """The runs that a worker is kept to. A part that is empty allows any."""
+
+    run_id: int | None = None
+    run_names: Sequence[str] = ()
+    model_names: Sequence[str] = ()
+
+
+ANY_RUN = Scope()
+
+
+def register(store: Store, device: str, lease: timedelta, scope: Scope) -> str:
     """Announce this process as a worker, and return its id."""
     worker_id = uuid4().hex
     _active_here.add(worker_id)
@@ -36,7 +48,8 @@ def register(store: Store, device: str, lease: timedelta, run_id: int | None = N
                 process_space=host.process_space(),
                 pid=os.getpid(),
                 process_start=host.process_start(os.getpid()),
-                run_id=run_id,
+                run_id=scope.run_id,
+                scope=scope._asdict(),
                 heartbeat_at=moment,
                 expires_at=moment + lease,
             )
@@ -59,23 +72,24 @@ def is_known_dead(worker: sa.Row[*tuple[Any, ...]]) -> bool:
     return host.process_has_ended(worker.pid, worker.process_start)
 
 
+def active_workers(connection: sa.Connection) -> list[sa.Row[*tuple[Any, ...]]]:
+    """Those that are neither silent nor known to be dead."""
+    heard = Worker.stopped_at.is_(None) & (Worker.expires_at > now(connection))
+    workers = connection.execute(sa.select(Worker).where(heard))
+    return [worker for worker in workers if not is_known_dead(worker)]
+
+
 def busy_run_ids(connection: sa.Connection) -> list[int]:
-    """The run of each live worker that is on one."""
-    workers = connection.execute(
-        sa.select(Worker).where(
-            Worker.stopped_at.is_(None),
-            Worker.run_id.is_not(None),
-            Worker.expires_at > now(connection),
-        )
-    )
-    return [worker.run_id for worker in workers if not is_known_dead(worker)]
+    """The run of each active worker that is on one."""
+    return [worker.run_id for worker in active_workers(connection) if worker.run_id is not None]
 
 
 def live_workers(connection: sa.Connection) -> list[sa.Row[*tuple[Any, ...]]]:
     """Workers that may write again: on this host even silent ones, whose processes we can see."""
     heard = (Worker.expires_at > now(connection)) | (Worker.process_space == host.process_space())
-    workers = connection.execute(sa.select(Worker).where(Worker.stopped_at.is_(None), heard))
-    return [worker for worker in workers if not is_known_dead(worker)]
+    # Whichever columns the table has, since an upgrade asks this of an older format.
+    query = sa.select(sa.text("*")).select_from(Worker).where(Worker.stopped_at.is_(None), heard)
+    return [worker for worker in connection.execute(query) if not is_known_dead(worker)]
 
 
 def list_workers(connection: sa.Connection) -> list[dict[str, Any]]:

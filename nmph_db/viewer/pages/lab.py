@@ -40,5 +40,5 @@ def lab() -> Response:
 
 def _id_of(advice: Advice) -> str:
     """The same from one update to the next, so that an open fold stays with its advice."""
-    subject = (advice.runs, advice.traceback or advice.cause) if advice.cause else ()
+    subject = (advice.runs, advice.traceback) if advice.traceback else advice.cause
     return f"{advice.kind}-{hashlib.sha256(ascii(subject).encode()).hexdigest()[:12]}"
