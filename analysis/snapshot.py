@@ -18,10 +18,11 @@ from nmph_db.config.contrasts import Contrast, of_relations, supported
 from nmph_db.config.question_scope import LENGTHS
 from nmph_db.config.symbols import is_literal
 from nmph_db.config.values import VALUES
-from nmph_db.errors import InputError
+from nmph_db.errors import InputError, resuming_can_help
 from nmph_db.records import SPACE_MARK
 from nmph_db.store.queries import symbols
 from nmph_db.store.queries.view import RunView
+from nmph_db.store.queue.status import failures
 
 PAIRED = "paired"
 POOLED = "pooled"
@@ -100,8 +101,11 @@ class Snapshot:
 
     @property
     def resumption(self) -> Remedy | None:
-        """None for a run that is complete, or that a worker is on."""
-        if self.status in ("complete", "running"):
+        """None for a run that is complete, that a worker is on, or that would only fail again."""
+        with self.view.store.read() as connection:
+            failed = failures(connection, self.view.id)
+        can_help = all(resuming_can_help(error) for _, error in failed)
+        if self.status in ("complete", "running") or not can_help:
             return None
         lead = "To try again" if self.status == "failed" else "To compute the rest"
         return Remedy(lead, "resume", self.view.name)

@@ -199,6 +199,10 @@ def test_an_overflow_is_not_advised_to_resume_and_cancelling_ends_the_alarm(db, 
         db.submit(folder, "half", dtype="float16", **options).resume()
     assert kinds(url) == [(kind, ["half"])]
     assert "nmph resume" not in str(error.value) + nmph("status", "--db", url).out
+    if kind == "failed":
+        with pytest.raises(nmph_db.MissingDataError) as lack:
+            nmph_db.analysis.change(db["half"])
+        assert "resume" not in str(lack.value)
     (failed,) = advice(url)
     follow(failed["remedy"])
     assert (db["half"].status, advice(url)) == ("cancelled", [])
