@@ -17,6 +17,7 @@ PARTS = (
     "designs",
     "items",
     "probes",
+    "factors",
     "search",
     "whole_run",
     "onednn",

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from nmph_db.config.design import APART_TESTS, Design, probing_design
+from nmph_db.config.factors import require_few_cells
 from nmph_db.config.faults import each_entry, shown
 from nmph_db.config.lesion import sham_name
 from nmph_db.config.limits import MAX_DESIGNS
@@ -64,8 +65,8 @@ def parse_designs(
     """Designs from names, mappings and `Design`s, each once, except those that the run adds."""
     items: list[str | Design] = []
     names = set()
-    for given in listed_designs(value):
-        items.append(item := given if isinstance(given, str) else _defined(given))
+    for entry in listed_designs(value):
+        items.append(item := entry if isinstance(entry, str) else defined_design(entry))
         names.add(item if isinstance(item, str) else item.name)
         _require_few(len(names) - 2 - shams)  # the run adds paired, lesioned and the shams itself
     defined = [item for item in items if isinstance(item, Design)]
@@ -83,7 +84,12 @@ def parse_designs(
                 f"{design}. Choose another name"
             )
     _require_few(len(designs) - len(always))
-    return tuple(design for name, design in designs.items() if name not in always)
+    given = tuple(design for name, design in designs.items() if name not in always)
+    require_few_cells(sum(len(design.expanded) for design in given if design.factors))
+    for cell in (cell for design in designs.values() for cell in design.cell_levels):
+        if cell in designs:
+            raise InputError(f"{cell!r} names both a design and a cell. Choose another name")
+    return given
 
 
 def _require_few(designs: int) -> None:
@@ -91,7 +97,7 @@ def _require_few(designs: int) -> None:
         raise InputError(f"there are more than the limit of {MAX_DESIGNS}")
 
 
-def _defined(item: object) -> Design:
+def defined_design(item: object) -> Design:
     if isinstance(item, Design):
         return item
     if not isinstance(item, Mapping):

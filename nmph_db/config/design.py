@@ -12,17 +12,22 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
 )
 
 from nmph_db import draws
+from nmph_db.config.factors import Cell, Factors, cells_of, read_factors, stored
 from nmph_db.config.faults import cause_of, not_boolean, sentence, shortened, shown
 from nmph_db.config.labels import check_label
 from nmph_db.config.lesion import Lesion
 from nmph_db.config.limits import MAX_ITEMS_IN_A_DESIGN, MAX_REPETITION
 from nmph_db.config.probes import (
+    check_cue,
     check_edges,
     check_probed,
     check_relations,
@@ -33,14 +38,17 @@ from nmph_db.config.studies import APART as APART
 from nmph_db.config.studies import PROBED_STUDIES, description_of
 from nmph_db.config.symbols import (
     FILLER,
+    PROBED,
     is_column,
     is_literal,
+    is_placeholder,
     pair_number,
     parse_item,
+    split_symbols,
     word_number,
 )
 from nmph_db.display import html_table
-from nmph_db.errors import InputError
+from nmph_db.errors import InputError, did_you_mean
 
 APART_TESTS = ("f x", "f y")
 
@@ -66,7 +74,10 @@ def _symbols(value: object, key: str) -> tuple[str, ...]:
 
 
 Items = Annotated[tuple[str, ...], BeforeValidator(_items)]
-Times = Annotated[int, BeforeValidator(not_boolean), Field(ge=1, le=MAX_REPETITION)]
+GivenFactors = Annotated[
+    Factors | None, PlainValidator(read_factors), PlainSerializer(stored, when_used="json")
+]
+_TIMES: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, le=MAX_REPETITION)])
 
 
 class Block(BaseModel):
@@ -78,17 +89,25 @@ class Block(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     items: Items = Field(min_length=1)
-    times: Times | None = None
+    times: int | str | None = None
     order: Literal["fixed", "shuffled", "walk"] = "fixed"
+
+    @field_validator("times", mode="before")
+    @classmethod
+    def _times(cls, times: object) -> object:
+        if times is None or (isinstance(times, str) and is_placeholder(times)):
+            return times
+        return _TIMES.validate_python(not_boolean(times))
 
     @model_validator(mode="after")
     def _is_a_graph(self) -> Self:
-        if self.order == "walk":
+        is_filled_in = not any(is_placeholder(symbol) for item in self.symbols for symbol in item)
+        if self.order == "walk" and is_filled_in:
             check_edges(self.symbols)
         return self
 
     def passes(self, repetition: int) -> int:
-        return repetition - 1 if self.times is None else self.times
+        return repetition - 1 if self.times is None else int(self.times)
 
     def studied(self, repetition: int, seed: int, pair_id: int, index: int) -> list[str]:
         """The symbols of its passes, for one pair, as the block at `index` of a study."""
@@ -114,7 +133,8 @@ class Block(BaseModel):
 
     def __str__(self) -> str:
         order = "" if self.order == "fixed" else f"{self.order}: "
-        return f"({order}{', '.join(self.items)}) × {self.times or '(r − 1)'}"
+        times = "(r − 1)" if self.times is None else self.times
+        return f"({order}{', '.join(self.items)}) × {times}"
 
 
 class Design(BaseModel):
@@ -126,6 +146,8 @@ class Design(BaseModel):
       the study on their own, and their last symbols are compared.
     - `probe`, in place of `test`, is `"all"` or a list of symbols. Each follows the study on its
       own, as a cue for all the others. `relations` names sets of cues and responses.
+    - `cue` is how each probed symbol is given: `_` for the symbol, among any quoted text.
+    - `factors` maps names to levels, which `$name` stands for. Each cell is a design of its own.
     - `lesion` names attention heads to silence, and `ablation` says how: `mean` or `zero`.
 
     >>> design = nmph_db.Design(name="ab_ac", study=[{"items": ["x y"], "times": 2}, "x a"])
@@ -143,6 +165,9 @@ class Design(BaseModel):
     compare: str | None = None
     probe: Literal["all"] | tuple[str, ...] | None = None
     relations: dict[str, Items] = Field(default_factory=dict)
+    cue: str = PROBED
+    factors: GivenFactors = None
+    _cell_designs: tuple[Design, ...] = ()
 
     def __init__(self, **definition: Any) -> None:
         try:
@@ -210,6 +235,11 @@ class Design(BaseModel):
                     )
         return None if probe is None else _symbols(probe, "probe")
 
+    @field_validator("cue")
+    @classmethod
+    def _cue(cls, cue: str) -> str:
+        return " ".join(s if s == PROBED else parse_item(s)[0] for s in split_symbols(cue))
+
     @field_validator("relations")
     @classmethod
     def _relations(cls, relations: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
@@ -219,18 +249,52 @@ class Design(BaseModel):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         _require_few(sum(len(block.items) for block in self.study))
-        if self.probe is None:
+        self._check_placeholders()
+        if self.factors:  # each cell is checked as it is made
+            self._cell_designs = tuple(map(self._design_of, cells_of(self.factors)))
+        elif self.probe is None:
             self._check_tests()
         elif self.test or self.compare is not None:
             raise ValueError("probe takes the place of test and compare, so leave those out")
         else:
             check_probed(self.probed)
-        check_relations(self.relations, self.probed)
+        if not self.factors:
+            check_cue(self.cue, self.probed)
+            check_relations(self.relations, self.probed)
         if self.name.endswith(APART) and self.test != APART_TESTS:
             raise ValueError(f"a name that ends in {APART} is kept for the tests 'f x' and 'f y'")
         if self.ablation != "mean" and not self.lesion:
             raise ValueError("ablation needs a lesion")
         return self
+
+    def _check_placeholders(self) -> None:
+        texts = [*self.test, *self.probed, self.compare or "", self.cue]
+        texts += [cell for cells in self.relations.values() for cell in cells]
+        texts += [text for block in self.study for text in (*block.items, str(block.times))]
+        used = {s[1:] for text in texts for s in split_symbols(text) if is_placeholder(s)}
+        if unknown := sorted(used - self.levels.keys()):
+            hint = did_you_mean(unknown[0], self.levels)
+            raise ValueError(f"${unknown[0]} is not one of its factors.{hint}")
+        if unused := sorted(self.levels.keys() - used):
+            raise ValueError(f"the factor {unused[0]} is not used. Write ${unused[0]} in its place")
+
+    def _design_of(self, cell: Cell) -> Design:
+        """A block with no passes stays, so that later blocks draw the same words in every cell."""
+        study = [
+            {"items": list(map(cell.fill, b.items)), "times": cell.times(b.times), "order": b.order}
+            for b in self.study
+        ]
+        return Design(
+            name=cell.name_in(self.name),
+            study=study,
+            test=list(map(cell.fill, self.test)),
+            lesion=self.lesion,
+            ablation=self.ablation,
+            compare=cell.fill(self.compare) if self.compare else None,
+            probe=cell.fill(" ".join(self.probe)) if isinstance(self.probe, tuple) else self.probe,
+            relations={name: list(map(cell.fill, own)) for name, own in self.relations.items()},
+            cue=cell.fill(self.cue),
+        )
 
     def _check_tests(self) -> None:
         if len(self.test) not in (1, 2):
@@ -255,20 +319,48 @@ class Design(BaseModel):
         """
         kept = self.model_dump()
         if changes.get("test"):  # a test and a probe each take the other's place
-            kept |= {"probe": None, "relations": {}, "compare": None}
+            kept |= {"probe": None, "relations": {}, "compare": None, "cue": PROBED}
         elif changes.get("probe") is not None:
             kept |= {"test": (), "compare": None}
         return Design(**{**kept, **changes})
 
     @property
+    def expanded(self) -> tuple[Design, ...]:
+        """The design of each of its cells, or without factors, itself."""
+        return self._cell_designs or (self,)
+
+    @property
+    def cell_levels(self) -> dict[str, dict[str, int | str]]:
+        """Each cell's name, with its level of each factor."""
+        cells = cells_of(self.factors) if self.factors else []
+        return {cell.name_in(self.name): cell.levels for cell in cells}
+
+    @property
+    def levels(self) -> dict[str, list[int | str]]:
+        """Each factor's levels, in the order written."""
+        cells = list(self.cell_levels.values())
+        names = cells[0] if cells else {}
+        return {name: list(dict.fromkeys(cell[name] for cell in cells)) for name in names}
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Those of `study` that are not left out."""
+        return [block for block in self.study if block.times != 0]
+
+    @property
     def tests(self) -> list[tuple[str, ...]]:
         """The symbols of each test, or of each probe."""
-        return [parse_item(test) for test in self.test or self.probed]
+        if self.test:
+            return [parse_item(test) for test in self.test]
+        cue = split_symbols(self.cue)
+        return [tuple(probed if s == PROBED else s for s in cue) for probed in self.probed]
 
     @property
     def symbols(self) -> frozenset[str]:
         """Every symbol that the design uses."""
-        items = [*self.tests, *(item for block in self.study for item in block.symbols)]
+        if self.factors:
+            return frozenset[str]().union(*(cell.symbols for cell in self.expanded))
+        items = [*self.tests, *(item for block in self.blocks for item in block.symbols)]
         return frozenset[str]().union(*items)
 
     @property
@@ -295,7 +387,7 @@ class Design(BaseModel):
         """With "all", in order of first mention, but w1, w2, ... by their numbers."""
         if self.probe != "all":
             return self.probe or ()
-        studied = dict.fromkeys(s for block in self.study for item in block.symbols for s in item)
+        studied = dict.fromkeys(s for block in self.blocks for item in block.symbols for s in item)
         return tuple(sorted(filter(_is_an_item, studied), key=word_number))
 
     @property
@@ -307,7 +399,7 @@ class Design(BaseModel):
         """The index of the last block that is a list of single items, of which two are probed."""
         probed = set(self.probed)
         for index, block in reversed(list(enumerate(self.study)) if probed else []):
-            is_list = all(len(item) == 1 for item in block.symbols)
+            is_list = block.times != 0 and all(len(item) == 1 for item in block.symbols)
             listed = [item for item in block.items if item in probed or _is_an_item(item)]
             if is_list and len(set(listed)) == len(block.items) and len(probed & {*listed}) > 1:
                 return index
@@ -316,7 +408,7 @@ class Design(BaseModel):
     @property
     def distances(self) -> dict[tuple[str, str], int]:
         """Between each two probed nodes, in the graph of the last walk."""
-        walks = [block for block in self.study if block.order == "walk"]
+        walks = [block for block in self.blocks if block.order == "walk"]
         graph = walks[-1].neighbours if walks else {}
         steps = {node: distances_from(node, graph) for node in self.probed if node in graph}
         return {(cue, response): steps[cue][response] for cue, response in permutations(steps, 2)}
@@ -355,13 +447,14 @@ class Design(BaseModel):
     @property
     def study_text(self) -> str:
         """The study on one line."""
-        return ", then ".join(map(str, self.study))
+        return ", then ".join(map(str, self.blocks)) or "nothing"
 
     @property
     def test_text(self) -> str:
         """The tests on one line."""
         if self.probed:
-            return f"each of {', '.join(self.probed)}"
+            wording = "" if self.cue == PROBED else f" (given as {self.cue})"
+            return f"each of {', '.join(self.probed)}{wording}"
         return " | ".join(self.test) + (f" (comparing {self.compare})" if self.compare else "")
 
     @property
@@ -374,17 +467,23 @@ class Design(BaseModel):
     def example(self, repetition: int = 3) -> list[str]:
         """Its prompts in symbols, one for each test or probe. Each pair has its own orders.
 
+        With factors, they are those of its first cell.
+
         >>> nmph_db.Design(name="mine_apart", study="x y ?").example(2)
         ['BOS x y ? f x', 'BOS x y ? f y']
         """
-        studied = ["BOS"]
-        for index, block in enumerate(self.study):
+        design, studied = self.expanded[0], ["BOS"]
+        for index, block in enumerate(design.study):
             studied += block.studied(repetition, seed=0, pair_id=0, index=index)
-        return [" ".join([*studied, *test]) for test in self.tests]
+        return [" ".join([*studied, *test]) for test in design.tests]
+
+    def _levels_text(self) -> dict[str, str]:
+        return {name: ", ".join(map(str, levels)) for name, levels in self.levels.items()}
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("design", self.name), ("study", self.study_text), ("test", self.test_text)]
-        if names := self.relation_names:
+        facts += [(f"${name}", text) for name, text in self._levels_text().items()]
+        if names := self.expanded[0].relation_names:
             facts.append(("relations", ", ".join(names)))
         if self.lesion:
             facts.append(("lesion", f"{self.lesion}, by {self.ablation} ablation"))
@@ -394,7 +493,8 @@ class Design(BaseModel):
 
     def __str__(self) -> str:
         lesion = f"; lesion {self.lesion} ({self.ablation})" if self.lesion else ""
-        return f"{self.name} [{self.study_text}; test {self.test_text}{lesion}]"
+        factors = "".join(f"; {name} = {text}" for name, text in self._levels_text().items())
+        return f"{self.name} [{self.study_text}; test {self.test_text}{lesion}{factors}]"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text("\n".join(f"{label:<9} {text}" for label, text in self._facts()))

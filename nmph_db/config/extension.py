@@ -1,9 +1,10 @@
 """Which changes to a config only add to a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nmph_db.config.built_in import listed_designs
+from nmph_db.config.built_in import defined_design, listed_designs
+from nmph_db.config.design import Design
 from nmph_db.config.grid import parse_grid
 from nmph_db.config.options import DEFAULT_SHAMS, Kind, RunConfig, listed_names, options_of
 from nmph_db.errors import InputError
@@ -13,7 +14,7 @@ def merged(old: RunConfig, asked: Mapping[str, Any]) -> dict[str, Any]:
     """The options `asked`, with all that `old` has of each list that can grow."""
     options = dict(asked)
     if "designs" in asked:
-        options["designs"] = [*old.designs, *listed_designs(asked["designs"])]
+        options["designs"] = _merged_designs(old.designs, listed_designs(asked["designs"]))
     if "measures" in asked:
         options["measures"] = [*old.measures, *listed_names(asked["measures"])]
     if "interference_repetitions" in asked:
@@ -31,6 +32,30 @@ def merged(old: RunConfig, asked: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
+def _merged_designs(old: Sequence[Design], asked: Sequence[Any]) -> list[Any]:
+    """A design with factors that is given again, with more levels, takes the old one's place."""
+    kept, added = {design.name: design for design in old}, []
+    for entry in asked:
+        design = None if isinstance(entry, str) else defined_design(entry)
+        if design and design.factors and design.name in kept:
+            kept[design.name] = _with_more_levels(kept[design.name], design)
+        else:
+            added.append(design or entry)
+    return [*kept.values(), *added]
+
+
+def _with_more_levels(old: Design, new: Design) -> Design:
+    had = set(old.expanded)
+    if had.issuperset(new.expanded):
+        return old
+    if tuple(cell for cell in new.expanded if cell in had) != old.expanded:
+        raise InputError(
+            f"The run has the design {old}. To add levels, give it again with all of those, in "
+            "their order, and change nothing else."
+        )
+    return new
+
+
 def _grid(name: str, asked: Mapping[str, Any]) -> tuple[int, ...]:
     try:
         return parse_grid(asked[name])
@@ -46,7 +71,7 @@ def require_growth(old: RunConfig, new: RunConfig) -> None:
             reason = "start a new run for that"
         elif option == "participants" and not old.participants:
             reason = "this run's pairs were not drawn at random"
-        elif option == "probe_layers" and any(design.probed for design in old.designs):
+        elif option == "probe_layers" and any(design.probed for design in old.own_designs):
             reason = "the run has probes at its layers already"
         elif option in options_of(Kind.COUNT) and (getattr(new, option) or 0) < had:
             reason = "it can only grow"

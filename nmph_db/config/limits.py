@@ -10,6 +10,7 @@ MAX_STUDY_RUNS = 10_000
 MAX_ENTRIES = 100_000  # of an option that is a list, with any repeats
 MAX_LABEL_LENGTH = 200
 MAX_DESIGNS = 100
+MAX_CELLS = 500  # of all of a run's factorial designs
 MAX_SHAMS = 100
 MAX_QUESTIONS = 1_000  # given at once
 MAX_PAIRS_IN_A_DESIGN = 32

@@ -357,7 +357,7 @@ class RunConfig(BaseModel):
     def _options_agree(self) -> Self:
         if self.pairs and self.participants:
             raise ValueError("participants draws the pairs, so it cannot go with pairs")
-        if self.probe_layers and not any(design.probed for design in self.designs):
+        if self.probe_layers and not any(design.probed for design in self.own_designs):
             raise ValueError("probe_layers needs a design with probe, such as serial")
         if self.interference_sample == 1:
             raise ValueError("interference_sample must be 0, or 2 or more")
@@ -405,8 +405,20 @@ class RunConfig(BaseModel):
         """Only such a run gets phases, groups, the U and interference without asking."""
         return bool(self.searches or self.interference_sample)
 
+    @property
+    def own_designs(self) -> list[Design]:
+        """`designs`, with each one that has factors replaced by its cells."""
+        return [cell for design in self.designs for cell in design.expanded]
+
+    @property
+    def cells(self) -> dict[str, dict[str, dict[str, int | str]]]:
+        """For each design that has factors, the name of each cell, with its levels."""
+        added = lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
+        return {d.name: d.cell_levels for d in (*self.designs, *added) if d.factors}
+
     def lesion_designs(self) -> list[Design]:
-        return lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
+        added = lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
+        return [cell for design in added for cell in design.expanded]
 
     def sham_conditions(self) -> tuple[str, ...]:
         """The names of the shams beside the option `lesion`, in the order of their draws."""

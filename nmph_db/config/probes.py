@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from nmph_db.config.faults import shown
 from nmph_db.config.labels import check_label
 from nmph_db.config.limits import MAX_PROBED, MAX_RELATIONS
-from nmph_db.config.symbols import FILLER, parse_item
+from nmph_db.config.symbols import FILLER, PROBED, is_literal, parse_item, split_symbols
 
 _OUR_RELATIONS = re.compile(r"lag[-+][0-9]+|distance[0-9]+")
 
@@ -21,6 +21,16 @@ def check_probed(probed: Collection[str]) -> None:
         raise ValueError(
             f"it needs from 2 to {MAX_PROBED} symbols to probe, and has {len(probed):,}. "
             "Quoted text is probed only if probe lists it"
+        )
+
+
+def check_cue(cue: str, probed: Collection[str]) -> None:
+    if cue != PROBED and not probed:
+        raise ValueError("cue is the wording of a probe, so it needs probe. A test has its own")
+    if [symbol for symbol in split_symbols(cue) if not is_literal(symbol)] != [PROBED]:
+        raise ValueError(
+            f"cue needs one _ for the probed item, among any quoted text, as in \"_ ' is'\", not "
+            f"{shown(cue)}"
         )
 
 

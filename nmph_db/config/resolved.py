@@ -43,7 +43,7 @@ class ResolvedConfig(RunConfig):
         add([PAIRED], self.grid)
         add(CONTROLS if self.control else (), self.control_repetitions or self.grid)
         design_grid = self.design_repetitions or self.grid
-        add([*self.designs, *self.lesion_designs()], design_grid)
+        add([*self.own_designs, *self.lesion_designs()], design_grid)
         room = max_positions if isinstance(max_positions, Room) else Room(max_positions)
         conditions = {}
         for name, design in designs.items():

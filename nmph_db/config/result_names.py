@@ -1,15 +1,16 @@
-"""The names that results use, which a measure's value therefore cannot have."""
+"""The names that results use, which a measure's value or a factor therefore cannot have."""
 
 from nmph_db.config.values import VALUES
 from nmph_db.reserved_names import RESERVED
 
-# The columns of a table with a row for each trial or probe.
+# The columns of a table with a row for each trial or design.
 COLUMNS = frozenset(
     (
         *("run", "model", "pair_id", "x", "y", "x_id", "y_id", "x_word", "y_word", "x_tokens"),
         *("y_tokens", "source", "similarity_group", "initial_similarity", "context_pair_id"),
         *("condition", "repetition", "phase", "layer", "compared", "compared_x", "compared_y"),
-        *("target", "predicted", "predicted_id", "measure", "value"),
+        *("target", "predicted", "predicted_id", "measure", "value", "said"),
+        *("study", "test", "lesion", "ablation", "repetitions", "left_out"),
         *VALUES,
     )
 )

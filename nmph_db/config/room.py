@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from nmph_db.config.design import Block, Design
-from nmph_db.config.symbols import WORDS, pair_number, word_number
+from nmph_db.config.symbols import WORDS, is_literal, pair_number, split_symbols, word_number
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ class Room:
     def _test(self, design: Design) -> int:
         """A target that is not in the test follows it, all but its last token, to be judged."""
         if design.probed:
-            return sum(sorted(self._at_worst(design.probed))[-2:]) - 1
+            wording = sum(map(self.tokens, filter(is_literal, split_symbols(design.cue))))
+            return wording + sum(sorted(self._at_worst(design.probed))[-2:]) - 1
         lengths = [sum(self._at_worst(test)) for test in design.tests]
         if len(lengths) == 2:
             return max(lengths[0] + self.tokens(design.tests[1][-1]) - 1, lengths[1])

@@ -9,9 +9,11 @@ from nmph_db.errors import InputError
 
 WORDS = tuple("abcdefgh")
 FILLER = "?"
+PROBED = "_"  # in a design's `cue`
 _SYMBOL = re.compile(r"'.+?'(?!\S)|\{[^{}]+\}(?!\S)|\S+", re.DOTALL)
 _OTHER_PAIR = re.compile(r"[xy]([1-9][0-9]{0,8})")
 _LISTED_WORD = re.compile(r"w([1-9][0-9]{0,8})")
+_PLACEHOLDER = re.compile(r"\$\w+")
 _ESCAPES = {"\n": "\\n", "\t": "\\t", "\r": "\\r", "\\": "\\\\"}
 _ESCAPED = re.compile(r"\\[ntr\\]")
 
@@ -23,15 +25,22 @@ def parse_item(item: str) -> tuple[str, ...]:
     >>> parse_item("x  ' .' {cue word} y2")
     ('x', "' .'", '{cue word}', 'y2')
     """
-    symbols = tuple(_checked(found[0], item) for found in _SYMBOL.finditer(item))
+    symbols = tuple(_checked(symbol, item) for symbol in split_symbols(item))
     if not symbols:
         raise InputError("an item is empty: write symbols with spaces between them, as in 'x y'")
     return symbols
 
 
+def split_symbols(text: str) -> list[str]:
+    """As they are written, unchecked."""
+    return _SYMBOL.findall(text)
+
+
 def _checked(symbol: str, item: str) -> str:
     if "\0" in symbol or symbol != symbol.encode(errors="ignore").decode():
         raise InputError(f"the item {shown(item)} holds a NUL or invalid Unicode")
+    if is_placeholder(symbol):
+        return symbol
     if is_literal(symbol):
         return "'" + literal_text(symbol).translate(str.maketrans(_ESCAPES)) + "'"
     if pair_number(symbol) > MAX_PAIRS_IN_A_DESIGN:
@@ -60,6 +69,11 @@ def unescaped(text: str) -> str:
     """With `\\n`, `\\t`, `\\r` and two backslashes read as their characters."""
     characters = {escape: character for character, escape in _ESCAPES.items()}
     return _ESCAPED.sub(lambda escape: characters[escape[0]], text)
+
+
+def is_placeholder(symbol: str) -> bool:
+    """Whether it is the `$name` of a factor."""
+    return bool(_PLACEHOLDER.fullmatch(symbol))
 
 
 def is_column(symbol: str) -> bool:

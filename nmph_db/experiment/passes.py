@@ -29,17 +29,34 @@ PROBE_TOKENS = 4096
 
 
 def can_share(first: Design, second: Design) -> bool:
-    """Whether two designs differ only in tests that are equally long and fill the same study."""
-    lengths = {len(test) for design in (first, second) for test in design.tests}
-    # `?` also avoids any rarer symbol of its own design, so two such studies could differ.
-    own_symbols = (first.symbols ^ second.symbols) - {"x", "y", FILLER, *WORDS}
+    """Whether one pass can serve two designs, whose tests must be equally long."""
+    if first.study == second.study:
+        # `?` also avoids any rarer symbol of its own design, so two such studies could differ.
+        own_symbols = (first.symbols ^ second.symbols) - {"x", "y", FILLER, *WORDS}
+        if own_symbols and FILLER in first.symbols:
+            return False
+    elif (ending := _ending_after_fork(first, second)) is None or ending > LONGEST_BRANCH:
+        return False
     return (
-        first.study == second.study
-        and not (own_symbols and FILLER in first.symbols)
-        and (first.lesion, first.ablation) == (second.lesion, second.ablation)
-        and len(lengths) == 1
+        (first.lesion, first.ablation) == (second.lesion, second.ablation)
+        and len({len(test) for design in (first, second) for test in design.tests}) == 1
         and not any(design.probed or _continues_study(design) for design in (first, second))
     )
+
+
+def _ending_after_fork(first: Design, second: Design) -> int | None:
+    """If two studies never grow, and differ only in one block's `times`: the items after it."""
+    if len(first.study) != len(second.study):
+        return None
+    forks = []
+    for index, (one, other) in enumerate(zip(first.study, second.study, strict=True)):
+        if None in (one.times, other.times) or (one.items, one.order) != (other.items, other.order):
+            return None
+        if one.times != other.times:
+            forks.append(index)
+    if len(forks) != 1:
+        return None
+    return sum(block.passes(1) * block.pass_length for block in first.study[forks[0] + 1 :])
 
 
 class Span(NamedTuple):
@@ -84,6 +101,8 @@ class Pass:
         """By design, then by repetition. The tree wants each trial's `x` and then its `y`."""
         if _continues_study(self.designs[0]):
             tree, trials = self._within_study(binding)
+        elif _studies_differ(self.designs):
+            tree, trials = self._along_longest_study(binding)
         else:
             tree, ends = self.study(binding)
             trials = [
@@ -103,6 +122,17 @@ class Pass:
 
     def _trunk(self, binding: Binding, items: Sequence[int]) -> tuple[Tree, list[int]]:
         return Tree([self.model.start_id, *binding.spell(items)]), _starts(binding, items, 1)
+
+    def _along_longest_study(self, binding: Binding) -> tuple[Tree, list[Trial]]:
+        """These studies never grow, so one trial serves every repetition."""
+        studies = [binding.spell(items_of_study(design, binding, 1)) for design in self.designs]
+        trunk = max(studies, key=len)
+        tree, trials = Tree([self.model.start_id, *trunk]), []
+        for design, study in zip(self.designs, studies, strict=True):
+            shared = next((n for n, token in enumerate(study) if token != trunk[n]), len(study))
+            (trial,) = _tested(tree, [(1 + shared, study[shared:])], design, binding)
+            trials += [trial] * len(self.grid)
+        return tree, trials
 
     def _within_study(self, binding: Binding) -> tuple[Tree, list[Trial]]:
         design = self.designs[0]
@@ -168,9 +198,9 @@ def passes(
     bindings: Sequence[Binding],
 ) -> list[Pass]:
     """Repetitions share a pass when each one's study begins the longest one's."""
-    design = designs[0]
+    design = max(designs, key=lambda each: each.length(1))
     longest = max(len(b.spell([item])) for b in bindings for item in b.tokens.values())
-    if FILLER in design.symbols:
+    if any(FILLER in each.symbols for each in designs):
         longest = max(longest, bindings[0].longest_filler)
     shared = [
         repetition
@@ -179,7 +209,8 @@ def passes(
     ]
     size = len(grid) if model.shares_prefixes or _continues_study(design) else UNSHARED_REPETITIONS
     if cues := len(design.probed):
-        each = cues * (longest + cues * (longest - 1)) + _fixed_ending(design) * longest
+        each_cue = len(design.tests[0]) * longest + cues * (longest - 1)
+        each = cues * each_cue + _fixed_ending(design) * longest
         size = max(1, PROBE_TOKENS // each) if model.shares_prefixes else 1
     together = [shared[start : start + size] for start in range(0, len(shared), size)]
     alone = [[repetition] for repetition in grid[len(shared) :]]
@@ -188,6 +219,11 @@ def passes(
 
 def tokens_read(designs: Sequence[Design], grid: Sequence[int]) -> int:
     """The tokens that a model which shares prefixes reads for one pair of one-token items."""
+    if _studies_differ(designs):
+        longest = max(designs, key=lambda design: design.length(1))
+        endings = [_ending_after_fork(design, longest) or 0 for design in designs]
+        tests = [test for design in designs for test in design.tests]
+        return 1 + _studied(longest, [1])[0] + sum(endings) + sum(map(len, tests))
     if _shares_study(designs[0]):
         return _pass_tokens(designs, grid)
     return sum(_pass_tokens(designs, [repetition]) for repetition in grid)
@@ -203,6 +239,10 @@ def _pass_tokens(designs: Sequence[Design], grid: Sequence[int]) -> int:
     return 1 + _studied(design, [max(grid)])[0] - tail + len(grid) * branches
 
 
+def _studies_differ(designs: Sequence[Design]) -> bool:
+    return any(design.study != designs[0].study for design in designs)
+
+
 def _shares_study(design: Design) -> bool:
     growing = [block for block in design.study if block.times is None]
     return len(growing) <= 1 and _fixed_ending(design) <= LONGEST_BRANCH
@@ -214,7 +254,7 @@ def _fixed_ending(design: Design) -> int:
     for block in reversed(design.study):
         if block.times is None:
             return items
-        items += block.times * block.pass_length
+        items += block.passes(1) * block.pass_length
     return 0
 
 
@@ -222,7 +262,7 @@ def _continues_study(design: Design) -> bool:
     """Whether the test is one more pass, so that each whole prompt begins the longest one."""
     *earlier, last = design.study
     return (
-        all(block.times for block in earlier)
+        all(block.times is not None for block in earlier)
         and last.times is None
         and last.order != "walk"
         and last.items == design.test

@@ -17,7 +17,7 @@ import torch
 from nmph_db import draws
 from nmph_db.config import MEASURES, METRICS, PAIRED, Design
 from nmph_db.config.lesion import Head, Lesion
-from nmph_db.config.symbols import parse_item
+from nmph_db.config.symbols import parse_item, split_symbols
 from nmph_db.experiment.measures import Logits, States
 from nmph_db.experiment.plain import PlainPasses, Position
 from nmph_db.experiment.probes import LEAST_LEFT
@@ -41,7 +41,7 @@ def plain_parts(
 
     study, key = list(binding.opening), (binding.seed, binding.pair_id)
     for index, block in enumerate(design.study):
-        items, times = block.symbols, block.times or repetition - 1
+        items, times = block.symbols, repetition - 1 if block.times is None else int(block.times)
         orders = [list(range(len(items)))] * times
         if block.order == "shuffled":
             orders = draws.orders(len(items), times, *key).tolist()
@@ -65,7 +65,7 @@ def plain_lag(design: Design, binding: Binding, repetition: int, cue: str, respo
     block = design.study[design.listed_block]
     order = list(range(len(block.items)))
     if block.order == "shuffled":
-        passes = max(1, block.times or repetition - 1)
+        passes = max(1, int(block.times or repetition - 1))
         order = draws.orders(len(order), passes, binding.seed, binding.pair_id)[-1].tolist()
     listed = [block.items[index] for index in order]
     return listed.index(response) - listed.index(cue) if {cue, response} <= set(listed) else 0
@@ -150,22 +150,23 @@ class PlainTrials:
         """For each other probed item: its `logprobs` after the cue, and `similarity` by layer."""
         study, tests = plain_parts(design, binding, repetition)
         items = partial(self._items, study, readout=binding.readout, lesion=lesion, jitter=jitter)
-        (own,) = items(tests[cue])
+        place, given = split_symbols(design.cue).index("_"), items(tests[cue])
 
         def logprobs_of(response: list[int]) -> list[float]:
-            before = [own.position.logprobs]
+            before = [given[-1].position.logprobs]
             if len(response) > 1:
-                before += items([*tests[cue], response], with_last_token=False)[1].before[1:]
+                before += items([*tests[cue], response], with_last_token=False)[-1].before[1:]
             return [row[token] for row, token in zip(before, response, strict=True)]
 
-        probed, logprobs, similarities = [tuple(test[0]) for test in tests], [], []
-        for response in probed[:cue] + probed[cue + 1 :]:
+        probed, logprobs, similarities = [tuple(test[place]) for test in tests], [], []
+        for test in tests[:cue] + tests[cue + 1 :]:
+            response = tuple(test[place])
             left = 1.0  # the chance that the response does not go on to be a longer probed item
             for longer in _continuations(response, probed):
                 left -= math.exp(sum(logprobs_of(list(longer))[len(response) :]))
             logprobs.append(sum(logprobs_of(list(response))) + math.log(max(left, LEAST_LEFT)))
-            as_cue = items([list(response)])[0]
-            similarities.append(self._similarities(own.position, as_cue.position))
+            as_cue = items(test)[place]
+            similarities.append(self._similarities(given[place].position, as_cue.position))
         return {"logprobs": np.array(logprobs), "similarity": np.array(similarities)}
 
     def interference(self, binding: Binding, repetition: int, sample: Sequence[int]) -> Floats:

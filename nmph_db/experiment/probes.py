@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from nmph_db.config import Design
+from nmph_db.config.symbols import PROBED, split_symbols
 from nmph_db.experiment.metrics import Metric
 from nmph_db.experiment.passes import Pass, Span, passes, tokens_each
 from nmph_db.experiment.prompts import Binding, lags
@@ -56,16 +57,22 @@ class ProbeTree:
     """One pair's tree. It wants each cue's state and logits, and then those within responses."""
 
     def __init__(self, one_pass: Pass, binding: Binding) -> None:
-        items = [binding.spell([binding.tokens[s]]) for s in one_pass.designs[0].probed]
+        design = one_pass.designs[0]
+        items = [binding.spell([binding.tokens[symbol]]) for symbol in design.probed]
+        wording = split_symbols(design.cue)
+        place = wording.index(PROBED)
+        before = binding.spell(binding.tokens[symbol] for symbol in wording[:place])
+        after = binding.spell(binding.tokens[symbol] for symbol in wording[place + 1 :])
         tree, ends = one_pass.study(binding)
         self.binding, self.tree, self.shape = binding, tree, (len(ends), len(items), len(items))
         cues = []
         for fork, ending in ends:
-            studied = tree.grow(tree.fork(fork), ending)
+            studied = tree.grow(tree.fork(fork), ending + before)
             for tokens in items:
-                branch = tree.grow(studied, tokens)
+                branch = tree.grow(studied, tokens + after)
+                item = Span(branch, studied.length, studied.length + len(tokens))
+                tree.states.append(item.state(binding.readout))
                 cues.append(Span(branch, studied.length, branch.length))
-        tree.states = [cue.state(binding.readout) for cue in cues]
         tree.logits = [[cue.last] for cue in cues]
         # For each place, the tokens whose log-probabilities are kept.
         self.wanted = [[tokens[0] for tokens in items]] * len(cues)

@@ -41,10 +41,12 @@ class Binding:
         """The first `count` tokens for `?` in a block or test. Designs get the same ones."""
         key = self.seed, f"filler in a {part}", self.pair_id, index
         own = [self.tokens[symbol] for symbol in design.symbols - {FILLER}]
+        drawn = draws.with_replacement(self._free, count, *key)
+        if set(own).isdisjoint(drawn.tolist()):
+            return drawn
         spare = self._free[~np.isin(self._free, own)]
         if not len(spare):
             raise ComputeError(f"There are too few words to draw ? from in {design.name}.")
-        drawn = draws.with_replacement(self._free, count, *key)
         return np.where(np.isin(drawn, own), draws.with_replacement(spare, count, *key, 1), drawn)
 
     @property
@@ -61,13 +63,17 @@ class Binding:
         return self.words[~np.isin(self.words, barred)]
 
 
-def items_of_study(design: Design, binding: Binding, repetition: int) -> list[int]:
+def items_of_blocks(design: Design, binding: Binding, repetition: int) -> list[list[int]]:
     """Each block's passes are the first of those at any later repetition."""
-    studied = []
+    blocks = []
     for index, block in enumerate(design.study):
         symbols = block.studied(repetition, binding.seed, binding.pair_id, index)
-        studied += _filled(_known(symbols, binding), design, binding, "block", index)
-    return studied
+        blocks.append(_filled(_known(symbols, binding), design, binding, "block", index))
+    return blocks
+
+
+def items_of_study(design: Design, binding: Binding, repetition: int) -> list[int]:
+    return [item for block in items_of_blocks(design, binding, repetition) for item in block]
 
 
 def items_of_tests(design: Design, binding: Binding) -> list[list[int]]:

@@ -76,7 +76,7 @@ def mine(**parts):
         (mine(study=[]), "Design 'mine': study"),
         (mine(study=[{"item": ["x y"]}]), "'items'"),
         (mine(study=[{"items": ["x y"], "order": "random"}]), "order: .*'shuffled' or 'walk'"),
-        (mine(study=[{"items": ["x y"], "times": 0}]), "times"),
+        (mine(study=[{"items": ["x y"], "times": -1}]), "times"),
         (mine(probe=["w1 w2", "w3"]), "'w1 w2' has several.* test"),
         (mine(test="y"), "needs two"),
         (mine(test=["x", "y", "a"]), "one test or two"),

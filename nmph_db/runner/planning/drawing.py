@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 
-from nmph_db.config import Design
+from nmph_db.config import PAIRED, Design
+from nmph_db.config.built_in import CONTROLS
 from nmph_db.config.faults import shortened
 from nmph_db.config.limits import MAX_PAIRS_IN_A_DESIGN
 from nmph_db.config.symbols import WORDS, is_drawn, pair_number, word_number
@@ -110,12 +111,13 @@ def show_prompts(context: RunContext) -> None:
     """One real prompt of each new design, so that words which run together are seen at once."""
     run, before = context.run, context.previous_config
     known = before.conditions(None) if before else {}
-    same_prompts = context.config.lesion_designs()
-    for name, (design, grid, _) in context.conditions.items():
-        if name in known or design in same_prompts:
+    for written in dict.fromkeys([PAIRED, *CONTROLS, *context.config.designs]):
+        names = [cell.name for cell in written.expanded if cell.name not in known]
+        if not names or names[0] not in context.conditions:
             continue
+        design, grid, _ = context.conditions[names[0]]
         first_pair = planning.able_pairs(context.store, context.run_id, design)[:1]
         for binding in read_bindings(run, [design], first_pair) if grid else ():
             repetition = grid[1] if len(grid) > 1 else grid[0]
             text = shortened(prompt_text(run, design, binding, repetition), 300)
-            logger.info("%s: a prompt of %s at r = %d: %r", run.name, name, repetition, text)
+            logger.info("%s: a prompt of %s at r = %d: %r", run.name, design.name, repetition, text)

@@ -21,6 +21,8 @@ from nmph_db.store.queue.leases import NewTask
 
 # Stored rows are compared with the config a page at a time, as a run can have millions.
 ROWS_PER_PAGE = 10_000
+# The most designs in one pass. A model that cannot share prefixes holds all of their logits.
+LARGEST_FAMILY = 16
 
 Grid = tuple[int, ...]
 # For one design: sets of repetitions, each with the ids of the pairs that need them.
@@ -96,7 +98,9 @@ def _trial_tasks(
     families: list[list[Design]] = []
     for design in needs:
         for family in families:
-            if can_share(family[0], design) and needs[family[0]] == needs[design]:
+            # Designs that agree with both ends of a family all vary in the same block.
+            fits = can_share(family[0], design) and can_share(family[-1], design)
+            if fits and len(family) < LARGEST_FAMILY and needs[family[0]] == needs[design]:
                 family.append(design)
                 break
         else:

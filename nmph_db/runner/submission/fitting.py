@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from nmph_db.config import PAIRED, Condition, Design, ResolvedConfig, RunConfig
@@ -52,7 +52,7 @@ def fit_to_model(config: RunConfig, info: ModelInfo, word_count: int, room: Room
         | {"interference_sample": min(config.interference_sample, word_count)}
     )
     conditions = resolved.conditions(room)
-    for design in resolved.designs:
+    for design in resolved.own_designs:
         _check_prompts(conditions[design.name], info, room)
     return resolved
 
@@ -99,7 +99,7 @@ def _check_prompts(condition: Condition, info: ModelInfo, room: Room) -> None:
 
 def check_pairs_suffice(config: ResolvedConfig, supplied: list[PairTokens]) -> None:
     """Refuse a design that needs more pairs than the run can have."""
-    design = max(config.designs, key=lambda design: design.pairs_needed, default=PAIRED)
+    design = max(config.own_designs, key=lambda design: design.pairs_needed, default=PAIRED)
     needed = design.pairs_needed
     if needed == 1:
         return
@@ -126,24 +126,35 @@ def check_words_suffice(
     config: ResolvedConfig, vocabulary: int, word_tokens: int, fills_from_vocabulary: bool
 ) -> None:
     """Refuse designs that draw more words than the run's vocabulary or the model has."""
-    filling = [design for design in config.designs if design.symbols & {FILLER, *WORDS}]
-    listing = [design for design in config.designs if any(map(word_number, design.symbols))]
+    filling = [design for design in config.own_designs if design.symbols & {FILLER, *WORDS}]
+    listing = [design for design in config.own_designs if any(map(word_number, design.symbols))]
     symbols = {symbol for design in listing for symbol in design.symbols}
     needs = {"w1 and up": max(map(word_number, symbols), default=0)}
     if filling and fills_from_vocabulary:
         needs["a to h and ?"] = len(WORDS) + 1
-        needs["pairs"] = 2 * max(2, *(design.pairs_needed for design in config.designs))
+        needs["pairs"] = 2 * max(2, *(design.pairs_needed for design in config.own_designs))
     elif listing:
         needs["pairs"] = 2 + len(list(filter(pair_number, symbols)))
     if vocabulary < sum(needs.values()):
+        neediest = max([*listing, *filling], key=lambda each: max(map(word_number, each.symbols)))
         parts = ", ".join(f"{count} for {use}" for use, count in needs.items() if count)
         raise InputError(
-            f"The design {[*listing, *filling][0].name!r} needs {sum(needs.values())} words of the "
+            f"The design {neediest.name!r} needs {sum(needs.values())} words of the "
             f"vocabulary ({parts}), and it has {vocabulary}. Give more words."
         )
     for design in () if fills_from_vocabulary else filling:
         if word_tokens <= len(WORDS) + 2 * MAX_PAIRS_IN_A_DESIGN + len(design.symbols):
             raise InputError(f"The model has too few word tokens for the design {design.name!r}.")
+
+
+def check_factors(config: ResolvedConfig, columns: Sequence[str]) -> None:
+    """Results have a column for each factor, beside the `columns` of the pair list."""
+    for design in config.designs:
+        if taken := [name for name in design.levels if name in columns]:
+            raise InputError(
+                f"The pairs have a column {taken[0]!r}, so that factor of {design.name!r} needs "
+                "another name."
+            )
 
 
 def check_probes(config: ResolvedConfig, room: Room, pairs: int) -> None:
@@ -174,7 +185,7 @@ def check_heads(config: ResolvedConfig, identity: Identity, word_count: int) -> 
             f"Head scores need {SCORING_WORDS} word tokens and {positions} positions, which "
             f"{info.name} does not have."
         )
-    for design in (*config.designs, *config.lesion_designs()):
+    for design in (*config.own_designs, *config.lesion_designs()):
         if design.lesion:
             Lesion.parse(design.lesion).check_fits(info.layers, heads, info.name)
 

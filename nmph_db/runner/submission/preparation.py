@@ -27,6 +27,7 @@ from nmph_db.inputs.tokens import TokenTable
 from nmph_db.inputs.words import WordList, read_words, resolve_words
 from nmph_db.records import SPACE_MARK, Ints, PairTokens, Row
 from nmph_db.runner.submission.fitting import (
+    check_factors,
     check_heads,
     check_pairs_suffice,
     check_probes,
@@ -156,6 +157,7 @@ def resolve(
         draft.notices.append(f"The interference sample is all of the model's {len(words):,} words.")
     check_pairs_suffice(fitted, [PairTokens(*pair[:3]) for pair in supplied.pairs])
     check_words_suffice(fitted, len(eligible), len(words), origin["fills_from_vocabulary"])
+    check_factors(fitted, origin.get("extra_columns", []))
     check_probes(fitted, room, len(supplied.pairs))
     if fitted.scores_heads:
         check_heads(fitted, identity, len(words))

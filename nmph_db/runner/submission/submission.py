@@ -112,7 +112,8 @@ def submit(
 
 def show_examples(designs: Iterable[Design]) -> None:
     for design in dict.fromkeys(designs):
-        logger.info("The design %s at r = 2: %s", design.name, shortened(design.example(2)[0]))
+        name, prompt = design.expanded[0].name, shortened(design.example(2)[0])
+        logger.info("The design %s at r = 2: %s", name, prompt)
 
 
 def resolve_together(
@@ -233,6 +234,7 @@ def _check_pairs(
     fitting.check_pairs_suffice(new, pairs)
     word_tokens = len(run.token_ids("words"))
     fitting.check_words_suffice(new, len(vocabulary), word_tokens, run.fills_from_vocabulary)
+    fitting.check_factors(new, run.extra_columns)
     fitting.check_probes(new, room, len(pairs))
     return added
 

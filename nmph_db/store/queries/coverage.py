@@ -209,10 +209,11 @@ def failed_work(failures: list[tuple[str, str]]) -> list[str]:
 
 def other_comparisons(designs: Iterable[Design]) -> Iterator[str]:
     for design in designs:
-        if not design.probed and design.compared != PAIRED.compared:
-            first, second = design.compared
+        cells = [cell for cell in design.expanded if not cell.probed]
+        if unusual := [cell for cell in cells if cell.compared != PAIRED.compared]:
+            first, second = unusual[0].compared  # one cell stands for all
             yield (
-                f"The design {design.name!r} compares {first} with {second}, not x with y, and "
+                f"The design {unusual[0].name!r} compares {first} with {second}, not x with y, and "
                 f"judges the prediction of {second}. In measures such as x_drift and y_drift, "
                 f"x stands for {first} and y for {second}."
             )

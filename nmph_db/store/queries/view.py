@@ -65,6 +65,12 @@ def _parsed(options: str, tags: tuple[str, ...] = ()) -> ResolvedConfig:
     return ResolvedConfig.create(**json.loads(options), tags=tags)
 
 
+@lru_cache(maxsize=256)
+def _conditions(config: ResolvedConfig, room: Room) -> dict[str, Condition]:
+    """Each condition's reads ask for all of them, and a design can have hundreds of cells."""
+    return config.conditions(room)
+
+
 class RunView:
     """A stored run. Each call reads the store afresh, and a filter left out means all.
 
@@ -123,7 +129,7 @@ class RunView:
         >>> run.conditions["paired"].grid == run.config.grid
         True
         """
-        return self.config.conditions(self.room)
+        return dict(_conditions(self.config, self.room))
 
     @property
     def measure_values(self) -> tuple[str, ...]:
@@ -361,10 +367,12 @@ class RunView:
     def designs(self) -> pd.DataFrame:
         """One row a condition. `left_out` holds the repetitions that are too long for the model.
 
+        Each factor has a column, with the level of each cell.
+
         >>> run.designs().set_index("condition").study["unpaired"]
         '(x x2 y y2) × (r − 1)'
         """
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "condition": design.name,
                 "study": design.study_text,
@@ -377,6 +385,9 @@ class RunView:
             }
             for design, grid, left_out in self.conditions.values()
         )
+        cells = {name: own for each in self.config.cells.values() for name, own in each.items()}
+        levels = pd.DataFrame.from_dict(cells, orient="index", dtype=object).convert_dtypes()
+        return table.join(levels, on="condition") if cells else table
 
     def head_scores(self) -> pd.DataFrame:
         """One row an attention head, for a run with `head_scores` or a lesion.
