@@ -16,6 +16,7 @@ from nmph_db.analysis.figures.estimates import (
     plot_regress,
     plot_u_shape,
 )
+from nmph_db.analysis.figures.factors import plot_said, plot_trend
 from nmph_db.analysis.figures.groups import (
     plot_as_published,
     plot_categories,
@@ -43,6 +44,7 @@ from nmph_db.analysis.paper.stimuli import count_table, example_pairs, model_tab
 from nmph_db.analysis.plots import register
 from nmph_db.analysis.questions.answers import answers
 from nmph_db.analysis.questions.power import power
+from nmph_db.analysis.questions.trend import trend
 from nmph_db.analysis.reporting.first_screen import findings
 from nmph_db.analysis.reporting.page import report
 from nmph_db.analysis.tables.change import change, pair_values
@@ -91,8 +93,10 @@ __all__ = [
     "plot_pair",
     "plot_probes",
     "plot_regress",
+    "plot_said",
     "plot_survey",
     "plot_trajectory",
+    "plot_trend",
     "plot_u_shape",
     "power",
     "register",
@@ -101,5 +105,6 @@ __all__ = [
     "robustness",
     "segment",
     "tidy",
+    "trend",
     "u_shape",
 ]

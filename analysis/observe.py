@@ -5,6 +5,7 @@ An observation is one row of `Result.rows`. Besides the pair's own facts, it has
 - `run`, `phase` and `layer`, which name its cell. In a pooled result, `of_run` is the real run.
 - `value`: the pair's mean over `repetitions`, less `base`, which is that of any baseline.
 - `initial` and `later`: its similarity at the first repetition, and over these.
+- `gain`: how far the value moves when scores move by 1. It is small for a trend over large levels.
 - `counted`: whether tests use it. They leave out pairs with x = y, unless asked not to.
 """
 
@@ -34,6 +35,7 @@ from nmph_db.analysis.values import called
 from nmph_db.config import Design
 from nmph_db.config.grid import format_grid
 from nmph_db.config.layers import BANDS
+from nmph_db.config.trends import REPETITION, cell_weights, check_trend, positions, slope_weights
 from nmph_db.errors import InputError
 from nmph_db.store.queries.coverage import attention_sink
 
@@ -73,6 +75,7 @@ def selected_layers(
         lacks.require_values(run, selection.values, selection.conditions)
         if selection.baseline:
             run.conditions.require_distinct(selection.condition, selection.baseline)
+        check_trend(run.conditions, selection.conditions, selection.over, selection.scale)
     usual = [usual_layer(run, selection.value, selection.conditions) for run in runs]
     sets = layer_sets(runs, selection.layer, usual, split="layer" in selection.by, matched=matched)
     if not selection.has_layer and max(map(len, sets)) > 1:
@@ -84,6 +87,8 @@ def with_trials(result: Result, trials: pd.DataFrame) -> Result:
     """A copy of a result whose observations are made of these trials."""
     result, selection = replace(result, trials=trials), result.selection
     unit = ["of_run", "pair_id", "phase", "layer"]
+    if REPETITION in selection.over:
+        trials = _as_slopes(trials, selection.scale)
     if selection.pool:
         trials, unit = pooling.with_shared_units(trials, result), ["unit", "phase", "layer"]
         trials = averaged(trials, [*unit, "repetition", "draw"])
@@ -125,11 +130,16 @@ def measured_columns(rows: pd.DataFrame) -> list[str]:
     return [n for n in rows.columns if n in _MEASURED or n.startswith((EACH_SHAM, PART))]
 
 
+def summed_columns(rows: pd.DataFrame) -> list[str]:
+    """The value, and what it is made of."""
+    return [name for name in measured_columns(rows) if name not in ("initial", "later")]
+
+
 def _trials(timeline: Timeline, chosen: LayerSet, selection: Selection) -> pd.DataFrame:
     """One run's trials at one set of layers. Conditions are compared on the trials they share."""
     run = timeline.run
     rows = _differences(run, chosen.layers, selection).dropna(subset="value").reset_index()
-    only_first = len(run.grid) == 1 and selection.by_phase and not selection.is_change
+    only_first = len(run.grid) == 1 and not selection.is_change
     tested = timeline.grid if selection.counts_first or only_first else timeline.grid[1:]
     rows = rows[rows["repetition"].isin(tested) & rows["pair_id"].isin(timeline.pairs)]
     rows = rows.assign(phase=rows["repetition"].map(timeline.phases))
@@ -147,10 +157,25 @@ def _trials(timeline: Timeline, chosen: LayerSet, selection: Selection) -> pd.Da
     return rows.assign(of_run=run.name, layer=chosen.label, band=band)
 
 
+def _as_slopes(rows: pd.DataFrame, scale: str) -> pd.DataFrame:
+    """Weigh one run's trials, so that a pair's mean in a phase is its slope over the repetitions."""
+    weights: dict[int, float] = {}
+    for own in rows.groupby("phase")["repetition"].unique():
+        points = own.tolist()
+        if len(points) > 1:
+            each = np.multiply(slope_weights(positions(REPETITION, points, scale)), len(points))
+            weights |= dict(zip(points, each, strict=True))
+    if not weights:
+        raise InputError("A trend over repetitions needs two of them.")
+    weight = rows["repetition"].map(weights)
+    weighted = {name: rows[name] * weight for name in summed_columns(rows)}
+    return rows.assign(**weighted, gain=rows["gain"] * weight.abs().mean())
+
+
 def _differences(run: Snapshot, layers: Sequence[int], selection: Selection) -> pd.DataFrame:
     """The condition minus any baseline, by `pair_id` and `repetition`."""
-    own = _weights(run, selection.condition)
-    base = _weights(run, selection.baseline) if selection.baseline else {}
+    own = _weights(run, selection.condition, selection)
+    base = _weights(run, selection.baseline, selection) if selection.baseline else {}
     values = [*selection.values, "similarity", *(["correct"] if selection.correct_only else [])]
     table = scores(run, [*own, *base], list(dict.fromkeys(values)), layers)
     index, value = pd.MultiIndex.from_product([run.pairs.index, run.grid]), table[selection.value]
@@ -167,11 +192,12 @@ def _differences(run: Snapshot, layers: Sequence[int], selection: Selection) -> 
     later = similarity[list(own)].mean(axis=1)
     rows: dict[str, Any] = {"later": later, "initial": start(later)}
     rows["value"] = each[list(own)] @ pd.Series(own)
+    rows["gain"] = sum(map(abs, own.values()))
     if base:
         rows["base"] = each[list(base)] @ pd.Series(base)
-        rows |= _against_each_sham(run, selection, each[list(own)], each[list(base)])
+        rows |= _against_each_sham(run, selection, each, own, base)
         rows["value"] = rows["value"] - rows["base"]
-    if base and selection.values == ["delta"]:
+    if base and selection.values == ["delta"] and not selection.over:
         rows["start_gap"] = start(later - similarity[list(base)].mean(axis=1))
     if selection.correct_only:
         rows["correct"] = by_condition(table["correct"])[list(own)].mean(axis=1)
@@ -179,23 +205,35 @@ def _differences(run: Snapshot, layers: Sequence[int], selection: Selection) -> 
     return pd.DataFrame(rows | _word_parts(run, layers, selection, weights), index)
 
 
-def _weights(run: Snapshot, name: str) -> dict[str, float]:
-    """A name stands for the mean of its members."""
-    found = members(run, name)
-    return dict.fromkeys(found, 1 / len(found))
+def _weights(run: Snapshot, name: str, selection: Selection) -> dict[str, float]:
+    return cell_weights(run.conditions, members(run, name), selection.over, selection.scale)
 
 
 def _against_each_sham(
-    run: Snapshot, selection: Selection, own: pd.DataFrame, base: pd.DataFrame
+    run: Snapshot,
+    selection: Selection,
+    each: pd.DataFrame,
+    own: dict[str, float],
+    base: dict[str, float],
 ) -> dict[str, pd.Series[float]]:
     """Where one side is a lesion's shams, the difference that each of them gives."""
-    condition, baseline = selection.conditions
-    is_sham = run.conditions.is_sham
-    if is_sham(baseline) and not is_sham(condition):
-        return {EACH_SHAM + name: own.mean(axis=1) - base[name] for name in base.columns}
-    if is_sham(condition) and not is_sham(baseline) and run.conditions.design(baseline).lesion:
-        return {EACH_SHAM + name: own[name] - base.mean(axis=1) for name in own.columns}
-    return {}
+    conditions, (condition, baseline) = run.conditions, selection.conditions
+
+    def by_sham(weights: dict[str, float]) -> pd.DataFrame:
+        draws = [EACH_SHAM + str(conditions.design(name).lesion) for name in weights]
+        return (each[list(weights)] * pd.Series(weights)).T.groupby(draws).sum().T * len(set(draws))
+
+    if conditions.is_sham(baseline) and not conditions.is_sham(condition):
+        differences = by_sham(base).rsub(each[list(own)] @ pd.Series(own), axis=0)
+    elif (
+        conditions.is_sham(condition)
+        and not conditions.is_sham(baseline)
+        and conditions.design(baseline).lesion
+    ):
+        differences = by_sham(own).sub(each[list(base)] @ pd.Series(base), axis=0)
+    else:
+        return {}
+    return {name: differences[name] for name in differences.columns}
 
 
 def _word_parts(

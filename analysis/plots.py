@@ -14,6 +14,7 @@ from nmph_db.analysis.figures import (
     answers,
     details,
     estimates,
+    factors,
     groups,
     interference,
     learning,
@@ -31,7 +32,7 @@ Compute = TypeVar("Compute", bound=Callable[[Any], pd.DataFrame])
 
 _BUILT_IN: dict[str, Callable[..., Figure]] = {
     name.removeprefix("plot_"): function
-    for module in (answers, details, estimates, groups, interference, learning, probes)
+    for module in (answers, details, estimates, factors, groups, interference, learning, probes)
     for name, function in getmembers(module, isfunction)
     if name.startswith("plot_") and name != "plot_compare"
 }

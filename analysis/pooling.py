@@ -46,7 +46,7 @@ def require_same_groups(runs: Sequence[Snapshot], remedy: str = _APART) -> None:
 def require_same_designs(runs: Sequence[Snapshot], names: Sequence[str], verb: str) -> None:
     """A name of the user's own can stand for another design in each run."""
     for name in names:
-        designs = {run.name: _spelt(run.conditions.design(name)) for run in runs}
+        designs = {run.name: _spelt(run.conditions.written(name)) for run in runs}
         require_same(f"designs called {name}", designs, "Analyse each run alone.", verb)
 
 

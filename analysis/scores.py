@@ -17,10 +17,13 @@ from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.analysis.stats.estimate import Array, Ints, Mask
 from nmph_db.analysis.values import has_layer
 from nmph_db.config.grid import format_grid
+from nmph_db.config.values import SAID
 from nmph_db.errors import MissingDataError
+from nmph_db.run_prompts import said
 from nmph_db.store.queries.probe_cells import probe_cells
 
 _OF_TRIALS = ("correct", "target_logprob", "target_rank", "predicted_id")
+_OF_ROLES = [f"said_{role}" for role in SAID]
 
 
 def scores(
@@ -45,14 +48,18 @@ def members(run: Snapshot, name: str) -> list[str]:
     found = run.conditions.members(name)
     if len(found) == 1 or not run.conditions.is_sham(name):
         return found
+    draws: dict[str, list[str]] = {}  # by lesion; with factors, each has several cells
+    for member in found:
+        draws.setdefault(str(run.conditions.design(member).lesion), []).append(member)
+    shams = list(draws.values())
     if run.partial:
-        pairs = _measured(run, found).any(axis=2).sum(axis=1)
-        found = [sham for sham, count in zip(found, pairs, strict=True) if count == pairs.max()]
-    first_with: dict[object, str] = {}
-    for sham in found:
-        heads = run.lesions.get(run.conditions.design(sham).name, [sham])
-        first_with.setdefault(frozenset(heads), sham)
-    return list(first_with.values())
+        pairs = [_measured(run, own).any(axis=2).sum() for own in shams]
+        shams = [own for own, count in zip(shams, pairs, strict=True) if count == max(pairs)]
+    first_with: dict[object, list[str]] = {}
+    for own in shams:
+        heads = run.lesions.get(run.conditions.design(own[0]).name, own)
+        first_with.setdefault(frozenset(heads), own)
+    return [member for own in first_with.values() for member in own]
 
 
 def word_parts(
@@ -139,6 +146,9 @@ def _read_trials(run: Snapshot, conditions: list[str], value: str, layers: Any) 
     sources = run.pairs["source"].unique().tolist()
     if value in _OF_TRIALS:
         rows, values = run.view.trials(conditions, source=sources), list(_OF_TRIALS)
+    elif value in _OF_ROLES:
+        rows, values = said(run.view, conditions), _OF_ROLES
+        rows = rows.join(pd.get_dummies(rows["said"], prefix="said"))
     elif value == "similarity":
         rows = run.view.similarities(layers, run.config.grid, conditions, source=sources)
         values = [value]

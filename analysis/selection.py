@@ -19,11 +19,12 @@ from nmph_db.analysis.values import CHANGES, called, has_layer
 from nmph_db.config import Groups
 from nmph_db.config.grid import parse_repetitions
 from nmph_db.config.limits import MAX_GROUPS
+from nmph_db.config.question import read_at
 from nmph_db.errors import InputError, did_you_mean
 
 # For an analysis that takes only some of the choices.
 OF_TIME = ("repetitions", "phases", "threshold", "identical")
-OF_VALUE = ("condition", "baseline", "value", "minus", "layer", "phase", *OF_TIME)
+OF_VALUE = ("condition", "baseline", "at", "value", "minus", "layer", "phase", *OF_TIME)
 _INTERNAL = {"internal": True}
 
 
@@ -47,6 +48,9 @@ class Selection:
     alpha: float = 0.05
     # Change is measured from the first repetition, so that is left out unless this is set.
     counts_first: bool = field(default=False, metadata=_INTERNAL)
+    # For a trend, each pair's slope takes the place of its mean.
+    over: tuple[str, ...] = field(default=(), metadata=_INTERNAL)
+    scale: str = field(default="linear", metadata=_INTERNAL)
     correct_only: bool = field(default=False, metadata=_INTERNAL)
 
     def __post_init__(self) -> None:
@@ -66,6 +70,14 @@ class Selection:
 
     def but(self, **changes: Any) -> Selection:
         return replace(self, **changes)
+
+    def at(self, run: Snapshot, levels: object) -> Selection:
+        """With its conditions narrowed to some levels of their factors."""
+        if not (at := dict(read_at(levels))):
+            return self
+        lacks.require_conditions(run, self.conditions)
+        condition, *baseline = run.conditions.narrowed(self.conditions, at)
+        return self.but(condition=condition, baseline=baseline[0] if baseline else None)
 
     @property
     def conditions(self) -> list[str]:
@@ -101,7 +113,7 @@ class Selection:
         return f"{name}, {' − '.join(self.conditions)}"
 
 
-CHOICES = ("groups", *(each.name for each in fields(Selection) if not each.metadata))
+CHOICES = ("groups", "at", *(each.name for each in fields(Selection) if not each.metadata))
 
 
 def select(
@@ -125,7 +137,8 @@ def select(
     for key in ("value", "minus"):
         if given.get(key) == "accuracy":
             given[key] = "correct"
-    selection = Selection(**given)
+    at = given.pop("at", None)
+    selection = Selection(**given).at(snapshots[0], at)
     if selection.repetitions == (1,) and not selection.is_change:
         selection = selection.but(counts_first=True)
     return snapshots, selection

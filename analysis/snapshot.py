@@ -20,7 +20,7 @@ from nmph_db.config.symbols import is_literal
 from nmph_db.config.values import VALUES
 from nmph_db.errors import InputError, resuming_can_help
 from nmph_db.records import SPACE_MARK
-from nmph_db.store.queries import symbols
+from nmph_db.run_prompts import symbol_texts
 from nmph_db.store.queries.view import RunView
 from nmph_db.store.queue.status import failures
 
@@ -118,31 +118,25 @@ class Snapshot:
             return False
         if config.control or config.measures or config.interference_sample:
             return False
-        if any(not design.probed or design.has_pair for design in config.designs):
+        if any(not design.probed or design.has_pair for design in config.own_designs):
             return False
         asked = (each.question for each in self.view.stored_questions())
         return not any(self.conditions.reads_pair(question.conditions) for question in asked)
 
     def contrasts(self, *, relations: bool = False) -> list[Contrast]:
         """Those that its designs support, of trials or else of relations."""
-        designs = [self.conditions.designs[name].design for name in self.conditions.listed]
+        names = [name for name in self.conditions.listed if name not in self.conditions.cells]
+        designs = [self.conditions.design(name) for name in names]
         return of_relations(designs) if relations else supported(designs)
 
     @cached_property
     def symbol_texts(self) -> pd.DataFrame:
-        """By `pair_id`, the text that each stored symbol stood for, apart from quoted text."""
-        with self.view.reading() as connection:
-            stored = symbols.of_pairs(connection, self.view.id, self.all_pairs.index.tolist())
-        texts = self.view.token_text({n for each in stored.values() for n in each.tokens.values()})
-        rows = [
-            {name: texts.get(n) for name, n in stored[pair].tokens.items() if not is_literal(name)}
-            for pair in self.all_pairs.index
-        ]
-        return pd.DataFrame(rows, self.all_pairs.index)
+        """By `pair_id`, the text that each symbol stood for, apart from `?` and quoted text."""
+        return symbol_texts(self.view).set_index("pair_id").reindex(self.all_pairs.index)
 
     def list_words(self, names: Sequence[str]) -> pd.DataFrame:
         """The texts that these relations' designs drew and probed, apart from x and y."""
-        relations = [name for name in names if name in self.conditions.relations]
+        relations = [name for name in names if self.conditions.is_relation(name)]
         designs = sorted(self.conditions.stored_designs(relations))
         probed = (s for name in designs for s in self.conditions.designs[name].design.probed)
         drawn = [s for s in dict.fromkeys(probed) if s not in ("x", "y") and not is_literal(s)]

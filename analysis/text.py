@@ -15,10 +15,11 @@ def capital(text: str) -> str:
 
 def number(value: float, margin: float = math.nan, sign: str = "") -> str:
     """As many decimals as give its `margin` of error two digits. Without one, three digits."""
-    if margin > 0:
-        decimals = min(max(0, 1 - math.floor(math.log10(margin))), 9)
+    if margin > 1e-5:
+        decimals = max(0, 1 - math.floor(math.log10(margin)))
         return f"{value:{sign}z,.{decimals}f}"
-    value = round(value, 12)  # what is left of a sum that should be 0
+    if math.isnan(margin):
+        value = round(value, 12)  # what is left of a sum that should be 0
     return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}z.3g}"
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from nmph_db.config import Design
 from nmph_db.config.symbols import FILLER, is_literal, word_number
+from nmph_db.config.values import SAID
 from nmph_db.experiment.prompts import (
     Binding,
     compared_items,
@@ -24,7 +25,7 @@ from nmph_db.store.queries import symbols
 from nmph_db.store.queries.filters import Names
 from nmph_db.store.queries.view import RunView
 
-ROLES = ("target", "rival", "studied", "text", "other")
+ROLES = tuple(SAID)
 
 
 def blank_binding(run: RunView) -> Binding:

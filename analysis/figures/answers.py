@@ -11,6 +11,7 @@ import pandas as pd
 from nmph_db.analysis import lacks
 from nmph_db.analysis.figures import styles
 from nmph_db.analysis.figures.estimates import draw_slope, draw_u
+from nmph_db.analysis.figures.factors import draw_trend, numbers_first
 from nmph_db.analysis.figures.kinds import scatter
 from nmph_db.analysis.figures.sheet import Figure, Sheet, Size
 from nmph_db.analysis.figures.styles import GREY, Axes, Style
@@ -18,6 +19,7 @@ from nmph_db.analysis.questions.answers import Answer, answer_table, answered, n
 from nmph_db.analysis.questions.finding import Finding
 from nmph_db.analysis.snapshot import Runs, read
 from nmph_db.analysis.stats.means import sham_columns
+from nmph_db.analysis.tables.cells import level_means
 from nmph_db.analysis.text import capital, coverage
 from nmph_db.analysis.values import called
 
@@ -82,6 +84,10 @@ def _draw(sheet: Sheet, ax: Axes, finding: Finding) -> None:
         ax.set_axis_off()
     elif finding.question.test == "regress":
         draw_slope(sheet, ax, finding.pairs, finding.row, finding.predictors, selection)
+    elif finding.question.test == "trend":
+        over = numbers_first(finding.run, selection.condition, selection.over)
+        means = level_means(finding.result, finding.run, over, selection.value)
+        draw_trend(sheet, ax, finding.run, means, over)
     elif finding.question.test == "u_shape":
         draw_u(sheet, ax, finding.pairs, finding.row, selection)
     else:

@@ -99,7 +99,7 @@ class Answer:
     @property
     def designs(self) -> list[str]:
         """A line on what each of its conditions is."""
-        known = filter(self.run.conditions.has, self.question.conditions)
+        known = filter(self.run.conditions.has, self.finding.result.selection.conditions)
         return [sentences.design_line(self.run, name) for name in known]
 
     @cached_property

@@ -84,7 +84,16 @@ def unasked(run: Snapshot) -> Unasked | None:
 
 def _about_designs(run: Snapshot, own: list[str]) -> dict[str, Any]:
     """A question on a lesion's relation, on a design's first two, or on the first two designs."""
-    relations = [name for name, each in run.conditions.relations.items() if each.design in own]
+    for name in (name for name in own if name in run.conditions.cells):
+        design, factors = run.conditions.design(name), run.conditions.factors(name)
+        over = [
+            k for k, levels in factors.items() if len(levels) == 2 or not isinstance(levels[0], str)
+        ]
+        if over and not design.probed:
+            return {"test": "trend", "condition": name, "over": over[0], "value": "target_logprob"}
+    cells = [cell for name in own for cell in run.conditions.members(name)]
+    own = cells if len(own) == 1 else own
+    relations = [name for name, each in run.conditions.relations.items() if each.design in cells]
     for condition, baseline, _ in reversed(run.contrasts(relations=True)):
         if condition in relations and run.conditions.design(condition).lesion:
             return {"condition": condition, "baseline": baseline}
@@ -92,7 +101,7 @@ def _about_designs(run: Snapshot, own: list[str]) -> dict[str, Any]:
         return {"condition": relations[0], "test": "change", "value": "delta"}
     if relations:
         return {"condition": relations[0], "baseline": relations[1]}
-    if not (with_trials := [name for name in own if name in run.conditions.with_trials]):
+    if not (with_trials := [name for name in own if run.conditions.has(name)]):
         return {}
     first, second, *_ = [*with_trials, PAIRED]
     example: dict[str, Any] = {"condition": first, "baseline": second, "value": "correct"}

@@ -15,15 +15,18 @@ from nmph_db.analysis.notices import Notice, notice_of
 from nmph_db.analysis.observe import observe
 from nmph_db.analysis.phase_rules import main_phase
 from nmph_db.analysis.result import Result
+from nmph_db.analysis.scores import cells
 from nmph_db.analysis.selection import Selection
 from nmph_db.analysis.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.stats.estimate import NO_VARIANCE, Estimate
+from nmph_db.analysis.stats.estimate import Estimate, rounding
 from nmph_db.analysis.stats.two_lines import MIN_PAIRS
 from nmph_db.analysis.tables.change import mean_tests
 from nmph_db.analysis.tables.regress import slope_tests
 from nmph_db.analysis.tables.u_shape import u_tests
 from nmph_db.analysis.text import listing
+from nmph_db.config.conditions import Level
 from nmph_db.config.question import Question
+from nmph_db.config.trends import ACROSS_RUNS
 from nmph_db.display import counted
 from nmph_db.errors import InputError
 
@@ -78,18 +81,25 @@ def selection_of(question: Question, alpha: float = 0.05) -> Selection:
         counts_first=1 in (question.repetitions or ()),
         phases=None if question.goes_by_phase else False,
         alpha=alpha,
+        over=tuple(name for name in question.over if name not in ACROSS_RUNS),
+        scale=question.scale,
     )
 
 
 def find(run: Snapshot, question: Question, alpha: float = 0.05) -> Finding:
     selection = selection_of(question, alpha)
     try:
-        result = _in_one_phase(observe([run], selection), question.phase)
+        result = observed(run, question, alpha)
         finding = tested(question, result)
     except InputError as error:  # the run lacks the rows, or the question is another run's
         return Finding(question, Result([run], selection), untested=notice_of(error))
     result.tell(*_doubts(finding))
     return finding
+
+
+def observed(run: Snapshot, question: Question, alpha: float) -> Result:
+    selection = selection_of(question, alpha).at(run, question.at)
+    return in_one_phase(observe([run], selection), question.phase)
 
 
 def tested(question: Question, result: Result) -> Finding:
@@ -111,7 +121,27 @@ def tested(question: Question, result: Result) -> Finding:
     return replace(finding, untested=_why_untested(finding)) if np.isnan(estimate.p) else finding
 
 
-def _in_one_phase(result: Result, phase: str | None) -> Result:
+def slope_at(finding: Finding, factor: str, label: Level) -> float:
+    """For an interaction: the slope over its other factor, at one label of this one."""
+    run, selection = finding.run, finding.result.selection
+    over = tuple(name for name in selection.over if name != factor)
+    result = observe([run], selection.but(over=over).at(run, {factor: label}))
+    rows = in_one_phase(result, finding.question.phase).rows
+    return float(rows.loc[rows["pair_id"].isin(finding.pairs["pair_id"]), "value"].mean())
+
+
+def total_probability(finding: Finding) -> float:
+    """The median, over the cues behind a share, of the probability of all their responses."""
+    run, result = finding.run, finding.result
+    designs = run.conditions.stored_designs(result.selection.conditions)
+    rows = pd.concat(cells(run, name).assign(design=name) for name in designs)
+    is_used = rows["pair_id"].isin(finding.pairs["pair_id"])
+    rows = rows[is_used & rows["repetition"].isin(result.trials["repetition"])]
+    rows = rows.assign(probability=np.exp(rows["logprob"]))
+    return float(rows.groupby(["design", "trial", "cue"])["probability"].sum().median())
+
+
+def in_one_phase(result: Result, phase: str | None) -> Result:
     rows, trials = result.rows, result.trials
     chosen = phase or main_phase(rows.sort_values("repetition")["phase"])
     if chosen not in set(rows["phase"]):
@@ -141,7 +171,7 @@ def _why_untested(finding: Finding) -> Notice:
         return Notice("too_few", f"There are too few {kind}: {finding.n}, where it needs {least}.")
     if finding.shams:
         return Notice("no_variation", "There is no variation: every sham gives the same mean.")
-    if np.ptp(finding.pairs["value"]) <= NO_VARIANCE:
+    if np.ptp(finding.pairs["value"]) <= rounding(finding.pairs):
         return Notice(
             "no_variation", f"There is no variation: every {run.unit} gives the same value."
         )

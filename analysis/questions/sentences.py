@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from nmph_db.analysis.layers import one_layer, usual_layer
+from nmph_db.analysis.layers import layer_name, one_layer, usual_layer
 from nmph_db.analysis.questions.differences import Difference
-from nmph_db.analysis.questions.finding import Finding
+from nmph_db.analysis.questions.finding import Finding, slope_at, total_probability
 from nmph_db.analysis.scores import members
 from nmph_db.analysis.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.stats.estimate import Estimate
 from nmph_db.analysis.tables.change import SAME_START
 from nmph_db.analysis.text import capital, coverage, listing, number, q_text, signed
 from nmph_db.analysis.values import called
+from nmph_db.config.conditions import Level
+from nmph_db.config.factors import cells_of
 from nmph_db.config.question import INITIAL_SIMILARITY, Question
 from nmph_db.display import counted
 
@@ -31,7 +33,12 @@ def column_name(name: object) -> str:
 def _placed(question: Question) -> str:
     """The subject, with its condition unless that is the usual one."""
     where = "" if question.condition == PAIRED else f" in {question.condition}"
-    return subject_of(question) + where
+    return subject_of(question) + where + _at(question)
+
+
+def _at(question: Question) -> str:
+    levels = [f"{factor} = {listing(own, 'or')}" for factor, own in question.at]
+    return f" at {listing(levels)}" if levels else ""
 
 
 def worded(question: Question) -> str:
@@ -45,7 +52,11 @@ def worded(question: Question) -> str:
             if expect
             else f"different in {question.condition} and"
         )
-        return f"Is {subject_of(question)} {link} in {question.baseline}?"
+        return f"Is {subject_of(question)} {link} in {question.baseline}{_at(question)}?"
+    if question.test == "trend":
+        link = f"{expect} than" if expect else "different from"
+        other = f"that in {question.baseline}" if question.baseline else "0"
+        return f"Is {_trend_of(question)} {link} {other}?"
     if question.test == "change":
         side = {"lower": "below", "higher": "above", None: "different from"}[expect]
         return f"Is {_placed(question)} {side} 0 on average?"
@@ -60,21 +71,43 @@ def worded(question: Question) -> str:
     return f"Does {_placed(question)} {verb} with {column_name(question.predictor)}?"
 
 
+def _trend_of(question: Question) -> str:
+    if len(question.over) == 2:
+        return f"the interaction of {listing(question.over)} on {_placed(question)}"
+    return f"the slope of {_placed(question)} over {question.over[0]}"
+
+
 def design_line(run: Snapshot, name: str) -> str:
     """What a condition is, such as `ab_ac: (x y) × 5, then (x a) × (r − 1); test x y`."""
-    design, count = run.conditions.design(name), len(members(run, name))
-    text = f"{design.study_text}; test {design.test_text}"
-    if name in run.conditions.relations:
-        relation = run.conditions.relations[name].name
+    conditions, stored = run.conditions, members(run, name)
+    design = conditions.written(name)
+    parts = [design.study_text, f"test {design.test_text}"]
+    if conditions.is_relation(name):
+        relation = conditions.relations[stored[0]].name
         cells = design.relations.get(relation)
-        which = f"{', '.join(cells)} as cue and response" if cells else f"responses at {relation}"
-        text = f"{design.study_text}; {which}"
-    if heads := run.lesions.get(design.name):
-        silenced = f"heads {', '.join(heads)}"
-        if count > 1:
-            silenced = f"{count} random sets of {counted(len(heads), 'head')}, each"
-        text += f"; {silenced} silenced"
-    return f"{name}{f' ({design.description})' if design.description else ''}: {text}"
+        parts[1] = (
+            f"{', '.join(cells)} as cue and response" if cells else f"responses at {relation}"
+        )
+    if design.factors:
+        parts += levels_text(run, name)
+    if heads := run.lesions.get(conditions.design(name).name):
+        draws = len({conditions.design(member).lesion for member in stored})
+        which = f"{draws} random sets of {counted(len(heads), 'head')}, each"
+        parts.append(f"{which if draws > 1 else 'heads ' + ', '.join(heads)} silenced")
+    return f"{name}{f' ({design.description})' if design.description else ''}: {'; '.join(parts)}"
+
+
+def levels_text(run: Snapshot, name: str) -> list[str]:
+    """Each factor with its levels, and what its labels stand for."""
+    symbols = {
+        (factor, cell.levels[factor]): f" ({text})"
+        for cell in cells_of(run.conditions.written(name).factors or ())
+        for factor, text in cell.symbols.items()
+    }
+    return [
+        f"{factor} = " + ", ".join(f"{level}{symbols.get((factor, level), '')}" for level in levels)
+        for factor, levels in run.conditions.factors(name).items()
+    ]
 
 
 def answer_sentence(finding: Finding, outcome: str, q: float) -> str:
@@ -115,7 +148,10 @@ def _matter(finding: Finding) -> str:
     question = finding.question
     if question.test == "contrast":
         sides = " and ".join(_side(finding, name) for name in question.conditions)
-        return f"the difference in {subject_of(question)} between {sides}"
+        return f"the difference in {subject_of(question)} between {sides}{_at(question)}"
+    if question.test == "trend":
+        less = f", less that in {_side(finding, question.baseline)}," if question.baseline else ""
+        return _trend_of(question) + less
     if question.test == "change":
         return f"the mean of {_placed(question)}"
     return f"the relation of {_placed(question)} to {column_name(question.predictor)}"
@@ -126,13 +162,54 @@ def _claim(finding: Finding) -> str:
     direction = "lower" if is_lower else "higher"
     if question.test == "contrast":
         one, other = (_side(finding, name) for name in question.conditions)
-        return f"{subject_of(question)} is {direction} in {one} than in {other}"
+        return f"{subject_of(question)} is {direction} in {one} than in {other}{_at(question)}"
+    if question.test == "trend":
+        return _claim_of_trend(finding, direction)
     if question.test == "change":
         return f"{_placed(question)} is {'below' if is_lower else 'above'} 0"
     if finding.row["term"] != question.predictor:
         return f"{_placed(question)} depends on {question.predictor}"
     verb = "falls" if is_lower else "rises"
     return f"{_placed(question)} {verb} with {column_name(question.predictor)}"
+
+
+def _labels(finding: Finding) -> dict[str, list[Level]]:
+    """The two labels of each factor of a trend that has some."""
+    factors = finding.run.conditions.factors(finding.result.selection.condition)
+    return {
+        name: factors[name]
+        for name in finding.question.over
+        if isinstance(factors.get(name, [0])[0], str)
+    }
+
+
+def _claim_of_trend(finding: Finding, direction: str) -> str:
+    question, labels = finding.question, _labels(finding)
+    if question.baseline:
+        return f"{_trend_of(question)} is {direction} than in {_side(finding, question.baseline)}"
+    *first, last = sorted(question.over, key=lambda name: name in labels)
+    subject = f"the slope of {_placed(question)} over {first[0]}" if first else _placed(question)
+    if last in labels:
+        return f"{subject} is {direction} for {last} = {labels[last][1]} than for {labels[last][0]}"
+    return f"{subject} {'falls' if direction == 'lower' else 'rises'} with {last}"
+
+
+def _size_of_trend(finding: Finding) -> str:
+    """Where it is a difference of two slopes, it gives both, so that its sign cannot be misread."""
+    question, labels, estimate = finding.question, _labels(finding), finding.estimate
+    unit = "doubling" if question.scale == "log2" else "unit"
+    steps = {name: f"for each {unit} of {name}" for name in question.over if name not in labels}
+    steps |= {name: f"from {name} = {one} to {other}" for name, (one, other) in labels.items()}
+    base = finding.pairs["base"].mean() if question.baseline else None
+    if base is None and labels and len(steps) == 2 and len(finding.result.runs) == 1:
+        name = list(steps)[-1]
+        base = slope_at(finding, name, labels[name][0])
+        del steps[name]
+    size = f"{signed(estimate.value, estimate.margin)} {' and '.join(steps.values())}"
+    if base is None:
+        return size
+    own, other = (signed(each, estimate.margin) for each in (base + estimate.value, base))
+    return f"{own} against {other}, a difference of {size}"
 
 
 def _size(finding: Finding) -> str:
@@ -142,6 +219,8 @@ def _size(finding: Finding) -> str:
         base = finding.pairs["base"].mean()
         means = f"{number(base + finding.estimate.value, margin)} against {number(base, margin)}"
         return f"{means}, a difference of {value}"
+    if question.test == "trend":
+        return _size_of_trend(finding)
     if question.test == "change":
         return f"{value} on average"
     term = finding.row["term"]
@@ -164,13 +243,21 @@ def in_layers(finding: Finding) -> str:
     run, selection = finding.run, finding.result.selection
     if not selection.has_layer:
         return ""
+    if len(finding.result.runs) > 1:
+        return f" in {layer_name(finding.row['layer'])}"
     usual = usual_layer(run, selection.value, selection.conditions)
     layers = one_layer(run, selection.layer, usual).layers
     return f" in the mean of layers {listing(layers)}" if layers[1:] else f" in layer {layers[0]}"
 
 
 def _beside(finding: Finding) -> str:
-    """Where two designs start apart, a difference in change does not tell where they end."""
+    """What a reader needs beside the estimate, in order not to misread it."""
+    if (count := len(finding.result.runs)) > 1:
+        return f" This speaks for these {count} models only."
+    if finding.question.value == "share":
+        total = number(total_probability(finding))
+        return f" All of a cue's responses together have a median probability of {total}."
+    # Where two designs start apart, a difference in change does not tell where they end.
     similarity, estimate = finding.row.get("similarity_difference", np.nan), finding.estimate
     if abs(similarity - estimate.value) > SAME_START:
         return f" Similarity itself differs by {signed(similarity, estimate.margin)}."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+from nmph_db.analysis.questions.sentences import levels_text
 from nmph_db.analysis.scores import is_measured
 from nmph_db.analysis.snapshot import PAIRED, Snapshot
 from nmph_db.analysis.text import listing
@@ -30,16 +31,21 @@ def design_sentences(run: Snapshot) -> Iterator[str]:
     opening = "that opening" if run.config.chat or run.config.prefix else "its start token"
     yield f"At repetition r, the model read {opening}, a study, and then a test."
     for design in designs:
-        measured = is_measured(run, [design.name])
+        measured = is_measured(run, run.conditions.members(design.name))
         purpose = f" ({design.description})" if design.description else ""
         tested = f"probed with {design.test_text}"
         if not design.probed:
             tested = f"tested on {listing(f'“{test}”' for test in design.test)}"
         yield (
-            f"In {design.name}{purpose}, it studied {', then '.join(map(_block, design.study))}, "
+            f"In {design.name}{purpose}, it studied {', then '.join(map(_block, design.blocks))}, "
             f"and was {tested}, for {counted(measured.any(axis=1).sum(), run.unit)} at r = "
             f"{format_grid(run.grid[measured.any()]).replace(',', ', ')}."
         )
+        if design.factors:
+            yield (
+                f"It had {len(design.expanded)} cells, each with a level in the place of each $name: "
+                f"{'; '.join(levels_text(run, design.name))}. Every {run.unit} was in every cell."
+            )
         pair_id = measured.index[measured.any(axis=1)][0]
         yield _example(run, design, pair_id, run.grid[measured.loc[pair_id]][:2][-1])
         for name, own in design.relations.items():
@@ -48,7 +54,9 @@ def design_sentences(run: Snapshot) -> Iterator[str]:
                 listed.append(f"{len(own) - _MOST_CELLS:,} more")
             yield f"Its relation {name} had the cues and responses {listing(listed)}."
     yield from _symbols(run, designs)
-    yield from _tests(run, designs)
+    yield from _tests(
+        run, [design.expanded[0].model_copy(update={"name": design.name}) for design in designs]
+    )
     for name, values in run.measures.items():
         if layers := run.stored_layers(values[0]):
             meaning = f": {MEASURES[name].description}" if name in MEASURES else ""
@@ -59,19 +67,23 @@ def design_sentences(run: Snapshot) -> Iterator[str]:
 def _described(run: Snapshot) -> list[Design]:
     """The designs that have rows. `paired` is left out where it only came with other designs."""
     asked = {name for each in run.view.stored_questions() for name in each.question.conditions}
-    designs = [run.conditions.design(name) for name in run.conditions.listed]
+    designs = [run.conditions.written(name) for name in run.conditions.listed]
     if run.only_probes:
         designs = [design for design in designs if design.probed]
     elif asked and PAIRED not in asked and not (run.config.follows_the_paper or run.config.lesion):
         designs = [design for design in designs if design.name != PAIRED]
-    return [design for design in designs if is_measured(run, [design.name]).to_numpy().any()]
+    return [
+        design
+        for design in designs
+        if is_measured(run, run.conditions.members(design.name)).to_numpy().any()
+    ]
 
 
 def _intact(run: Snapshot, design: Design) -> str | None:
     """For a design with a lesion, one that has its prompts and none."""
     for name in run.conditions.listed if design.lesion else ():
         bare = design.model_copy(update={"lesion": None, "ablation": "mean", "name": name})
-        if run.conditions.design(name) == bare:
+        if run.conditions.written(name).model_dump() == bare.model_dump():
             return name
     return None
 
@@ -89,12 +101,14 @@ def _block(block: Block) -> str:
 
 
 def _example(run: Snapshot, design: Design, pair_id: int, repetition: int) -> str:
-    prompts = sample_prompts(run.view, design, pair_id, repetition)
+    cell = design.expanded[len(design.expanded) // 2]
+    prompts = sample_prompts(run.view, cell, pair_id, repetition)
+    where = f"in {cell.name} " if design.factors else ""
     half, shown = _MOST_TOKENS // 2, []
     for tokens in prompts[:1] if design.probed else prompts:
         kept = tokens if len(tokens) <= _MOST_TOKENS else [*tokens[:half], "…", *tokens[-half:]]
         shown.append("“" + " ".join(kept).replace("\n", "\\n") + "”")
-    return f"For example, at r = {repetition}: {listing(shown)}." if shown else ""
+    return f"For example, {where}at r = {repetition}: {listing(shown)}." if shown else ""
 
 
 def _symbols(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
@@ -165,10 +179,10 @@ def lesion_sentences(run: Snapshot) -> Iterator[str]:
             "mean attention in the second copy to the token after the earlier occurrence "
             "(induction) and to the token before (previous token)."
         )
-    lesioned = [design for design in _described(run) if design.name in run.lesions]
+    lesioned = [design for design in _described(run) if design.expanded[0].name in run.lesions]
     for design in lesioned:
-        heads, lesion = run.lesions[design.name], Lesion.parse(design.lesion)
-        draws = run.conditions.members(design.name)
+        heads, lesion = run.lesions[design.expanded[0].name], Lesion.parse(design.lesion)
+        draws = run.conditions.members(design.expanded[0].name)
         prompts = f", on the prompts of {name}" if (name := _intact(run, design)) else ""
         where = f"each of {len(draws)} shams" if len(draws) > 1 else design.name
         choice = f", the highest by {lesion.score} score" if lesion.score else ""

@@ -24,6 +24,7 @@ from nmph_db.analysis.stats.words import list_variance, numbered, recur
 from nmph_db.analysis.text import listing
 from nmph_db.config import Kind, options_of
 from nmph_db.config.question_scope import LENGTHS
+from nmph_db.config.trends import REPETITION
 from nmph_db.display import counted, duration
 from nmph_db.store.queries import lists
 
@@ -164,9 +165,10 @@ def _question(answer: Answer) -> Iterator[str]:
     if finding.untested:
         yield "It could not be tested."
         return
+    verb, link = ("took", "at") if REPETITION in question.over else ("averaged", "over")
     yield (
-        f"For each of {counted(finding.n, finding.run.unit)}, we averaged {subject_of(question)}"
-        f"{in_layers(finding)} over r = {finding.row['repetitions'].replace(',', ', ')}."
+        f"For each of {counted(finding.n, finding.run.unit)}, we {verb} {subject_of(question)}"
+        f"{in_layers(finding)} {link} r = {finding.row['repetitions'].replace(',', ', ')}."
     )
     yield _test(finding)
     if question.smallest and question.test != "u_shape":
@@ -179,6 +181,17 @@ def _test(finding: Finding) -> str:
         return (
             f"We tested the lesion as a single case against the means of {finding.shams} shams "
             "(Crawford and Howell, 1998; two-sided)."
+        )
+    if question.test == "trend":
+        term = f"slope over {question.over[0]}"
+        if len(question.over) == 2:
+            term = f"coefficient of {' × '.join(question.over)}, in a fit that also had both alone"
+        scale = " Numbers were on a log2 scale." if question.scale == "log2" else ""
+        less = f", less that in {question.baseline}" if question.baseline else ""
+        return (
+            f"In {finding.result.selection.condition}, we took each {finding.run.unit}'s "
+            f"least-squares {term}{less}, and tested the mean against 0 by a two-sided t-test "
+            f"(Lorch and Myers, 1990).{scale}"
         )
     if question.test == "contrast":
         return f"We compared {condition} with {question.baseline} by a two-sided paired t-test."

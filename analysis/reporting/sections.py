@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from nmph_db.analysis.columns import numeric_columns
-from nmph_db.analysis.figures import details, estimates, groups, interference, learning
+from nmph_db.analysis.figures import details, estimates, factors, groups, interference, learning
 from nmph_db.analysis.figures.probes import plot_probes
 from nmph_db.analysis.layers import band_of
 from nmph_db.analysis.paper import phases, stimuli
@@ -35,14 +35,34 @@ def _item(
 
 
 def _designs(run: Snapshot) -> Iterator[Item]:
-    names = [name for name in run.conditions.listed if name in run.conditions.with_trials]
+    conditions, own = run.conditions, own_designs(run)
+    factorial = [name for name in conditions.listed_with_trials if name in conditions.cells]
+    asked = {each.question.condition for each in run.view.stored_questions() if each.question.over}
+    for name in (name for name in factorial if name not in asked):
+        options = {"over": crossed_factors(run, name), "condition": name, "value": "target_logprob"}
+        yield _item(run, factors.plot_trend, f"Each level of {name}", **options)
+    names = conditions.listed_with_trials
     if run.only_probes or (run.config.follows_the_paper and names == [PAIRED]):
         return
-    yield _item(
-        run, learning.plot_means, "Accuracy in each design", value="correct", condition=names
-    )
-    if run.config.follows_the_paper:
+    if len(run.grid) > 1 or not factorial:
+        yield _item(
+            run, learning.plot_means, "Accuracy in each design", value="correct", condition=names
+        )
+    if with_trials := [name for name in names if name in own]:
+        yield _item(run, factors.plot_said, "What the model said", condition=with_trials)
+    if run.config.follows_the_paper and run.contrasts():
         yield _item(run, estimates.plot_contrasts, "Contrasts in change of similarity")
+
+
+def crossed_factors(run: Snapshot, name: str) -> list[str]:
+    """The first factor, and the second unless the first decides it, as in a list of cells."""
+    first, *others = run.conditions.factors(name)
+    levels = list(map(run.conditions.levels_of, run.conditions.members(name)))
+    if others and len({(each[first], each[others[0]]) for each in levels}) > len(
+        {each[first] for each in levels}
+    ):
+        return [first, others[0]]
+    return [first]
 
 
 def _probes(run: Snapshot) -> Iterator[Item]:
@@ -133,8 +153,9 @@ def sections_of(run: Snapshot) -> dict[str, list[Item]]:
 def side_by_side(run: Snapshot) -> Item | None:
     """The figure that leads, for a run whose designs or columns nobody has asked about."""
     own = own_designs(run)
-    if any(name in run.conditions.probing for name in own):
-        return next(each for each in _probes(run) if each.options["condition"] in own)
+    cells = [cell for name in own for cell in run.conditions.members(name)]
+    if any(name in run.conditions.probing for name in cells):
+        return next(each for each in _probes(run) if each.options["condition"] in cells)
     candidates = [*_designs(run), *_columns(run)] if own else [*_columns(run), *_designs(run)]
     return next(iter([*candidates, *_probes(run), *_study(run)]), None)
 

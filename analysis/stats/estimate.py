@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import scipy
 from numpy.typing import NDArray
 
@@ -15,6 +16,11 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 # A spread this small is float32 rounding, on which a t-test could come out significant.
 NO_VARIANCE = 1e-6
+
+
+def rounding(rows: pd.DataFrame) -> float:
+    """The same for observations, whose `gain` is small if they are slopes over large levels."""
+    return NO_VARIANCE * float(rows["gain"].min()) if "gain" in rows else NO_VARIANCE
 
 
 class Estimate(NamedTuple):

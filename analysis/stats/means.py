@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from nmph_db.analysis.stats.estimate import NO_VARIANCE, Estimate, t_test
+from nmph_db.analysis.stats.estimate import NO_VARIANCE, Estimate, rounding, t_test
 from nmph_db.analysis.stats.words import PART, list_variance, mean_errors, numbered
 
 # This starts the name of a column with the difference from one sham.
@@ -43,7 +43,7 @@ def against_shams(cells: pd.DataFrame, rows: pd.DataFrame, cell: pd.Series[int])
         return cells
     means = rows[sham_columns(rows)].where(rows["value"].notna(), axis=0).groupby(cell).mean()
     shams, spread = means.count(axis=1), means.std(axis=1)
-    df = (shams - 1).where((spread > NO_VARIANCE) & (cells["n"] > 1))
+    df = (shams - 1).where((spread > rounding(rows)) & (cells["n"] > 1))
     return cells.assign(sem=spread * np.sqrt(1 + 1 / shams), df=df, shams=shams)
 
 
@@ -80,7 +80,7 @@ def _plain_means(rows: pd.DataFrame, cell: pd.Series[int]) -> pd.DataFrame:
     influence = (rows["value"].to_numpy()[known] - mean.to_numpy()[place]) / n.to_numpy()[place]
     sem, words = mean_errors(place, influence, known[known], numbered(rows)[known])
     found = pd.DataFrame({"sem": sem, "df": words - 1}, n.index[: len(sem)]).reindex(n.index)
-    varies = (values.max() - values.min() > NO_VARIANCE) & (found["sem"] > NO_VARIANCE**2)
+    varies = (values.max() - values.min() > rounding(rows)) & (found["sem"] > rounding(rows) ** 2)
     return cells.assign(sem=found["sem"], df=found["df"].where(varies))
 
 

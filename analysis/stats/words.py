@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nmph_db.analysis.stats.estimate import NO_VARIANCE, Array, Ints, Mask
+from nmph_db.analysis.stats.estimate import Array, Ints, Mask, rounding
 
 # For a relation, these start the names of two columns for each symbol that was drawn: its part in
 # the row's value, and the word that it stood for.
@@ -116,7 +116,7 @@ def list_variance(rows: pd.DataFrame, cell: pd.Series[int]) -> pd.DataFrame:
         return np.bincount(cell_of_key, sums**2), np.bincount(cell_of_key)
 
     (by_word, words), (by_both, _) = squares(home), squares(pair)
-    added = np.where(by_word - by_both > NO_VARIANCE**2, by_word - by_both, 0)
+    added = np.where(by_word - by_both > rounding(rows) ** 2, by_word - by_both, 0)
     return pd.DataFrame({"variance": added, "words": words}, cells)
 
 

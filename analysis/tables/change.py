@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ def change(
     *,
     condition: str = PAIRED,
     baseline: str | None = None,
+    at: Mapping[str, Any] | None = None,
     value: str | None = None,
     minus: str | None = None,
     layer: Layers = None,
@@ -57,9 +58,10 @@ def change(
 
     - `condition`: a design, or `design:relation`. `sham` is the mean of all of a lesion's shams.
     - `baseline`: another condition, subtracted trial by trial.
-    - `value`: `delta` (the default), `similarity`, `correct`, `target_logprob`, `target_rank` or a
-      measure's value. `accuracy` is `correct` without phases. A relation has `share` (its default),
-      `logprob`, `similarity` and `delta`.
+    - `at`: some levels of their factors, as in `{"cue": "same"}`. All other cells are averaged.
+    - `value`: `delta` (the default), `similarity`, `correct`, `target_logprob`, `target_rank`, a
+      role such as `said_rival`, or a measure's value. `accuracy` is `correct` without phases. A
+      relation has `share` (its default), `logprob`, `similarity` and `delta`.
     - `minus`: a second value, subtracted trial by trial.
     - `layer`: a number, a band (`early`, `mid`, `late`), a depth such as `50%`, a list, or `all`.
     - `by`: also split by `level`, `layer`, `band`, `repetition`, `source` or a column of the pairs.
@@ -84,7 +86,7 @@ def change(
     what = {"condition": condition, "baseline": baseline, "value": value, "minus": minus}
     when = {"repetitions": repetitions, "phases": phases, "threshold": threshold, "phase": phase}
     how = {"identical": identical, "unit": unit, "pool": pool, "alpha": alpha}
-    split = {"layer": layer, "by": by, "groups": groups}
+    split = {"at": at, "layer": layer, "by": by, "groups": groups}
     result = observe(*select(runs, what | when | how | split))
     return result.publish(mean_tests(result, by_group=by_group))
 

@@ -16,7 +16,7 @@ from nmph_db.analysis.result import Result, in_order
 from nmph_db.analysis.selection import OF_VALUE, Selection, select
 from nmph_db.analysis.snapshot import WORDS, Runs, Snapshot
 from nmph_db.analysis.stats.estimate import Estimate, corrected, welch_test
-from nmph_db.analysis.stats.means import mean_of, sham_columns
+from nmph_db.analysis.stats.means import EACH_SHAM, mean_of, sham_columns
 from nmph_db.analysis.stats.words import PART, WORD
 from nmph_db.analysis.tables.change import few_words, sham_notices
 from nmph_db.config.grid import format_grid
@@ -145,14 +145,25 @@ def mean_difference(base: pd.DataFrame, other: pd.DataFrame, alpha: float) -> Es
     """
     if sham_columns(base):
         return welch_test(mean_of(base, alpha), mean_of(other, alpha), alpha)
-    rows = other.assign(value=other["value"] - base["value"])
-    for symbol in (name.removeprefix(PART) for name in base.columns if name.startswith(PART)):
-        words = {
-            f"{PART}base {symbol}": -base[PART + symbol],
-            f"{WORD}base {symbol}": base[WORD + symbol],
-        }
-        rows = rows.join(pd.DataFrame(words))
-    return mean_of(rows, alpha)
+    return mean_of(weighted_sum([base, other], [-1, 1]), alpha)
+
+
+def weighted_sum(runs: Sequence[pd.DataFrame], weights: Sequence[float]) -> pd.DataFrame:
+    """Of several runs' rows on the same words. Each run's list words keep their own parts."""
+    first = runs[0]
+    kept = [name for name in first.columns if not name.startswith((PART, WORD, EACH_SHAM))]
+    rows = first[kept].drop(columns="start_gap", errors="ignore")
+    for name in {"value", "base"} & set(first):
+        rows[name] = sum(own[name] * weight for own, weight in zip(runs, weights, strict=True))
+    rows["gain"] = first["gain"] * sum(map(abs, weights))
+    lists = {}
+    for number, (own, weight) in enumerate(zip(runs, weights, strict=True)):
+        for name in own.columns:
+            if name.startswith((PART, WORD)):
+                lists[f"{name} in {number}"] = (
+                    own[name] * weight if name.startswith(PART) else own[name]
+                )
+    return rows.join(pd.DataFrame(lists))
 
 
 def _table(first: Snapshot, second: Snapshot, result: Result) -> pd.DataFrame:

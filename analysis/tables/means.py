@@ -55,8 +55,8 @@ def mean_curves(
 def _of_run(result: Result, run: Snapshot, names: list[str], values: list[str]) -> pd.DataFrame:
     timeline = result.timeline(run)
     if not names:
-        listed = [name for name in run.conditions.listed if name in run.conditions.with_trials]
-        names = [name for name in listed if is_measured(run, [name]).to_numpy().any()]
+        listed = run.conditions.listed_with_trials
+        names = [name for name in listed if is_measured(run, members(run, name)).to_numpy().any()]
     lacks.require_conditions(run, names)
     lacks.require_values(run, values, names)
     pairs = timeline.pairs

@@ -16,7 +16,8 @@ from nmph_db.analysis.scores import scores
 from nmph_db.analysis.selection import OF_TIME, select
 from nmph_db.analysis.snapshot import Runs, Snapshot, word_of
 from nmph_db.config.question_scope import LENGTHS
-from nmph_db.run_prompts import compared_tokens
+from nmph_db.config.symbols import is_column
+from nmph_db.run_prompts import compared_tokens, said
 
 _OF_PAIR = ["x", "y", "x_word", "y_word", "source", "similarity_group", "initial_similarity"]
 _OF_TRIAL = ["condition", "repetition", "phase", "layer"]
@@ -34,6 +35,8 @@ def tidy(
     test compares, `target` is the one that it judges, and `predicted` the model's own choice.
     `x_tokens` and `y_tokens` are the lengths of `x` and `y`. For a target of several tokens,
     `target_rank` and `predicted` are those of its first. Probes are in `run.probes()`.
+    `said` is the role of that choice. Each factor has a column, and so has the word that each other
+    symbol stood for, such as `a_word`.
 
     Unlike the tests, the table keeps `r = 1`, pairs of a token with itself and balanced pairs.
     `condition` keeps one design or several. Several layers give a row each. `choices` are `layer`,
@@ -73,5 +76,16 @@ def _of_run(result: Result, run: Snapshot, names: list[str]) -> pd.DataFrame:
     pairs = run.pairs.assign(x_word=word_of(run.pairs["x"]), y_word=word_of(run.pairs["y"]))
     own = {name: USERS + name for name in run.view.extra_columns if name not in LENGTHS}
     table = table.join(pairs[_OF_PAIR].join(run.columns.rename(columns=own)), on="pair_id")
+    table = table.merge(
+        said(run.view, conditions).astype({"condition": str, "said": str}), how="left"
+    )
+    levels = pd.DataFrame(map(run.conditions.levels_of, conditions), conditions).convert_dtypes()
+    drawn = [
+        name for name in run.symbol_texts.columns if name not in ("x", "y") and not is_column(name)
+    ]
+    words = {f"{name}_word": word_of(run.symbol_texts[name].astype("string")) for name in drawn}
+    table = table.join(levels, on="condition").join(
+        pd.DataFrame(words, run.all_pairs.index), on="pair_id"
+    )
     phase = table["repetition"].map(timeline.phases)
     return table.assign(run=run.name, model=run.model.name, phase=phase)

@@ -1,12 +1,15 @@
 """What each name of a condition stands for in one run.
 
 A name is a design that has trials, or `design:relation` for some cells of a design that probes.
-The name of a lesion's first sham stands for all of its shams.
+The name of a lesion's first sham stands for all of its shams. That of a design with factors stands
+for all of its cells, and `design[cue=same n=1|2]` for those with these levels.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from nmph_db.config.design import Design
@@ -15,6 +18,10 @@ from nmph_db.config.resolved import ResolvedConfig
 from nmph_db.config.room import Room
 from nmph_db.config.values import OF_LAYERS, OF_PROBES
 from nmph_db.errors import InputError, did_you_mean
+
+Level = int | str
+
+_NAME = re.compile(r"(?P<design>[^\[]*?)(\[(?P<at>[^\]]*)\])?(?P<relation>:[^:\]]*)?")
 
 
 class Relation(NamedTuple):
@@ -35,16 +42,75 @@ class Conditions:
             for name in self.designs[design].design.relation_names
             if f"{design}:{name}" not in self.designs
         }
-        self.shams = _sham_sets(each.design for each in self.designs.values())
+        self.cells = config.cells
+        self._written = {
+            cell: each for each in config.factorial_designs for cell in each.cell_levels
+        }
+        self._levels = {cell: own for cells in self.cells.values() for cell, own in cells.items()}
+        self.shams = self._sham_sets()
         if config.lesion and "shams" not in self.designs:
             self.shams["shams"] = self.shams["sham"]
 
     def members(self, name: str) -> list[str]:
         """The stored conditions whose mean a name stands for."""
-        design, ending = name, ""
+        designs, ending = [name], ""
         if name in self.relations:
-            design, ending = self.relations[name].design, f":{self.relations[name].name}"
-        return [member + ending for member in self.shams.get(design, [design])]
+            designs, ending = [self.relations[name].design], f":{self.relations[name].name}"
+        elif name not in self.designs and (parts := _NAME.fullmatch(name)):
+            ending = parts["relation"] or ""
+            cells = self._cells_at(parts["design"], parts["at"] or "")
+            designs = [cell for cell in cells if not ending or cell + ending in self.relations]
+        members = [each + ending for design in designs for each in self.shams.get(design, [design])]
+        return members or self.shams.get(name, [name])
+
+    def _cells_at(self, design: str, at: str) -> list[str]:
+        wanted = [part.partition("=") for part in at.split()]
+        return [
+            cell
+            for cell, own in self.cells.get(design, {}).items()
+            if all(str(own.get(factor)) in levels.split("|") for factor, _, levels in wanted)
+        ]
+
+    def levels_of(self, member: str) -> dict[str, Level]:
+        """Of a stored condition. It has none unless it is a cell."""
+        design = self.relations[member].design if member in self.relations else member
+        return self._levels.get(design, {})
+
+    def factors(self, name: str) -> dict[str, list[Level]]:
+        """The levels of each factor among a name's members, in the order written."""
+        cells = [self.levels_of(member) for member in self.members(name)]
+        return {factor: list(dict.fromkeys(own[factor] for own in cells)) for factor in cells[0]}
+
+    def narrowed(self, names: Sequence[str], at: Mapping[str, Sequence[Level]]) -> list[str]:
+        """Each name, for only those of its cells that are `at` these levels."""
+        factors = [self.factors(name) for name in names]
+        for factor, levels in at.items():
+            known = [own[factor] for own in factors if factor in own]
+            if not known:
+                hint = did_you_mean(factor, factors[0])
+                raise InputError(f"at names {factor!r}, which is no factor of {names[0]}.{hint}")
+            for level, own in (
+                (level, own) for level in levels for own in known if level not in own
+            ):
+                raise InputError(
+                    f"{factor} has no level {level!r}: use {', '.join(map(str, own))}."
+                )
+        found = []
+        for name, own in zip(names, factors, strict=True):
+            if (parts := _NAME.fullmatch(name)) and at.keys() & own.keys():
+                kept = dict(part.split("=") for part in (parts["at"] or "").split())
+                kept |= {key: "|".join(map(str, at[key])) for key in at if key in own}
+                levels_text = " ".join(f"{key}={kept[key]}" for key in own if key in kept)
+                name = f"{parts['design']}[{levels_text}]{parts['relation'] or ''}"
+                self.require(name)
+            found.append(name)
+        return found
+
+    def written(self, name: str) -> Design:
+        """The design as its user wrote it, with `$name` for a factor that the name leaves open."""
+        if all(len(levels) == 1 for levels in self.factors(name).values()):
+            return self.design(name)
+        return self._written[self.design(name).name]
 
     def design(self, name: str) -> Design:
         """That of the name's first member."""
@@ -76,21 +142,28 @@ class Conditions:
         """False for relations among other words, where the pair's own play no part."""
         return any(not self.is_relation(name) or self.design(name).has_pair for name in names)
 
-    @property
+    @cached_property
     def listed(self) -> list[str]:
-        """The designs that a reader is shown: of a lesion's shams, only the first."""
+        """The designs that a reader is shown: the first of a lesion's shams, and no single cell."""
         later = {name for members in self.shams.values() for name in members[1:]}
-        return [name for name in self.designs if name not in later]
+        kept = (name for name in self.designs if name not in later)
+        shown = (self._written[name].name if name in self._written else name for name in kept)
+        return list(dict.fromkeys(shown))
+
+    @property
+    def listed_with_trials(self) -> list[str]:
+        return [name for name in self.listed if not self.design(name).probed]
 
     def require(self, name: str) -> None:
         if self.has(name):
             return
-        known = [*self.with_trials, *self.relations]
-        design = name if name in self.probing else name.rpartition(":")[0]
+        design = self.members(name)[0]
+        if design not in self.probing:
+            design = self.members(name.rpartition(":")[0])[0]
         if design not in self.probing:
             raise InputError(
                 f"The run has no condition {name!r}: use {', '.join(self.listed)}."
-                + did_you_mean(name, known)
+                + did_you_mean(name, [*self.listed, *self.with_trials, *self.relations])
             )
         if not (names := self.designs[design].design.relation_names):
             raise InputError(
@@ -125,14 +198,14 @@ class Conditions:
         if set(self.members(condition)) & set(self.members(baseline)):
             raise InputError(f"{condition!r} and its baseline {baseline!r} overlap.")
 
-
-def _sham_sets(designs: Iterable[Design]) -> dict[str, list[str]]:
-    """Under each first sham, the designs that differ from it only in the draw."""
-    alike: dict[Design, dict[int, str]] = {}
-    for design in designs:
-        if design.lesion and (draw := Lesion.parse(design.lesion).sham):
-            real = design.model_copy(update={"name": "", "lesion": design.lesion.partition(":")[2]})
-            alike.setdefault(real, {})[draw] = design.name
-    return {
-        draws[1]: [draws[draw] for draw in sorted(draws)] for draws in alike.values() if 1 in draws
-    }
+    def _sham_sets(self) -> dict[str, list[str]]:
+        """Under each first sham, the designs that differ from it only in the draw."""
+        alike: dict[Design, dict[int, str]] = {}
+        for name, (design, _, _) in self.designs.items():
+            if design.lesion and (draw := Lesion.parse(design.lesion).sham):
+                real = {
+                    "name": str(self.levels_of(name)),
+                    "lesion": design.lesion.partition(":")[2],
+                }
+                alike.setdefault(design.model_copy(update=real), {})[draw] = name
+        return {own[1]: [own[draw] for draw in sorted(own)] for own in alike.values() if 1 in own}

@@ -413,8 +413,13 @@ class RunConfig(BaseModel):
     @property
     def cells(self) -> dict[str, dict[str, dict[str, int | str]]]:
         """For each design that has factors, the name of each cell, with its levels."""
+        return {design.name: design.cell_levels for design in self.factorial_designs}
+
+    @property
+    def factorial_designs(self) -> list[Design]:
+        """Those that have factors, with any copies that the option `lesion` adds."""
         added = lesion_designs(self.lesion, self.ablation, self.shams, self.designs)
-        return {d.name: d.cell_levels for d in (*self.designs, *added) if d.factors}
+        return [design for design in (*self.designs, *added) if design.factors]
 
     def lesion_designs(self) -> list[Design]:
         added = lesion_designs(self.lesion, self.ablation, self.shams, self.designs)

@@ -25,12 +25,41 @@ from nmph_db.config.layers import BANDS
 from nmph_db.config.limits import MAX_QUESTIONS
 from nmph_db.errors import InputError, did_you_mean
 
-Test = Literal["contrast", "change", "regress", "u_shape"]
+Test = Literal["contrast", "change", "regress", "u_shape", "trend"]
 Phase = Literal["encoding", "consolidation", "forgetting"]
 Direction = Literal["lower", "higher"]
-_CHOICES = {"test": get_args(Test), "phase": get_args(Phase), "expect": get_args(Direction)}
+Scale = Literal["linear", "log2"]
+_CHOICES = {
+    "scale": get_args(Scale),
+    "test": get_args(Test),
+    "phase": get_args(Phase),
+    "expect": get_args(Direction),
+}
+# The keys that only some tests take.
+_OF_TESTS = {
+    "baseline": ("contrast", "trend"),
+    "predictor": ("regress",),
+    "adjust": ("regress",),
+    "over": ("trend",),
+    "scale": ("trend",),
+}
 INITIAL_SIMILARITY = "initial_similarity"
 DEPTH = re.compile(r"([0-9]{1,2}(\.[0-9]{1,6})?|100)%")
+
+# Each factor with its levels, in a form that can be hashed and keeps its order when stored.
+At = tuple[tuple[str, tuple[int | str, ...]], ...]
+
+
+def read_at(value: object) -> At:
+    """From a mapping of factors to one level or several, or from its own stored form."""
+    try:
+        given = dict(value or {})  # type: ignore[call-overload]
+        listed = {k: tuple(v) if isinstance(v, list | tuple) else (v,) for k, v in given.items()}
+    except (TypeError, ValueError):
+        listed = {"": ()}
+    if not all(own and all(type(level) in (int, str) for level in own) for own in listed.values()):
+        raise InputError(f'{shown(value)} is not factors with levels, as in {{ cue = "same" }}')
+    return tuple(sorted(listed.items()))
 
 
 class Question(BaseModel):
@@ -38,14 +67,17 @@ class Question(BaseModel):
 
     - `name` tells it from the run's other questions, and `ask` puts it in your own words.
     - `test` is `contrast` (`condition` minus `baseline`, pair by pair), `change` (the mean against
-      0), `regress` (the slope on `predictor`) or `u_shape`.
+      0), `regress` (the slope on `predictor`), `u_shape`, or `trend` (each pair's slope `over`
+      a factor or `repetition`, or the interaction of two; less that of any `baseline`).
+    - `scale` is `linear`, or `log2` for a trend for each doubling.
+    - `at` keeps some levels of a design's factors, as in `{"cue": "same", "n": [1, 2]}`.
     - `condition` and `baseline` are designs, or for one that probes, `design:relation`. A lesion's
       first sham stands for all of its shams; for the option `lesion`, that is `sham` (or `shams`).
     - `predictor` is a column of the supplied pairs, `x_tokens`, `y_tokens` or `initial_similarity`.
       With `adjust`, the slope allows for initial similarity, and for any columns that it lists.
     - `value` is `delta`, `similarity`, `correct` (or `accuracy`), `target_logprob`, `target_rank`,
-      or a value of one of the run's measures. A relation has `share` (its default), `logprob`,
-      `similarity` and `delta`.
+      a role such as `said_rival`, or a value of one of the run's measures. A relation has `share`
+      (its default), `logprob`, `similarity` and `delta`.
     - `layer` is a number, a band (`early`, `mid` or `late`), or a depth such as `50%`.
     - `repetitions` or `phase` says which trials of a pair are averaged.
     - `expect` is `lower` or `higher`; for a U, that is its trough against 0.
@@ -73,6 +105,9 @@ class Question(BaseModel):
     smallest: (
         Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(not_boolean)] | None
     ) = None
+    over: tuple[str, ...] = ()
+    scale: Scale = "linear"
+    at: Annotated[At, BeforeValidator(read_at)] = ()
     declared: Literal["after"] | None = Field(default=None, exclude=True)
 
     def __init__(self, /, **keys: Any) -> None:
@@ -93,6 +128,16 @@ class Question(BaseModel):
         condition = keys.get("condition") if isinstance(keys, Mapping) else None
         of_relation = isinstance(condition, str) and ":" in condition
         return {"value": "share", **keys} if of_relation else keys
+
+    @field_validator("over", mode="before")
+    @classmethod
+    def _over(cls, value: object) -> object:
+        names = [value] if isinstance(value, str) else value
+        if not isinstance(names, list | tuple) or len(names) > min(2, len(set(map(str, names)))):
+            raise ValueError(
+                f"{shown(value)} is not a factor, repetition, or a list of two of these"
+            )
+        return names
 
     @field_validator("adjust", mode="before")
     @classmethod
@@ -172,15 +217,15 @@ class Question(BaseModel):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        for key, test in (("baseline", "contrast"), ("predictor", "regress")):
-            if getattr(self, key) is not None and self.test != test:
-                raise ValueError(f'{key} needs test = "{test}", but the test is {self.test}')
+        for key, tests in _OF_TESTS.items():
+            if getattr(self, key) != Question.model_fields[key].default and self.test not in tests:
+                raise ValueError(f'{key} needs test = "{tests[0]}", but the test is {self.test}')
+        if self.test == "trend" and not self.over:
+            raise ValueError("a trend needs over: a factor, repetition, or two of these")
         if self.test == "contrast" and self.baseline is None:
             raise ValueError("a contrast needs a baseline. Name one, or choose another test")
         if self.test == "regress" and self.predictor is None:
             raise ValueError("regress needs a predictor: a column, or initial_similarity")
-        if self.adjust is not True and self.test != "regress":
-            raise ValueError(f'adjust needs test = "regress", but the test is {self.test}')
         if self.predictor in self.covariates:
             raise ValueError(f"{self.predictor!r} is both its predictor and in adjust")
         if self.condition == self.baseline:

@@ -12,6 +12,7 @@ from nmph_db.config.question import INITIAL_SIMILARITY, Question
 from nmph_db.config.registry import MEASURES
 from nmph_db.config.resolved import ResolvedConfig
 from nmph_db.config.room import Room
+from nmph_db.config.trends import REPETITION, check_trend
 from nmph_db.config.values import VALUES
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.records import ModelInfo
@@ -23,7 +24,8 @@ LENGTHS = ("x_tokens", "y_tokens")
 
 def conditions_read(question: Question, config: ResolvedConfig) -> set[str]:
     """The designs that it compares, and `paired` if it goes by the phases that this gives."""
-    designs = Conditions(config).stored_designs(question.conditions)
+    conditions = Conditions(config)
+    designs = conditions.stored_designs(conditions.narrowed(question.conditions, dict(question.at)))
     return designs | {PAIRED.name} if question.goes_by_phase else designs
 
 
@@ -81,14 +83,18 @@ def _check_conditions(question: Question, conditions: Conditions) -> None:
     for name in names:
         conditions.require(name)
         conditions.require_value(name, question.value)
+    names = conditions.narrowed(names, dict(question.at))
     if question.baseline:
-        conditions.require_distinct(question.condition, question.baseline)
+        conditions.require_distinct(*names)
+    check_trend(conditions, names, question.over, question.scale)
     if question.test in ("regress", "u_shape"):
         conditions.require_pair(names)
     shared = set(conditions.shared_grid(names))
     has = f"For {' and '.join(names)} it has {format_grid(shared) or 'none'}."
     if lacking := set(question.repetitions or ()) - shared:
         raise InputError(f"The run lacks the repetitions {format_grid(lacking)}. {has}")
+    if REPETITION in question.over and len(question.repetitions or shared - {1}) < 2:
+        raise InputError(f"A trend over repetitions needs two, and skips an unnamed first. {has}")
     if not question.repetitions and not shared - {1}:
         raise InputError(
             f"The run has no repetition after the first. {has} Add some, or ask about "

@@ -9,7 +9,7 @@ COLUMNS = frozenset(
         *("run", "model", "pair_id", "x", "y", "x_id", "y_id", "x_word", "y_word", "x_tokens"),
         *("y_tokens", "source", "similarity_group", "initial_similarity", "context_pair_id"),
         *("condition", "repetition", "phase", "layer", "compared", "compared_x", "compared_y"),
-        *("target", "predicted", "predicted_id", "measure", "value", "said"),
+        *("target", "predicted", "predicted_id", "measure", "value", "said", "parameters"),
         *("study", "test", "lesion", "ablation", "repetitions", "left_out"),
         *VALUES,
     )

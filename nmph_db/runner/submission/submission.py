@@ -175,6 +175,8 @@ def _check_questions(
         check_question(question, config, run.model, columns, run.measure_values, room=room)
     before, after = Conditions(run.config), Conditions(config)
     for question, *_ in stored:
+        if question.test == "trend":  # a third label, say, would leave it without a slope
+            check_question(question, config, run.model, columns, run.measure_values, room=room)
         if not before.stored_designs(question.conditions) <= after.stored_designs(
             question.conditions
         ):

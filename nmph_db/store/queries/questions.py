@@ -48,13 +48,16 @@ def stored_questions(connection: sa.Connection, run_id: int) -> list[StoredQuest
 
 
 def as_frame(questions: Iterable[StoredQuestion]) -> pd.DataFrame:
-    """`adjust`, `layer` and `repetitions` are text, as they would be typed."""
+    """`adjust`, `over`, `at`, `layer` and `repetitions` are text, as they would be typed."""
     import pandas as pd  # commands that only list or write runs start without it
 
     rows = [
         {
             **dict(question),
             "adjust": _adjustment(question),
+            "over": ", ".join(question.over) or None,
+            "at": " ".join(f"{k}={'|'.join(map(str, levels))}" for k, levels in question.at)
+            or None,
             "layer": None if question.layer is None else str(question.layer),
             "repetitions": format_grid(question.repetitions or ()) or None,
             **{"declared": declared, "asked_by": asked_by, "asked_at": asked_at},
