@@ -189,4 +189,8 @@ def _roles(result: Result, run: Snapshot) -> pd.DataFrame:
     table = first[["run", "condition", "n"]].assign(
         bar=bars, repetitions=result.rows["repetitions"].iloc[0]
     )
-    return table.assign(**{role: own["mean"] for role, own in shares.items()})
+    table = table.assign(**{role: own["mean"] for role, own in shares.items()})
+    # The first factor's levels stand together, within each level of the second.
+    return (
+        table.iloc[np.argsort(pd.factorize(levels[:, 1])[0], kind="stable")] if over[1:] else table
+    )

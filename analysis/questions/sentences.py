@@ -74,7 +74,7 @@ def worded(question: Question) -> str:
 def _trend_of(question: Question) -> str:
     if len(question.over) == 2:
         return f"the interaction of {listing(question.over)} on {_placed(question)}"
-    return f"the slope of {_placed(question)} over {question.over[0]}"
+    return f"the trend of {_placed(question)} over {question.over[0]}"
 
 
 def design_line(run: Snapshot, name: str) -> str:

@@ -165,7 +165,8 @@ def _question(answer: Answer) -> Iterator[str]:
     if finding.untested:
         yield "It could not be tested."
         return
-    verb, link = ("took", "at") if REPETITION in question.over else ("averaged", "over")
+    is_mean = REPETITION not in question.over and not finding.row["repetitions"].isdigit()
+    verb, link = ("averaged", "over") if is_mean else ("took", "at")
     yield (
         f"For each of {counted(finding.n, finding.run.unit)}, we {verb} {subject_of(question)}"
         f"{in_layers(finding)} {link} r = {finding.row['repetitions'].replace(',', ', ')}."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import pandas as pd
 
+from nmph_db.config.conditions import Conditions
 from nmph_db.config.grid import format_grid
 from nmph_db.display import cause_of, command_line, html_table
 from nmph_db.errors import ComputeError, InputError, resuming_can_help
@@ -360,7 +361,7 @@ class Run(RunView):
             "groups": config.groups if config.searches else "",
             "similarity": f"{config.metric}, layer {config.layer} of {model.layers}",
             "repetitions": format_grid(config.grid),
-            "designs": ", ".join(self.conditions),
+            "designs": ", ".join(Conditions(config).listed),
             "lesion": f"{config.lesion}, by {config.ablation} ablation" if config.lesion else "",
             "also measured": ", ".join(stage for stage, wanted in stages.items() if wanted),
             "tags": ", ".join(config.tags),

@@ -16,6 +16,7 @@ from nmph_db.cli.common import (
     open_database,
     with_run_options,
 )
+from nmph_db.cli.results import print_answers
 from nmph_db.config import Kind, RunConfig, options_of
 from nmph_db.display import counted
 from nmph_db.errors import ComputeError, InputError, ModelError
@@ -52,7 +53,7 @@ def run(
     unfinished = []
     for each in runs:
         try:
-            _report(each.resume(device=device, weights=weights))
+            _report(each.resume(device=device, weights=weights), db)
         except (ComputeError, ModelError) as error:  # one bad run must not stop a study
             if len(runs) == 1:
                 raise
@@ -81,7 +82,7 @@ def resume(
     queue: Queue = False,
 ) -> None:
     """Continue an interrupted, failed or cancelled run."""
-    _report(open_database(db)[name].resume(queue=queue, device=device, weights=weights))
+    _report(open_database(db)[name].resume(queue=queue, device=device, weights=weights), db)
 
 
 @app.command()
@@ -100,7 +101,9 @@ def extend(
     wanted.pop("name", None)
     if others or not wanted:
         raise InputError("Say what to add to this one run, such as --per-group 100 or --control.")
-    _report(open_database(db)[name].extend(queue=queue, device=device, weights=weights, **wanted))
+    _report(
+        open_database(db)[name].extend(queue=queue, device=device, weights=weights, **wanted), db
+    )
 
 
 @app.command()
@@ -139,7 +142,10 @@ def _submit(
     return [database[request.name] for request in requests]
 
 
-def _report(run: "Run") -> None:
+def _report(run: "Run", db: str | None) -> None:
     print(f"{run.name}: {run.status}, {counted(len(run.pairs()), 'pair')}")
     for warning in run.warnings():
         print(f"Warning: {warning}")
+    if run.status == "complete":
+        print()
+        print_answers(run, db)
