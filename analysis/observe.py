@@ -28,7 +28,7 @@ from nmph_db.analysis.scores import members, scores, word_parts
 from nmph_db.analysis.selection import Selection
 from nmph_db.analysis.snapshot import Snapshot, word_of
 from nmph_db.analysis.stats.means import EACH_SHAM
-from nmph_db.analysis.stats.words import PART, WORD
+from nmph_db.analysis.stats.words import COMPARED, PART, WORD
 from nmph_db.analysis.text import listing
 from nmph_db.analysis.timeline import Timeline
 from nmph_db.analysis.values import called
@@ -102,7 +102,7 @@ def with_trials(result: Result, trials: pd.DataFrame) -> Result:
     rows = rows.join(pd.concat(facts), on=["of_run", "pair_id"])
     rows["counted"] = rows["value"].notna() & (selection.identical | ~rows["identical"])
     if selection.unit == "trial":  # the paper's own test treats every trial as independent
-        rows = rows.assign(x_word=rows.index, y_word=rows.index)
+        rows = rows.assign(**dict.fromkeys(COMPARED, rows.index))
     if "level" in selection.by:
         levels = levels_of(result).rename(columns={"run": "of_run"})
         rows = rows.merge(levels[["of_run", "pair_id", "level"]])

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nmph_db.analysis.notices import Remedy
+from nmph_db.analysis.stats.words import COMPARED
 from nmph_db.config import MEASURES
 from nmph_db.config.conditions import Conditions
 from nmph_db.config.contrasts import Contrast, of_relations, supported
@@ -150,13 +151,24 @@ class Snapshot:
         Where x and y play no part, a pair has no group, and goes by the whole list that it studied.
         """
         if self.conditions.reads_pair(names):
-            return self.pairs
+            return self.pairs.join(self._compared_words(names))
         studied = self.list_words(names).itertuples(name=None)
         lists = pd.Series(map(str, studied), self.pairs.index, str)
         words = lists.str.replace(SPACE_MARK, "")
         return self.pairs.assign(
             x_word=words, y_word=words, tokens=lists, similarity_group=np.nan, identical=False
         )
+
+    def _compared_words(self, names: Sequence[str]) -> pd.DataFrame:
+        """Where tests compare other items than x and y, errors must allow for those words."""
+        designs = [self.conditions.designs[n].design for n in self.conditions.stored_designs(names)]
+        compared = {design.compared for design in designs if not design.probed}
+        if len(compared) != 1 or compared == {("x", "y")}:
+            return pd.DataFrame(index=self.pairs.index)
+        # `?` and quoted text have no column, and then the pair's own word stands in.
+        sides = zip(COMPARED, compared.pop(), "xy", strict=True)
+        texts = {key: self.symbol_texts.get(symbol, self.pairs[own]) for key, symbol, own in sides}
+        return pd.DataFrame({key: word_of(own.astype(str)) for key, own in texts.items()})
 
     @cached_property
     def lesions(self) -> dict[str, list[str]]:

@@ -200,16 +200,18 @@ def _size_of_trend(finding: Finding) -> str:
     unit = "doubling" if question.scale == "log2" else "unit"
     steps = {name: f"for each {unit} of {name}" for name in question.over if name not in labels}
     steps |= {name: f"from {name} = {one} to {other}" for name, (one, other) in labels.items()}
-    base = finding.pairs["base"].mean() if question.baseline else None
-    if base is None and labels and len(steps) == 2 and len(finding.result.runs) == 1:
-        name = list(steps)[-1]
+    base, sides = None, ["", ""]
+    if question.baseline:
+        base = finding.pairs["base"].mean()
+    elif labels and len(steps) == 2 and len(finding.result.runs) == 1:
+        name, _ = steps.popitem()
         base = slope_at(finding, name, labels[name][0])
-        del steps[name]
+        sides = [f" for {name} = {labels[name][1]}", f" for {labels[name][0]}"]
     size = f"{signed(estimate.value, estimate.margin)} {' and '.join(steps.values())}"
     if base is None:
         return size
     own, other = (signed(each, estimate.margin) for each in (base + estimate.value, base))
-    return f"{own} against {other}, a difference of {size}"
+    return f"{own}{sides[0]} against {other}{sides[1]}, a difference of {size}"
 
 
 def _size(finding: Finding) -> str:

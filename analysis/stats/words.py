@@ -18,11 +18,14 @@ from nmph_db.analysis.stats.estimate import Array, Ints, Mask, rounding
 # For a relation, these start the names of two columns for each symbol that was drawn: its part in
 # the row's value, and the word that it stood for.
 PART, WORD = "part of ", "word of "
+# Rows have these if their tests compare other words than `x_word` and `y_word`.
+COMPARED = ["first_word", "second_word"]
 
 
 def numbered(rows: pd.DataFrame) -> Ints:
     """Row × side, with one number for each word."""
-    return pd.factorize(rows[["x_word", "y_word"]].to_numpy().ravel())[0].reshape(-1, 2)
+    sides = COMPARED if COMPARED[0] in rows else ["x_word", "y_word"]
+    return pd.factorize(rows[sides].to_numpy().ravel())[0].reshape(-1, 2)
 
 
 def fewest(words: Ints) -> int:

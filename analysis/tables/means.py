@@ -17,7 +17,7 @@ from nmph_db.analysis.scores import is_measured, members, scores, word_parts
 from nmph_db.analysis.selection import OF_TIME, select
 from nmph_db.analysis.snapshot import PAIRED, WORDS, Runs, Snapshot
 from nmph_db.analysis.stats.means import cell_means
-from nmph_db.analysis.stats.words import PART
+from nmph_db.analysis.stats.words import COMPARED, PART
 from nmph_db.analysis.tables.change import cells_of
 
 Names = str | Iterable[str] | None
@@ -100,7 +100,7 @@ def trial_rows(
     grouped = table.groupby(keys, sort=False)
     rows = grouped.mean()
     rows["value"] = rows["value"].where(grouped["value"].count() == grouped.size())
-    words = run.units(names)[WORDS].join(list_words(run, names))
+    words = run.units(names).filter([*WORDS, *COMPARED]).join(list_words(run, names))
     return rows.reset_index().join(words.astype(object), on="pair_id")
 
 
