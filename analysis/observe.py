@@ -158,7 +158,7 @@ def _trials(timeline: Timeline, chosen: LayerSet, selection: Selection) -> pd.Da
 
 
 def _as_slopes(rows: pd.DataFrame, scale: str) -> pd.DataFrame:
-    """Weigh one run's trials, so that a pair's mean in a phase is its slope over the repetitions."""
+    """Weigh one run's trials, so that a pair's mean in a phase is its slope over repetitions."""
     weights: dict[int, float] = {}
     for own in rows.groupby("phase")["repetition"].unique():
         points = own.tolist()

@@ -33,12 +33,13 @@ from nmph_db.display import counted
 _FIT: Style = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 _ROLE_COLOURS = ("#117733", "#CC6677", "#DDAA33", "#88CCEE", "#BBBBBB")
 _MOST_TICKS, _MOST_BARS = 12, 24
+_OF_SAID = ("condition", "value", "at", "repetitions", "identical")
 
 
 def plot_trend(
     runs: Runs, over: Over, *, alpha: float = 0.05, figsize: Size = None, **keys: Any
 ) -> Figure:
-    """The means behind `trend`, against the first of `over`, with a line for each level of a second.
+    """The means behind `trend`, against the first of `over`, with a line per level of a second.
 
     >>> figure = analysis.plot_trend(run, "repetition", value="correct", baseline="novel")
     """
@@ -68,9 +69,8 @@ def plot_trend(
 
 def numbers_first(run: Snapshot, condition: str, over: Sequence[str]) -> list[str]:
     """In the order of a figure, which has the runs or else numbers across, and labels as lines."""
-    labelled = [
-        k for k, levels in run.conditions.factors(condition).items() if isinstance(levels[0], str)
-    ]
+    factors = run.conditions.factors(condition)
+    labelled = [name for name, levels in factors.items() if isinstance(levels[0], str)]
     return sorted(over, key=lambda name: (name not in ACROSS_RUNS, name in labelled))
 
 
@@ -91,25 +91,24 @@ def draw_trend(
 ) -> None:
     """For one run's rows of `level_means`."""
     selection, levels = sheet.selection, table["level"].unique().tolist()
-    is_labelled, lines = (
-        isinstance(levels[0], str),
-        ["condition", *["second_level"][: len(over) - 1]],
-    )
+    is_labelled = isinstance(levels[0], str)
+    lines = ["condition", "second_level"] if len(over) > 1 else ["condition"]
     for index, (key, line) in enumerate(table.groupby(lines, sort=False)):
         line = line if is_labelled else line.sort_values("level")
         x = line["level"].map(levels.index) if is_labelled else line["level"]
-        style, names = (
-            styles.condition_style(run, str(key[0])),
-            list(key[:1] if selection.baseline else ()),
-        )
+        names = [key[0]] if selection.baseline else []
         if len(over) > 1:
-            style, names = styles.series_style(index), [*names, f"{over[1]} = {key[1]}"]
+            style = styles.series_style(index)
+            names.append(f"{over[1]} = {key[1]}")
+        else:
+            style = styles.condition_style(run, str(key[0]))
         if names:
             sheet.legend[", ".join(map(str, names))] = style
         curve(sheet, ax, x, line["mean"], style, error=line["ci_high"] - line["mean"])
         if line["fit"].notna().all() and len(line) > 2:
             ax.plot(x, line["fit"], **_FIT | {"color": style["color"]})
-            sheet.legend["least-squares fit"] = sheet.legend.pop("least-squares fit", _FIT)
+    if table["fit"].notna().any() and len(levels) > 2:
+        sheet.legend["least-squares fit"] = _FIT
     across = "repetitions" if over[0] == REPETITION else over[0]
     if selection.scale == "log2" and not is_labelled:
         positions(over[0], levels, "log2")
@@ -119,12 +118,14 @@ def draw_trend(
     if is_labelled:
         ax.set_xticks(range(len(levels)), levels)
     elif len(levels) <= _MOST_TICKS:
-        ax.set_xticks(
-            levels, [f"{level:,.0f}" if level < 1e6 else f"{level:.3g}" for level in levels]
-        )
+        ax.set_xticks(levels, list(map(_tick_text, levels)))
     sheet.label(ax, across, capital(called(selection.value)))
     sheet.band_note = f"Bands are {coverage(selection.alpha)} intervals of each mean."
     sheet.notes.append(f"Means over {counted(table['n'].max(), run.unit)}.")
+
+
+def _tick_text(level: float) -> str:
+    return f"{level / 1e6:,.0f}M" if level >= 1e7 else f"{level:,.10g}"
 
 
 def plot_said(
@@ -132,30 +133,22 @@ def plot_said(
 ) -> Figure:
     """The share of each role among the top predictions: a bar per condition, or per cell of one.
 
-    `condition` names designs with trials; by default, all. A design of many cells gets a bar for each
-    level of its first factor. `choices` are `at`, `repetitions` and `identical`.
+    `condition` names designs with trials; by default, all. A design of many cells gets a bar for
+    each level of its first factor. `choices` are `at`, `repetitions` and `identical`.
 
     >>> figure = analysis.plot_said(run, ["paired", "unpaired"])
     """
     result, parts = Result(read(runs)), []
     for run in result.runs:
-        names = (
-            run.conditions.listed_with_trials
-            if condition is None
-            else names_in("condition", condition)
-        )
-        for name in names:
+        names = run.conditions.listed_with_trials if condition is None else condition
+        for name in names_in("condition", names):
             given = choices | {"condition": name, "value": "accuracy"}
-            own = observe(
-                *select(run, given, ("condition", "value", "at", "repetitions", "identical"))
-            )
-            result.absorb(own)
-            parts.append(_roles(own, run))
+            observations = observe(*select(run, given, _OF_SAID))
+            result.absorb(observations)
+            parts.append(_roles(observations, run))
     table = pd.concat(parts, ignore_index=True)
-    size = (
-        6.4 + 2.4 * (min(len(result.runs), 3) - 1),
-        math.ceil(len(result.runs) / 3) * (0.28 * table["bar"].nunique() + 0.8) + 1,
-    )
+    columns, rows = min(len(result.runs), 3), math.ceil(len(result.runs) / 3)
+    size = (4 + 2.4 * columns, 1 + rows * (0.8 + 0.28 * table["bar"].nunique()))
     with Sheet(result, table, figsize) as sheet:
         axes = sheet.panels([run.name for run in result.runs], size=size)
         for ax, (_, own) in zip(axes, table.groupby("run", sort=False), strict=True):
@@ -163,10 +156,8 @@ def plot_said(
             for (role, meaning), colour in zip(SAID.items(), _ROLE_COLOURS, strict=True):
                 ax.barh(bars, own[role], left=left, color=colour)
                 left += own[role].to_numpy()
-                sheet.legend[f"{role}: {meaning}" if role != "target" else role] = {
-                    "color": colour,
-                    "linewidth": 7,
-                }
+                label = role if role == "target" else f"{role}: {meaning}"
+                sheet.legend[label] = {"color": colour, "linewidth": 7}
             ax.set_yticks(bars, [textwrap.fill(text, 36) for text in own["bar"]], size=7.5)
             ax.set(xlim=(0, 1), ylim=(len(own) - 0.5, -0.5))
             sheet.label(ax, "Share of top predictions", "")
@@ -190,7 +181,7 @@ def _roles(result: Result, run: Snapshot) -> pd.DataFrame:
         bar=bars, repetitions=result.rows["repetitions"].iloc[0]
     )
     table = table.assign(**{role: own["mean"] for role, own in shares.items()})
+    if len(over) < 2:
+        return table
     # The first factor's levels stand together, within each level of the second.
-    return (
-        table.iloc[np.argsort(pd.factorize(levels[:, 1])[0], kind="stable")] if over[1:] else table
-    )
+    return table.iloc[np.argsort(pd.factorize(levels[:, 1])[0], kind="stable")]

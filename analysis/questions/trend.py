@@ -27,7 +27,7 @@ Over = str | Mapping[str, float] | Iterable[str | Mapping[str, float]]
 
 
 def trend(runs: Runs, over: Over, *, alpha: float = 0.05, **keys: Any) -> pd.DataFrame:
-    """Each pair's least-squares slope, tested as a mean over pairs: one row per run, as in `answers`.
+    """Each pair's least-squares slope, tested as a mean over pairs. The rows are like `answers`.
 
     `over` is a factor or `"repetition"`, or two of these for their interaction. For several runs it
     may also be `"parameters"`, or a mapping from each run's name to a number, such as its training
@@ -58,9 +58,8 @@ def trend_question(
     runs: Sequence[Snapshot], over: Over, keys: Mapping[str, Any]
 ) -> tuple[Question, list[float] | None]:
     """The question, and if it goes across the runs, each one's number."""
-    given: list[Any] = (
-        [over] if isinstance(over, str | Mapping) or not isinstance(over, Iterable) else list(over)
-    )
+    is_one = isinstance(over, str | Mapping) or not isinstance(over, Iterable)
+    given: list[Any] = [over] if is_one else list(over)
     names, numbers = [], []
     for each in given:
         if each == PARAMETERS:
@@ -72,17 +71,14 @@ def trend_question(
         raise InputError("A trend across runs needs two runs or more, and one number for each.")
     conditions = runs[0].conditions
     having = (
-        name
-        for name in conditions.listed
-        if any(each in conditions.factors(name) for each in names)
+        name for name in conditions.listed if any(f in names for f in conditions.factors(name))
     )
     keys = {"condition": next(having, PAIRED), **keys}
     has_trials = conditions.has(keys["condition"]) and not conditions.is_relation(keys["condition"])
     if has_trials and is_fixed(conditions.design(keys["condition"])):
         keys = {"value": "target_logprob", **keys}
-    return Question(**{"name": "trend", "test": "trend", "over": names, **keys}), next(
-        iter(numbers), None
-    )
+    question = Question(**{"name": "trend", "test": "trend", "over": names, **keys})
+    return question, numbers[0] if numbers else None
 
 
 def _number_of(run: Snapshot, numbers: Mapping[str, object]) -> float:

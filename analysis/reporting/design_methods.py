@@ -43,7 +43,7 @@ def design_sentences(run: Snapshot) -> Iterator[str]:
         )
         if design.factors:
             yield (
-                f"It had {len(design.expanded)} cells, each with a level in the place of each $name: "
+                f"It had {len(design.expanded)} cells, with a level in the place of each $name: "
                 f"{'; '.join(levels_text(run, design.name))}. Every {run.unit} was in every cell."
             )
         pair_id = measured.index[measured.any(axis=1)][0]

@@ -39,8 +39,10 @@ def _designs(run: Snapshot) -> Iterator[Item]:
     factorial = [name for name in conditions.listed_with_trials if name in conditions.cells]
     asked = {each.question.condition for each in run.view.stored_questions() if each.question.over}
     for name in (name for name in factorial if name not in asked):
-        options = {"over": crossed_factors(run, name), "condition": name, "value": "target_logprob"}
-        yield _item(run, factors.plot_trend, f"Each level of {name}", **options)
+        title, over = f"Each level of {name}", crossed_factors(run, name)
+        yield _item(
+            run, factors.plot_trend, title, over=over, condition=name, value="target_logprob"
+        )
     names = conditions.listed_with_trials
     if run.only_probes or (run.config.follows_the_paper and names == [PAIRED]):
         return
@@ -56,13 +58,12 @@ def _designs(run: Snapshot) -> Iterator[Item]:
 
 def crossed_factors(run: Snapshot, name: str) -> list[str]:
     """The first factor, and the second unless the first decides it, as in a list of cells."""
-    first, *others = run.conditions.factors(name)
-    levels = list(map(run.conditions.levels_of, run.conditions.members(name)))
-    if others and len({(each[first], each[others[0]]) for each in levels}) > len(
-        {each[first] for each in levels}
-    ):
-        return [first, others[0]]
-    return [first]
+    factors = run.conditions.factors(name)
+    first_two = [factor for factor, levels in factors.items() if len(levels) > 1][:2]
+    cells = map(run.conditions.levels_of, run.conditions.members(name))
+    met = {tuple(cell[factor] for factor in first_two) for cell in cells}
+    is_crossed = len(first_two) == 2 and len(met) > len(factors[first_two[0]])
+    return first_two if is_crossed else first_two[:1]
 
 
 def _probes(run: Snapshot) -> Iterator[Item]:

@@ -83,28 +83,26 @@ class Conditions:
 
     def narrowed(self, names: Sequence[str], at: Mapping[str, Sequence[Level]]) -> list[str]:
         """Each name, for only those of its cells that are `at` these levels."""
-        factors = [self.factors(name) for name in names]
-        for factor, levels in at.items():
-            known = [own[factor] for own in factors if factor in own]
-            if not known:
-                hint = did_you_mean(factor, factors[0])
+        for factor in at:
+            if not any(factor in self.factors(name) for name in names):
+                hint = did_you_mean(factor, self.factors(names[0]))
                 raise InputError(f"at names {factor!r}, which is no factor of {names[0]}.{hint}")
-            for level, own in (
-                (level, own) for level in levels for own in known if level not in own
-            ):
-                raise InputError(
-                    f"{factor} has no level {level!r}: use {', '.join(map(str, own))}."
-                )
-        found = []
-        for name, own in zip(names, factors, strict=True):
-            if (parts := _NAME.fullmatch(name)) and at.keys() & own.keys():
-                kept = dict(part.split("=") for part in (parts["at"] or "").split())
-                kept |= {key: "|".join(map(str, at[key])) for key in at if key in own}
-                levels_text = " ".join(f"{key}={kept[key]}" for key in own if key in kept)
-                name = f"{parts['design']}[{levels_text}]{parts['relation'] or ''}"
-                self.require(name)
-            found.append(name)
-        return found
+        return [self._narrowed(name, at) for name in names]
+
+    def _narrowed(self, name: str, at: Mapping[str, Sequence[Level]]) -> str:
+        factors, parts = self.factors(name), _NAME.fullmatch(name)
+        if not (parts and at.keys() & factors.keys()):
+            return name
+        kept = dict(part.split("=") for part in (parts["at"] or "").split())
+        for factor in (factor for factor in factors if factor in at):
+            if unknown := [level for level in at[factor] if level not in factors[factor]]:
+                known = ", ".join(map(str, factors[factor]))
+                raise InputError(f"{factor} has no level {unknown[0]!r}: use {known}.")
+            kept[factor] = "|".join(map(str, at[factor]))
+        levels = " ".join(f"{factor}={kept[factor]}" for factor in factors if factor in kept)
+        if not self._cells_at(parts["design"], levels):
+            raise InputError(f"{parts['design']} has no cell with {levels}.")
+        return f"{parts['design']}[{levels}]{parts['relation'] or ''}"
 
     def written(self, name: str) -> Design:
         """The design as its user wrote it, with `$name` for a factor that the name leaves open."""

@@ -22,6 +22,7 @@ from nmph_db.viewer.addresses import address, here
 
 # Links to a run's other pages pass these on.
 _KEPT = ("layer", "condition", "baseline", "value", "phase", "repetitions", "identical")
+_OF_FACTOR = "at_"
 
 
 class Option(NamedTuple):
@@ -74,9 +75,13 @@ def selection_controls(run: Snapshot, condition: Control) -> list[Control]:
     """For an analysis that takes a value for each pair. The others offer what `condition` has."""
     of_probes = run.conditions.is_relation(condition.chosen)
     others = _conditions(run, "baseline")
-    texts = {None: "none"} | (others if len(others) > 1 else {})
-    baseline = Control("baseline", "Baseline to subtract", options("baseline", texts))
-    return [condition, baseline, *measure_controls(run, of_probes), phase_control(run, of_probes)]
+    offered = {"": Option("none", {})} | (others if len(others) > 1 else {})
+    return [
+        *with_factors(run, condition),
+        Control("baseline", "Baseline to subtract", offered),
+        *measure_controls(run, of_probes),
+        phase_control(run, of_probes),
+    ]
 
 
 def measure_controls(run: Snapshot, of_probes: bool) -> list[Control]:
@@ -85,30 +90,63 @@ def measure_controls(run: Snapshot, of_probes: bool) -> list[Control]:
         values = [*OF_LAYERS, *OF_TRIALS, *run.measure_values]
         values.remove("accuracy")  # it is `correct` without phases
         usual = "delta" if len(run.grid) > 1 else "similarity"
+        if run.conditions.cells:
+            usual = "target_logprob"
     value = Control("value", "Value", options("value", {v: called(v) for v in values}), usual)
     return [value, layer_control(run, of_probes)]
 
 
 def condition_control(run: Snapshot, *, with_probing: bool = False) -> Control:
-    offered = options("condition", _conditions(run, "condition", with_probing))
+    offered = _conditions(run, "condition", with_probing)
     usual = next((name for name in offered if name != PAIRED or not run.only_probes), PAIRED)
     return Control("condition", "Condition", offered, usual)
 
 
-def _conditions(run: Snapshot, argument: str, with_probing: bool = False) -> dict[Any, str]:
+def _conditions(run: Snapshot, argument: str, with_probing: bool = False) -> dict[str, Option]:
     conditions = run.conditions
     listed = conditions.listed
     names = [name for name in listed if with_probing or conditions.has(name)]
-    names += [name for name, relation in conditions.relations.items() if relation.design in listed]
-    # A question can name one sham of several.
+    for name in listed:
+        names += [f"{name}:{relation}" for relation in conditions.design(name).relation_names]
+    # A question can name one sham of several, and a point one cell.
     if conditions.has(given := request.args.get(argument, "")):
         names.append(given)
-    return {name: condition_text(run, name) for name in names}
+    return condition_options(run, argument, names)
 
 
-def condition_text(run: Snapshot, name: str) -> str:
-    count = len(members(run, name))
-    return f"{name} (mean of {count})" if count > 1 else name
+def condition_options(run: Snapshot, keyword: str, names: Iterable[str]) -> dict[str, Option]:
+    """Each stands for its condition at the levels that the factors' controls have."""
+    offered = {}
+    for name in names:
+        narrowed, _ = _at_levels(run, name)
+        count = len(members(run, narrowed))
+        text = f"{narrowed} (mean of {count})" if count > 1 else narrowed
+        offered[name] = Option(text, {keyword: narrowed})
+    return offered
+
+
+def condition_of(control: Control) -> str:
+    """The name that a control of conditions has chosen, with any levels. Empty for none."""
+    return next(iter(control.option.keywords.values()), None) or ""
+
+
+def with_factors(run: Snapshot, condition: Control) -> list[Control]:
+    return [condition, *_at_levels(run, condition.chosen)[1]]
+
+
+def _at_levels(run: Snapshot, name: str) -> tuple[str, list[Control]]:
+    """Each factor offers only the levels that those before it leave, so some cell always fits."""
+    controls = []
+    for factor in run.conditions.factors(name):
+        levels = {str(level): level for level in run.conditions.factors(name)[factor]}
+        if len(levels) == 1:
+            continue
+        texts = {"": "all"} | {text: text for text in levels}
+        control = Control.plain(_OF_FACTOR + factor, factor, texts)
+        controls.append(control)
+        if control.chosen:
+            (name,) = run.conditions.narrowed([name], {factor: [levels[control.chosen]]})
+    return name, controls
 
 
 def layer_control(run: Snapshot, of_probes: bool) -> Control:
@@ -163,7 +201,8 @@ def arguments_of(selection: Selection) -> dict[str, object]:
 
 
 def kept_choices() -> dict[str, str]:
-    return {name: request.args[name] for name in _KEPT if request.args.get(name)}
+    names = [*_KEPT, *(name for name in request.args if name.startswith(_OF_FACTOR))]
+    return {name: request.args[name] for name in names if request.args.get(name)}
 
 
 def remedy_address(notice: Notice) -> str | None:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from nmph_db import analysis
 from nmph_db.analysis.plots import REGISTERED
 from nmph_db.analysis.reporting.items import Item
+from nmph_db.analysis.reporting.sections import crossed_factors
 from nmph_db.analysis.snapshot import Snapshot
 from nmph_db.analysis.tables.probes import panels_of
+from nmph_db.config.trends import REPETITION
 from nmph_db.viewer import choices
 from nmph_db.viewer.addresses import one_of
-from nmph_db.viewer.choices import Control, Option, keywords_of, options
+from nmph_db.viewer.choices import Control, Option, condition_of, keywords_of, options
 from nmph_db.viewer.pages.run import named_run, run_view
 from nmph_db.viewer.panels import with_numbers
 from nmph_db.viewer.views import View
@@ -35,7 +38,12 @@ def explore() -> View:
 
 def _figures(run: Snapshot) -> dict[str, Steerable]:
     """Those that suit the run. The page starts on the first."""
-    usual = {"means": Steerable("Means by repetition", analysis.plot_means, _of_means)}
+    usual = {}
+    if any(_is_factorial(run, name) for name in choices.condition_control(run).options):
+        usual["trend"] = Steerable("Means by factor", analysis.plot_trend, _of_trend)
+    usual["means"] = Steerable("Means by repetition", analysis.plot_means, _of_means)
+    if not run.only_probes:
+        usual["said"] = Steerable("What the model said", analysis.plot_said, _of_said)
     if run.contrasts(relations=run.only_probes):
         usual["contrasts"] = Steerable("Contrasts", analysis.plot_contrasts, _of_contrasts)
     probes = {}
@@ -62,7 +70,35 @@ def _of_means(run: Snapshot) -> list[Control]:
         every = {"": Option("all designs", {"condition": None})}
         condition = condition._replace(options=every | dict(condition.options), usual="")
     of_probes = run.conditions.is_relation(condition.chosen)
-    return [condition, *choices.measure_controls(run, of_probes)]
+    return [*choices.with_factors(run, condition), *choices.measure_controls(run, of_probes)]
+
+
+def _is_factorial(run: Snapshot, name: str) -> bool:
+    return bool(run.conditions.factors(name))
+
+
+def _of_trend(run: Snapshot) -> list[Control]:
+    names = [name for name in choices.condition_control(run).options if _is_factorial(run, name)]
+    condition = Control(
+        "condition", "Condition", choices.condition_options(run, "condition", names)
+    )
+    name = condition_of(condition)
+    free = [factor for factor, levels in run.conditions.factors(name).items() if len(levels) > 1]
+    sets = [*combinations([*free, REPETITION], 1), *combinations([*free, REPETITION], 2)]
+    offered = {" × ".join(each): Option(" × ".join(each), {"over": list(each)}) for each in sets}
+    over = Control("over", "Across", offered, " × ".join(crossed_factors(run, name)))
+    return [
+        *choices.with_factors(run, condition),
+        over,
+        Control("scale", "Scale", options("scale", {None: "linear", "log2": "log2"})),
+        *choices.measure_controls(run, run.conditions.is_relation(name)),
+    ]
+
+
+def _of_said(run: Snapshot) -> list[Control]:
+    offered = choices.condition_options(run, "condition", run.conditions.listed_with_trials)
+    condition = Control("condition", "Condition", {"": Option("all designs", {})} | offered)
+    return choices.with_factors(run, condition)
 
 
 def _of_contrasts(run: Snapshot) -> list[Control]:
@@ -80,22 +116,20 @@ def _of_groups(run: Snapshot) -> list[Control]:
 
 
 def _of_accuracy(run: Snapshot) -> list[Control]:
-    return [choices.condition_control(run)]
+    return choices.with_factors(run, choices.condition_control(run))
 
 
-def _with_panel(run: Snapshot, panel: str) -> dict[str, str]:
-    """The designs that probe and have such a panel, each with its text."""
-    conditions = run.conditions
-    names = [name for name in conditions.listed if name in conditions.probing]
-    names = [name for name in names if panel in panels_of(conditions.design(name))]
-    return {name: choices.condition_text(run, name) for name in names}
+def _with_panel(run: Snapshot, panel: str) -> list[str]:
+    """The designs that probe and have such a panel."""
+    designs = {name: run.conditions.design(name) for name in run.conditions.listed}
+    return [name for name, each in designs.items() if each.probed and panel in panels_of(each)]
 
 
 def _of_probes(run: Snapshot) -> list[Control]:
-    design, at = _design_and_point(run, "matrix")
+    design, *others = _design_and_point(run, "matrix")
     panels = [each for each in panels_of(run.conditions.design(design.chosen)) if each != "map"]
     show = Control("show", "Show", options("show", {None: "as usual"} | {p: p for p in panels}))
-    return [design, show, at, *choices.measure_controls(run, of_probes=True)]
+    return [design, *others, show, *choices.measure_controls(run, of_probes=True)]
 
 
 def _of_map(run: Snapshot) -> list[Control]:
@@ -104,6 +138,8 @@ def _of_map(run: Snapshot) -> list[Control]:
 
 
 def _design_and_point(run: Snapshot, panel: str) -> list[Control]:
-    design = Control("design", "Design", options("condition", _with_panel(run, panel)))
-    points = {point: str(point) for point in run.conditions.designs[design.chosen].grid}
-    return [design, Control("at", "Repetitions", options("at", {None: "as usual"} | points))]
+    offered = choices.condition_options(run, "condition", _with_panel(run, panel))
+    design = Control("design", "Design", offered)
+    points = {point: str(point) for point in run.conditions.shared_grid([condition_of(design)])}
+    at = Control("at", "Repetitions", options("at", {None: "as usual"} | points))
+    return [*choices.with_factors(run, design), at]

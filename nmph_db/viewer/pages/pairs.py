@@ -26,7 +26,7 @@ from nmph_db.run_prompts import read_bindings
 from nmph_db.viewer import choices
 from nmph_db.viewer.addresses import whole_number
 from nmph_db.viewer.calls import asked
-from nmph_db.viewer.choices import Control, keywords_of
+from nmph_db.viewer.choices import Control, condition_of, keywords_of
 from nmph_db.viewer.pages.run import named_run, run_view
 from nmph_db.viewer.panels import Panel, panel_of, with_numbers
 from nmph_db.viewer.views import View
@@ -43,7 +43,7 @@ def pair_list() -> View:
         controls |= {"sort": Control.plain("sort", "Order", _ORDERS), "group": _groups(run)}
         panel, searched = _list_of_values(run, controls), ["x", "y"]
     else:
-        design = run.conditions.design(controls["condition"].chosen)
+        design = run.conditions.design(condition_of(controls["condition"]))
         panel, searched = _list_of_words(run, design), list(design.probed)
     if search and panel.call:
         panel = replace(panel, call=panel.call.matching(re.escape(search), searched))
@@ -54,7 +54,7 @@ def pair_list() -> View:
 def _controls(run: Snapshot) -> dict[str, Control]:
     """By name. A design that probes has words and responses, but only its relations have values."""
     condition = choices.condition_control(run, with_probing=True)
-    controls = [condition]
+    controls = choices.with_factors(run, condition)
     if run.conditions.has(condition.chosen):
         controls = [*choices.selection_controls(run, condition), choices.repetitions_control(run)]
         if run.pairs["identical"].any():
@@ -146,15 +146,19 @@ def pair() -> View:
         own = values.call and values.call.then("query", f"pair_id == {pair_id}")
         panels["value"] = replace(values, call=own, as_shown=partial(_values_shown, run, False))
     controls["r"] = _prompt_control(run, controls)
-    name, point, prompts = controls["condition"].chosen, int(controls["r"].chosen), {}
+    name, point, prompts = condition_of(controls["condition"]), int(controls["r"].chosen), {}
     for side in _sides(controls):
-        design = run.conditions.design(side.chosen)  # all of a lesion's shams read the same
+        # All of a lesion's shams read the same. Of several cells, the first is shown.
+        design = run.conditions.design(condition_of(side))
         keys = {"pair_id": pair_id, "repetition": point, "condition": design.name, "text": True}
         roles = _roles(run, design, pair_id, point)
         call = asked("run", cast(Run, run.view).prompts, **keys) if roles else None
-        title = f"What the model reads in {side.chosen}, at r = {point:,}"
+        title = f"What the model reads in {design.name}, at r = {point:,}"
         panels[f"{side.name}_prompts"] = Panel(title, call)
-        prompts[f"{side.name}_prompts"] = {"line": design_line(run, side.chosen), "roles": roles}
+        prompts[f"{side.name}_prompts"] = {
+            "line": design_line(run, condition_of(side)),
+            "roles": roles,
+        }
     if run.conditions.design(name).probed:
         designs = sorted(run.conditions.stored_designs([name]))
         call = asked("run", run.view.probes, condition=designs, repetition=point, pair_id=pair_id)
@@ -170,7 +174,7 @@ def pair() -> View:
 
 def _prompt_control(run: Snapshot, controls: dict[str, Control]) -> Control:
     """It starts on a short prompt, which is one of those averaged if the address names them."""
-    grid = run.conditions.shared_grid(each.chosen for each in _sides(controls)) or [1]
+    grid = run.conditions.shared_grid(map(condition_of, _sides(controls))) or [1]
     named = parse_repetitions(request.args.get("repetitions") or [])
     usual = ([point for point in grid if point in named] or grid)[:3][-1]
     texts = {str(point): str(point) for point in grid}
