@@ -25,7 +25,8 @@ def parse_item(item: str) -> tuple[str, ...]:
     >>> parse_item("x  ' .' {cue word} y2")
     ('x', "' .'", '{cue word}', 'y2')
     """
-    symbols = tuple(_checked(symbol, item) for symbol in split_symbols(item))
+    # Each is checked as it is found, since finding many unclosed quotes takes quadratic time.
+    symbols = tuple(_checked(found[0], item) for found in _SYMBOL.finditer(item))
     if not symbols:
         raise InputError("an item is empty: write symbols with spaces between them, as in 'x y'")
     return symbols
