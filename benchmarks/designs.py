@@ -19,7 +19,7 @@ def measure(bench):
     model, plain, words = load_both(bench)
     designs = [built_in_design(name) for name in ("list", "list_apart")]
     tokens = draws.sample(words, len(SYMBOLS), 0, "benchmark").tolist()
-    binding = Binding(0, dict(zip(SYMBOLS, tokens, strict=True)), model.info.bos_id)
+    binding = Binding(0, dict(zip(SYMBOLS, tokens, strict=True)), [model.info.bos_id])
 
     @torch.inference_mode()
     def similarities(design, repetition):

@@ -40,7 +40,7 @@ def items_against_tokens(model, words, design, pairs):
                 i: chance.choice(words, n).tolist()
                 for i, n in zip(ids.values(), lengths, strict=True)
             }
-            yield Binding(pair_id, ids, model.info.bos_id, items=items)
+            yield Binding(pair_id, ids, [model.info.bos_id], items=items)
 
     def tokens(bound):
         each = passes(model, [design], DEFAULT_GRID, bound)

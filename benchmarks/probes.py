@@ -31,7 +31,7 @@ def against_plain_passes(bench):
     model, plain, words = load_both(bench)
     design = built_in_design("serial")
     drawn = draws.sample(words, len(design.symbols), 0, "benchmark").tolist()
-    binding = Binding(0, dict(zip(sorted(design.symbols), drawn, strict=True)), model.info.bos_id)
+    binding = Binding(0, dict(zip(sorted(design.symbols), drawn, strict=True)), [model.info.bos_id])
     responses = [binding.tokens[symbol] for symbol in design.probed[1:]]
 
     @torch.inference_mode()

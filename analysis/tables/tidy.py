@@ -76,16 +76,17 @@ def _of_run(result: Result, run: Snapshot, names: list[str]) -> pd.DataFrame:
     pairs = run.pairs.assign(x_word=word_of(run.pairs["x"]), y_word=word_of(run.pairs["y"]))
     own = {name: USERS + name for name in run.view.extra_columns if name not in LENGTHS}
     table = table.join(pairs[_OF_PAIR].join(run.columns.rename(columns=own)), on="pair_id")
-    table = table.merge(
-        said(run.view, conditions).astype({"condition": str, "said": str}), how="left"
-    )
+    roles = said(run.view, conditions).astype({"condition": str, "said": str})
     levels = pd.DataFrame(map(run.conditions.levels_of, conditions), conditions).convert_dtypes()
-    drawn = [
-        name for name in run.symbol_texts.columns if name not in ("x", "y") and not is_column(name)
-    ]
-    words = {f"{name}_word": word_of(run.symbol_texts[name].astype("string")) for name in drawn}
-    table = table.join(levels, on="condition").join(
-        pd.DataFrame(words, run.all_pairs.index), on="pair_id"
-    )
+    table = table.merge(roles, how="left").join(levels, on="condition")
+    table = table.join(_drawn_words(run), on="pair_id")
     phase = table["repetition"].map(timeline.phases)
     return table.assign(run=run.name, model=run.model.name, phase=phase)
+
+
+def _drawn_words(run: Snapshot) -> pd.DataFrame:
+    """By `pair_id`, what each symbol stood for. The pair's own words and columns are left out."""
+    texts = run.symbol_texts.astype("string")
+    drawn = [name for name in texts.columns if name not in ("x", "y") and not is_column(name)]
+    words = {f"{name}_word": word_of(texts[name]) for name in drawn}
+    return pd.DataFrame(words, run.all_pairs.index)

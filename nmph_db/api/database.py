@@ -251,7 +251,7 @@ class Database:
         return catalog.activity(self.store)
 
     def check(self) -> check.CheckResult:
-        """Look for missing or orphaned rows and stale leases.
+        """Look for missing or orphaned rows.
 
         >>> db.check().problems
         []

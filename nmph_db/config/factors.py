@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from nmph_db.config.faults import each_entry, shown
 from nmph_db.config.limits import MAX_CELLS, MAX_REPETITION
 from nmph_db.config.registry import MEASURES
-from nmph_db.config.result_names import COLUMNS
+from nmph_db.config.result_names import is_column_of_trials
 from nmph_db.config.symbols import is_placeholder, split_symbols
 
 Levels = tuple[int, ...] | dict[str, str]  # numbers, or labels with their symbols
@@ -78,7 +78,7 @@ def _crossing(value: object) -> Crossing:
     for name in value:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise ValueError(f"a factor's name is letters, digits and _, not {shown(name)}")
-        if name in COLUMNS or any(name in measure.values for measure in MEASURES.values()):
+        if is_column_of_trials(name) or any(name in each.values for each in MEASURES.values()):
             raise ValueError(f"results have a column {name!r}, so the factor needs another name")
     return {name: _levels(name, _as_mapping(levels)) for name, levels in value.items()}
 

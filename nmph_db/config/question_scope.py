@@ -11,12 +11,12 @@ from nmph_db.config.layers import BANDS, band_layers, resolve_layer
 from nmph_db.config.question import INITIAL_SIMILARITY, Question
 from nmph_db.config.registry import MEASURES
 from nmph_db.config.resolved import ResolvedConfig
+from nmph_db.config.result_names import SUPPLIED
 from nmph_db.config.room import Room
 from nmph_db.config.trends import REPETITION, check_trend
 from nmph_db.config.values import VALUES
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.records import ModelInfo
-from nmph_db.reserved_names import SUPPLIED
 
 # Every pair has these columns, unless the user's own have their names.
 LENGTHS = ("x_tokens", "y_tokens")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from nmph_db.config.registry import MEASURES, Measure
-from nmph_db.config.result_names import RESULT_NAMES
+from nmph_db.config.result_names import is_result_name
 from nmph_db.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def register_measure(
         if function.__name__ in of_others:
             raise InputError(f"There is a measure or value named {function.__name__!r} already.")
         for value in values:
-            if value in RESULT_NAMES or value in of_others or values.count(value) > 1:
+            if is_result_name(value) or value in of_others or values.count(value) > 1:
                 raise InputError(f"Results use the name {value!r} already. Choose another.")
         MEASURES.add(function.__name__, Measure(function, values, description, reads))
         return function

@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Sequence
 from statistics import mean
 
+from nmph_db.config.result_names import RESERVED, SUPPLIED
 from nmph_db.inputs.cells import Cell
 from nmph_db.inputs.messages import quoted
 from nmph_db.inputs.tokens import NUL_MARK, SPREADSHEET_ERROR
-from nmph_db.reserved_names import RESERVED, SUPPLIED
 
 _MISSING = re.compile(
     rf"#?n/?a|nan|null|none|<na>|[-–.?]|{SPREADSHEET_ERROR.pattern}", re.IGNORECASE
@@ -52,7 +52,7 @@ def free_names(names: Sequence[str]) -> list[str]:
     """The names, changed where they are reserved or repeated. Those that need no change win."""
     chosen: list[str] = []
     for name in names:
-        base = SUPPLIED + name if RESERVED.get(name) == SUPPLIED else name
+        base = SUPPLIED + name if name in RESERVED else name
         free, copy = base, 1
         while free in chosen or (free != name and free in names):
             copy += 1

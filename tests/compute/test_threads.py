@@ -12,11 +12,11 @@ def test_runs_and_readers_share_the_model(model, tiny_models, finished, tmp_path
     db = nmph_db.connect(tmp_path / "store.db")
     other = tiny_models("gpt2")
     other_alone = db.run(other, "other alone", progress=False, **EVERYTHING)
-    vectors = finished.activations(0, 3)
+    vectors = finished.vectors(0, 3)
 
     def read():
         for _ in range(3):
-            np.testing.assert_array_equal(finished.activations(0, 3), vectors)
+            np.testing.assert_array_equal(finished.vectors(0, 3), vectors)
             nmph_db.free_model()
         assert finished.verify(samples=2).passed
 

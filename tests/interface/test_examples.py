@@ -97,6 +97,18 @@ def test_the_readme_leads_to_every_page_and_each_figure_is_used():
     assert used >= set(ROOT.glob("docs/figures/*"))
 
 
+def listed_names(heading):
+    page = (ROOT / "docs" / "reference.md").read_text()
+    return set(re.findall(r"`(\w+)`", page.split(f"## {heading}\n")[1].split("\n## ")[0]))
+
+
+def test_the_reference_lists_the_public_names():
+    assert listed_names("nmph_db") == {*nmph_db.__all__, "__version__"}
+    assert listed_names("analysis") == set(analysis.__all__)
+    assert listed_names("Database") <= {*dir(nmph_db.Database), "url"}
+    assert listed_names("Run") <= {*dir(nmph_db.Run), "name"}
+
+
 def test_the_options_table_is_the_config():
     page = (ROOT / "docs" / "running.md").read_text()
     for name, field in nmph_db.RunConfig.model_fields.items():
@@ -105,7 +117,8 @@ def test_the_options_table_is_the_config():
 
 
 @pytest.mark.parametrize(
-    ("study", "runs"), [("paper_study", 28), ("cpu_study", 8), ("nonwords", 2)]
+    ("study", "runs"),
+    [("paper_study", 28), ("cpu_study", 8), ("nonwords", 2), ("sizes", 3), ("position", 1)],
 )
 def test_shipped_studies_are_valid(study, runs):
     requests = map(Submission.read, read_study(ROOT / "examples" / f"{study}.toml"))
