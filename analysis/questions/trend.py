@@ -34,8 +34,8 @@ def trend(runs: Runs, over: Over, *, alpha: float = 0.05, **keys: Any) -> pd.Dat
     step. That gives one row, on the pairs that all the runs share.
 
     `keys` are those of a `Question`, such as `baseline`, `scale`, `at` and `repetitions`. The
-    `condition` is by default the first design that has the factors, and the `value` is `delta`, or
-    `target_logprob` for a design that does not grow.
+    `condition` is by default the first design with factors that fits, or else `paired`. The `value`
+    is `delta`, or `target_logprob` for a design that does not grow.
 
     >>> analysis.trend(run, "repetition", value="correct", baseline="novel", scale="log2").test[0]
     'trend'
@@ -70,10 +70,10 @@ def trend_question(
     if len(numbers) > 1 or (numbers and len(runs) < 2):
         raise InputError("A trend across runs needs two runs or more, and one number for each.")
     conditions = runs[0].conditions
-    having = (
-        name for name in conditions.listed if any(f in names for f in conditions.factors(name))
-    )
-    keys = {"condition": next(having, PAIRED), **keys}
+    factors = {name: conditions.factors(name) for name in conditions.listed}
+    factorial = [name for name in factors if factors[name]]
+    usual = max(factorial, key=lambda name: sum(f in names for f in factors[name]), default=PAIRED)
+    keys = {"condition": usual, **keys}
     has_trials = conditions.has(keys["condition"]) and not conditions.is_relation(keys["condition"])
     if has_trials and is_fixed(conditions.design(keys["condition"])):
         keys = {"value": "target_logprob", **keys}

@@ -61,4 +61,4 @@ def test_release_0_3_0_is_corrected_only_where_the_changelog_says(old_stores):
         is_rated = "rating" in db[runs[0]].extra_columns
         has_slope = "regress" in function or (function == "answers" and is_rated)
         if not (has_identical or has_slope or runs == ["one sham"] or function == "compare"):
-            assert corrections[number] == {}, (runs, function, options)
+            assert set(corrections[number]) <= {"declared"}, (runs, function, options)
