@@ -119,11 +119,9 @@ def with_trials(result: Result, trials: pd.DataFrame) -> Result:
 
 def averaged(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """One row for each set of `keys`, with the mean of all that was measured."""
-    unit = rows.groupby(list(keys), sort=False, dropna=False).ngroup()
-    first = rows[~unit.duplicated()].reset_index(drop=True)
-    measured = measured_columns(rows)
-    means = rows[measured].groupby(unit).mean().reset_index(drop=True)
-    return pd.concat([first.drop(columns=measured), means], axis=1)
+    grouped, measured = rows.groupby(list(keys), sort=False, dropna=False), measured_columns(rows)
+    first = grouped.head(1).drop(columns=measured).reset_index(drop=True)
+    return pd.concat([first, grouped[measured].mean().reset_index(drop=True)], axis=1)
 
 
 def measured_columns(rows: pd.DataFrame) -> list[str]:
@@ -138,20 +136,24 @@ def summed_columns(rows: pd.DataFrame) -> list[str]:
 def _trials(timeline: Timeline, chosen: LayerSet, selection: Selection) -> pd.DataFrame:
     """One run's trials at one set of layers. Conditions are compared on the trials they share."""
     run = timeline.run
-    rows = _differences(run, chosen.layers, selection).dropna(subset="value").reset_index()
     only_first = len(run.grid) == 1 and not selection.is_change
     tested = timeline.grid if selection.counts_first or only_first else timeline.grid[1:]
-    rows = rows[rows["repetition"].isin(tested) & rows["pair_id"].isin(timeline.pairs)]
-    rows = rows.assign(phase=rows["repetition"].map(timeline.phases))
-    # In each phase, a pair needs every repetition that any pair has.
-    points = rows.groupby("phase")["repetition"].transform("nunique")
-    rows = rows[rows.groupby(["phase", "pair_id"])["repetition"].transform("size") == points]
+    rows = _differences(run, chosen.layers, selection)
+    phases = timeline.phases.reindex(run.grid)
+    kept = rows["value"].notna().to_numpy().reshape(len(run.pairs), len(run.grid))
+    kept = kept & np.outer(run.pairs.index.isin(timeline.pairs), run.grid.isin(tested))
+    for phase in timeline.phases.unique():  # a pair needs every repetition there that any pair has
+        points = kept.any(axis=0) & (phases == phase).to_numpy()
+        kept[:, points] &= kept[:, points].all(axis=1, keepdims=True)
+    rows = rows[kept.ravel()].reset_index()
     if rows.empty:
         raise _no_trials(timeline, tested, chosen.layers, selection)
-    left_out = pd.Series(bool(_never_change(run, selection)), rows.index)
+    rows["phase"] = phases.array.take(kept.nonzero()[1])
+    measured = [name for name in measured_columns(rows) if name != "initial"]
+    if _never_change(run, selection):
+        rows[measured] = np.nan
     if selection.correct_only:
-        left_out |= rows.pop("correct") < 1
-    rows.loc[left_out, measured_columns(rows.drop(columns="initial"))] = np.nan
+        rows.loc[rows.pop("correct") < 1, measured] = np.nan
     # A band that was asked for keeps its name, though bands can overlap.
     band = chosen.label if chosen.label in BANDS else band_of(chosen.layers[0], run.model.layers)
     return rows.assign(of_run=run.name, layer=chosen.label, band=band)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class Finding:
     def run(self) -> Snapshot:
         return self.result.runs[0]
 
-    @property
+    @cached_property
     def pairs(self) -> pd.DataFrame:
         """The observations behind it."""
         return self.result.rows[self.result.rows["counted"]]
