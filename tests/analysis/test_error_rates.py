@@ -33,7 +33,7 @@ def test_false_positives_stay_near_alpha(name):
     ],
 )
 def test_a_planted_u_is_found_and_naive_tests_are_fooled(name):
-    assert SCENARIOS[name](6) >= 0.7
+    assert SCENARIOS[name](10) >= 0.7
 
 
 @pytest.mark.parametrize("test", word_simulations.TESTS)
