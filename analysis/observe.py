@@ -35,7 +35,14 @@ from nmph_db.analysis.values import called
 from nmph_db.config import Design
 from nmph_db.config.grid import format_grid
 from nmph_db.config.layers import BANDS
-from nmph_db.config.trends import REPETITION, cell_weights, check_trend, positions, slope_weights
+from nmph_db.config.trends import (
+    REPETITION,
+    cell_weights,
+    check_shares,
+    check_trend,
+    positions,
+    slope_weights,
+)
 from nmph_db.errors import InputError
 from nmph_db.store.queries.coverage import attention_sink
 
@@ -76,6 +83,8 @@ def selected_layers(
         if selection.baseline:
             run.conditions.require_distinct(selection.condition, selection.baseline)
         check_trend(run.conditions, selection.conditions, selection.over, selection.scale)
+        if selection.values == ["share"]:
+            check_shares(run.conditions, selection.conditions, selection.over, selection.scale)
     usual = [usual_layer(run, selection.value, selection.conditions) for run in runs]
     sets = layer_sets(runs, selection.layer, usual, split="layer" in selection.by, matched=matched)
     if not selection.has_layer and max(map(len, sets)) > 1:
@@ -309,6 +318,12 @@ def _doubts(run: Snapshot, selection: Selection) -> Iterator[Notice]:
             "or accuracy."
         )
         yield Notice("fixed_design", text, run.name)
+    for name in selection.conditions:
+        design, _, relation = name.partition(":")
+        having = run.conditions.stored_designs([name])
+        if lacking := [cell for cell in run.conditions.cells_of(design) if cell not in having]:
+            text = f"This leaves out {listing(lacking)}, where there is no {relation}."
+            yield Notice("cells_left_out", text, run.name)
     if selection.has_layer and (
         selection.is_change or selection.counts_first or len(run.grid) == 1
     ):

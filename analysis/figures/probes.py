@@ -42,7 +42,8 @@ def plot_probes(
     `condition` is the design; by default the run's first. The figure has its cue × response matrix,
     and its curve by lag or distance, or else its own relations by repetition. `show` picks one of
     `"matrix"`, `"curve"`, `"relations"` and, for a walk, `"map"`: the items placed by their
-    similarity, with the graph's edges. A list of designs overlays their curves or relations.
+    similarity, with the graph's edges. A list of designs, or one with factors, overlays their
+    curves or relations.
 
     `value` is `share`, `logprob`, `similarity` or `delta`. The matrix is at the last repetition,
     and curves and maps at a few from the first to the last, unless `at` names one. `choices` are

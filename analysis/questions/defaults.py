@@ -84,13 +84,10 @@ def unasked(run: Snapshot) -> Unasked | None:
 
 def _about_designs(run: Snapshot, own: list[str]) -> dict[str, Any]:
     """A question on a lesion's relation, on a design's first two, or on the first two designs."""
-    for name in (name for name in own if name in run.conditions.cells):
-        design, factors = run.conditions.design(name), run.conditions.factors(name)
-        over = [
-            k for k, levels in factors.items() if len(levels) == 2 or not isinstance(levels[0], str)
-        ]
-        if over and not design.probed:
-            return {"test": "trend", "condition": name, "over": over[0], "value": "target_logprob"}
+    for name, value in factorial_conditions(run).items():
+        for factor, levels in run.conditions.factors(name).items():
+            if len(levels) == 2 or (len(levels) > 2 and isinstance(levels[0], int)):
+                return {"test": "trend", "condition": name, "over": factor, "value": value}
     cells = [cell for name in own for cell in run.conditions.members(name)]
     own = cells if len(own) == 1 else own
     relations = [name for name, each in run.conditions.relations.items() if each.design in cells]
@@ -108,6 +105,20 @@ def _about_designs(run: Snapshot, own: list[str]) -> dict[str, Any]:
     if all(is_fixed(run.conditions.design(name)) for name in (first, second)):
         example["repetitions"] = 1
     return example
+
+
+def factorial_conditions(run: Snapshot) -> dict[str, str]:
+    """For each design with factors, a condition and a value to set against them.
+
+    Shares are not used, since cells can differ in their number of responses.
+    """
+    conditions, found = run.conditions, {}
+    for name in (name for name in conditions.listed if name in conditions.cells):
+        if conditions.has(name):
+            found[name] = "target_logprob"
+        elif relations := conditions.relations_of(name):
+            found[relations[0]] = "logprob"
+    return found
 
 
 def _points(run: Snapshot) -> dict[str, Any]:

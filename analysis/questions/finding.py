@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -190,8 +190,24 @@ def _doubts(finding: Finding) -> Iterator[Notice]:
             f"Half of the pairs start above a similarity of {start:.3f}, with little room to rise."
         )
         yield Notice("ceiling", text, run.name)
+    if added := added_cells(run, finding.result.selection.conditions):
+        text = f"It includes {listing(added)}, added by an extension. Say so in your report."
+        yield Notice("added_levels", text, run.name)
     if question.test == "u_shape":
         yield from _doubts_of_u(finding)
+
+
+def added_cells(run: Snapshot, names: Sequence[str]) -> list[str]:
+    """Those that their design lacked when it entered the run."""
+    if not run.conditions.cells:
+        return []
+    first: dict[str, Collection[str]] = {}
+    for config in run.view.config_history:
+        first = {**config.cells, **first}
+    at_first = {cell for cells in first.values() for cell in cells}
+    designs = run.conditions.stored_designs(names)
+    cells = (cell for own in run.conditions.cells.values() for cell in own)
+    return [cell for cell in cells if cell in designs and cell not in at_first]
 
 
 def _doubts_of_u(finding: Finding) -> Iterator[Notice]:

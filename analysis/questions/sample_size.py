@@ -61,7 +61,7 @@ def fewest_pairs(
 def more_data(finding: Finding, level: float) -> Notice | None:
     """For an answer that is inconclusive, or untested for lack of pairs."""
     run, question, unit = finding.run, finding.question, finding.run.unit
-    if run.partial:
+    if run.partial or len(finding.result.runs) > 1:  # no one extension adds to several runs
         return None
     if finding.shams and not finding.untested:
         shams = min(2 * run.config.shams, MAX_SHAMS)

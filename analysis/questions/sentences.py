@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 import numpy as np
 
 from nmph_db.analysis.layers import layer_name, one_layer, usual_layer
@@ -104,10 +106,19 @@ def levels_text(run: Snapshot, name: str) -> list[str]:
         for cell in cells_of(run.conditions.written(name).factors or ())
         for factor, text in cell.symbols.items()
     }
-    return [
+    factors = run.conditions.factors(name)
+    lines = [
         f"{factor} = " + ", ".join(f"{level}{symbols.get((factor, level), '')}" for level in levels)
-        for factor, levels in run.conditions.factors(name).items()
+        for factor, levels in factors.items()
     ]
+    cells = dict.fromkeys(
+        ", ".join(map(str, run.conditions.levels_of(member).values()))
+        for member in run.conditions.members(name)
+    )
+    if len(cells) == prod(map(len, factors.values())):
+        return lines
+    only = f"only ({', '.join(factors)}) = ({'), ('.join(cells)})"
+    return [*lines, only] if symbols else [only]
 
 
 def answer_sentence(finding: Finding, outcome: str, q: float) -> str:
@@ -200,9 +211,10 @@ def _size_of_trend(finding: Finding) -> str:
     unit = "doubling" if question.scale == "log2" else "unit"
     steps = {name: f"for each {unit} of {name}" for name in question.over if name not in labels}
     steps |= {name: f"from {name} = {one} to {other}" for name, (one, other) in labels.items()}
-    base, sides = None, ["", ""]
+    base, sides = None, []
     if question.baseline:
         base = finding.pairs["base"].mean()
+        sides = [f" in {_side(finding, name)}" for name in question.conditions]
     elif labels and len(steps) == 2 and len(finding.result.runs) == 1:
         name, _ = steps.popitem()
         base = slope_at(finding, name, labels[name][0])
@@ -211,7 +223,7 @@ def _size_of_trend(finding: Finding) -> str:
     if base is None:
         return size
     own, other = (signed(each, estimate.margin) for each in (base + estimate.value, base))
-    return f"{own}{sides[0]} against {other}{sides[1]}, a difference of {size}"
+    return f"a slope of {own}{sides[0]} against {other}{sides[1]}, a difference of {size}"
 
 
 def _size(finding: Finding) -> str:

@@ -73,11 +73,12 @@ def trend_question(
     factors = {name: conditions.factors(name) for name in conditions.listed}
     factorial = [name for name in factors if factors[name]]
     usual = max(factorial, key=lambda name: sum(f in names for f in factors[name]), default=PAIRED)
-    keys = {"condition": usual, **keys}
-    has_trials = conditions.has(keys["condition"]) and not conditions.is_relation(keys["condition"])
-    if has_trials and is_fixed(conditions.design(keys["condition"])):
-        keys = {"value": "target_logprob", **keys}
-    question = Question(**{"name": "trend", "test": "trend", "over": names, **keys})
+    keys = {"name": "trend", "test": "trend", "over": names, "condition": usual, **keys}
+    question = Question(**keys)
+    name = question.condition
+    has_trials = conditions.has(name) and not conditions.is_relation(name)
+    if has_trials and is_fixed(conditions.design(name)):
+        question = Question(**{"value": "target_logprob", **keys})
     return question, numbers[0] if numbers else None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+from nmph_db.analysis.questions.finding import added_cells
 from nmph_db.analysis.questions.sentences import levels_text
 from nmph_db.analysis.scores import is_measured
 from nmph_db.analysis.snapshot import PAIRED, Snapshot
@@ -13,7 +14,7 @@ from nmph_db.config import MEASURES, Design
 from nmph_db.config.design import Block
 from nmph_db.config.grid import format_grid
 from nmph_db.config.lesion import Lesion
-from nmph_db.config.symbols import word_number
+from nmph_db.config.symbols import split_symbols, word_number
 from nmph_db.display import counted
 from nmph_db.run_prompts import sample_prompts
 
@@ -42,10 +43,7 @@ def design_sentences(run: Snapshot) -> Iterator[str]:
             f"{format_grid(run.grid[measured.any()]).replace(',', ', ')}."
         )
         if design.factors:
-            yield (
-                f"It had {len(design.expanded)} cells, with a level in the place of each $name: "
-                f"{'; '.join(levels_text(run, design.name))}. Every {run.unit} was in every cell."
-            )
+            yield from _cells(run, design)
         pair_id = measured.index[measured.any(axis=1)][0]
         yield _example(run, design, pair_id, run.grid[measured.loc[pair_id]][:2][-1])
         for name, own in design.relations.items():
@@ -54,14 +52,25 @@ def design_sentences(run: Snapshot) -> Iterator[str]:
                 listed.append(f"{len(own) - _MOST_CELLS:,} more")
             yield f"Its relation {name} had the cues and responses {listing(listed)}."
     yield from _symbols(run, designs)
-    yield from _tests(
-        run, [design.expanded[0].model_copy(update={"name": design.name}) for design in designs]
-    )
+    yield from _tests(run, designs)
     for name, values in run.measures.items():
         if layers := run.stored_layers(values[0]):
             meaning = f": {MEASURES[name].description}" if name in MEASURES else ""
             where = f", at layer {layers[0]} only," if len(layers) == 1 else ""
             yield f"We also recorded{where} {listing(values)}{meaning}."
+
+
+def _cells(run: Snapshot, design: Design) -> Iterator[str]:
+    cells = run.conditions.cells_of(design.name)
+    yield (
+        f"It had {len(cells)} cells, with a level in the place of each $name: "
+        f"{'; '.join(levels_text(run, design.name))}. Every {run.unit} was in every cell."
+    )
+    if added := added_cells(run, [design.name]):
+        yield f"We added {listing(added)} in an extension of the run."
+    grids = [run.conditions.designs[cell].grid for cell in cells]
+    if any(grid != grids[0] for grid in grids):
+        yield f"Cells with shorter prompts went further, up to r = {max(map(max, grids)):,}."
 
 
 def _described(run: Snapshot) -> list[Design]:
@@ -147,7 +156,7 @@ def _tests(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
     if any(len(design.test) == 1 and not design.compare for design in designs):
         yield "A test compared its last two items, and was correct if the model predicted the last."
     for design in (each for each in designs if each.compare):
-        first, second = design.compared
+        first, second = split_symbols(str(design.compare))
         yield (
             f"The test of {design.name} compared {first} with {second}, each at its last place, "
             f"and was correct when {second} was the model's top prediction there."
@@ -164,9 +173,10 @@ def _tests(run: Snapshot, designs: Sequence[Design]) -> Iterator[str]:
             "probability of all those responses, and the similarity of the two items' states as "
             "cues. A relation's value was the mean over its cues and responses."
         )
-    if any(design.listed_block is not None for design in designs):
+    cells = [cell for design in designs for cell in design.expanded]
+    if any(cell.listed_block is not None for cell in cells):
         yield "A lag was the response's place minus the cue's, in the last pass of the list."
-    if any(design.distances for design in designs):
+    if any(cell.distances for cell in cells):
         yield "A distance was the fewest edges between the cue and the response."
     if len(run.grid) > 1:
         yield "Change was the similarity at a repetition minus that at the design's first."

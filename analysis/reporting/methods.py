@@ -171,31 +171,38 @@ def _question(answer: Answer) -> Iterator[str]:
         f"For each of {counted(finding.n, finding.run.unit)}, we {verb} {subject_of(question)}"
         f"{in_layers(finding)} {link} r = {finding.row['repetitions'].replace(',', ', ')}."
     )
+    if question.test == "trend":
+        yield _slopes(finding)
     yield _test(finding)
     if question.smallest and question.test != "u_shape":
         yield f"An effect was negligible if its 90% interval lay within ±{question.smallest:g}."
 
 
+def _slopes(finding: Finding) -> str:
+    question = finding.question
+    term = f"slope over {question.over[0]}"
+    if len(question.over) == 2:
+        term = f"coefficient of {' × '.join(question.over)}, in a fit that also had both alone"
+    scale = " Numbers were on a log2 scale." if question.scale == "log2" else ""
+    less = f", less that in {question.baseline}" if question.baseline else ""
+    return (
+        f"In {finding.result.selection.condition}, we took each {finding.run.unit}'s "
+        f"least-squares {term}{less} (Lorch and Myers, 1990).{scale}"
+    )
+
+
 def _test(finding: Finding) -> str:
-    question, condition = finding.question, finding.question.condition
+    question, condition = finding.question, finding.result.selection.condition
     if finding.shams:
         return (
             f"We tested the lesion as a single case against the means of {finding.shams} shams "
             "(Crawford and Howell, 1998; two-sided)."
         )
     if question.test == "trend":
-        term = f"slope over {question.over[0]}"
-        if len(question.over) == 2:
-            term = f"coefficient of {' × '.join(question.over)}, in a fit that also had both alone"
-        scale = " Numbers were on a log2 scale." if question.scale == "log2" else ""
-        less = f", less that in {question.baseline}" if question.baseline else ""
-        return (
-            f"In {finding.result.selection.condition}, we took each {finding.run.unit}'s "
-            f"least-squares {term}{less}, and tested the mean against 0 by a two-sided t-test "
-            f"(Lorch and Myers, 1990).{scale}"
-        )
+        return "We tested their mean against 0 by a two-sided t-test."
     if question.test == "contrast":
-        return f"We compared {condition} with {question.baseline} by a two-sided paired t-test."
+        baseline = finding.result.selection.baseline
+        return f"We compared {condition} with {baseline} by a two-sided paired t-test."
     if question.test == "change":
         return f"We tested its mean in {condition} against 0 by a two-sided t-test."
     if question.test == "u_shape":

@@ -16,11 +16,11 @@ from nmph_db.analysis.layers import band_of
 from nmph_db.analysis.paper import phases, stimuli
 from nmph_db.analysis.paper.interference import interference_regression
 from nmph_db.analysis.paper.robustness import robustness
-from nmph_db.analysis.questions.defaults import own_designs
+from nmph_db.analysis.questions.defaults import factorial_conditions, own_designs
 from nmph_db.analysis.reporting.alike import made_alike
 from nmph_db.analysis.reporting.items import Item
 from nmph_db.analysis.snapshot import PAIRED, Snapshot
-from nmph_db.analysis.tables.probes import panels_of
+from nmph_db.analysis.tables.probes import panels_in
 from nmph_db.config import Kind, options_of
 
 _MOST_COLUMNS = 6
@@ -36,12 +36,12 @@ def _item(
 
 def _designs(run: Snapshot) -> Iterator[Item]:
     conditions, own = run.conditions, own_designs(run)
-    factorial = [name for name in conditions.listed_with_trials if name in conditions.cells]
+    factorial = factorial_conditions(run)
     asked = {each.question.condition for each in run.view.stored_questions() if each.question.over}
     for name in (name for name in factorial if name not in asked):
         title, over = f"Each level of {name}", crossed_factors(run, name)
         yield _item(
-            run, factors.plot_trend, title, over=over, condition=name, value="target_logprob"
+            run, factors.plot_trend, title, over=over, condition=name, value=factorial[name]
         )
     names = conditions.listed_with_trials
     if run.only_probes or (run.config.follows_the_paper and names == [PAIRED]):
@@ -68,13 +68,12 @@ def crossed_factors(run: Snapshot, name: str) -> list[str]:
 
 def _probes(run: Snapshot) -> Iterator[Item]:
     alike: dict[object, list[str]] = {}  # designs that share their prompts, the intact one first
-    listed = [run.conditions.design(name) for name in run.conditions.listed]
+    listed = [run.conditions.written(name) for name in run.conditions.listed]
     for design in sorted((each for each in listed if each.probed), key=lambda d: bool(d.lesion)):
-        alike.setdefault((design.study, design.probe, str(design.relations)), []).append(
-            design.name
-        )
+        prompts = (design.study, design.probe, str(design.relations))
+        alike.setdefault(prompts, []).append(design.name)
     for name, *lesioned in alike.values():
-        panels = panels_of(run.conditions.design(name))
+        panels = panels_in(run, name)
         if "map" in panels:
             yield _item(
                 run, plot_probes, f"The map of the items in {name}", condition=name, show="map"
@@ -84,7 +83,7 @@ def _probes(run: Snapshot) -> Iterator[Item]:
             yield _item(
                 run, plot_probes, f"Each relation in {name}", condition=name, show="relations"
             )
-        if lesioned and len(panels) > 1:
+        if lesioned and len(panels) > 1 and name not in run.conditions.cells:
             title, options = f"{name}, with and without lesions", {"condition": [name, *lesioned]}
             yield Item(f"probes_{name}_lesions", title, plot_probes, [run], options)
 
@@ -154,9 +153,9 @@ def sections_of(run: Snapshot) -> dict[str, list[Item]]:
 def side_by_side(run: Snapshot) -> Item | None:
     """The figure that leads, for a run whose designs or columns nobody has asked about."""
     own = own_designs(run)
-    cells = [cell for name in own for cell in run.conditions.members(name)]
-    if any(name in run.conditions.probing for name in cells):
-        return next(each for each in _probes(run) if each.options["condition"] in cells)
+    probing = [name for name in own if name in run.conditions.probing]
+    if probing and not run.conditions.cells:
+        return next(each for each in _probes(run) if each.options["condition"] in probing)
     candidates = [*_designs(run), *_columns(run)] if own else [*_columns(run), *_designs(run)]
     return next(iter([*candidates, *_probes(run), *_study(run)]), None)
 

@@ -45,11 +45,18 @@ def panels_of(design: Design) -> list[str]:
     return [panel for panel in has if has[panel]]
 
 
+def panels_in(run: Snapshot, name: str) -> list[str]:
+    """Those of a design, or of any of its cells."""
+    designs = map(run.conditions.design, run.conditions.cells_of(name) or [name])
+    found = {panel for design in designs for panel in panels_of(design)}
+    return [panel for panel in PANELS if panel in found]
+
+
 def probe_table(
     result: Result, condition: str | Iterable[str] | None, show: str | None, at: int | None
 ) -> pd.DataFrame:
     """The arguments are those of `plot_probes`."""
-    parts = [_of_run(result, run, _designs(run, condition), show, at) for run in result.runs]
+    parts = [_of_run(result, run, _designs(run, condition, show), show, at) for run in result.runs]
     table = pd.concat(parts, ignore_index=True)
     if not result.selection.has_layer:
         table = table.drop(columns="layer")
@@ -85,14 +92,25 @@ def _of_run(
     return pd.concat(parts).assign(run=run.name, value=value, layer=label)
 
 
-def _designs(run: Snapshot, condition: str | Iterable[str] | None) -> list[str]:
-    probing = run.conditions.probing
+def _designs(run: Snapshot, condition: str | Iterable[str] | None, show: str | None) -> list[str]:
+    probing = [name for name in run.conditions.listed if run.conditions.design(name).probed]
     if not probing:
         raise lacks.not_asked_for(run, "design that probes", designs="serial")
     names = probing[:1] if condition is None else names_in("condition", condition)
     for name in names:
-        check_choice(f"A design of {run.name!r} that probes", name, probing)
-    return names
+        if not set(run.conditions.members(name)) <= set(run.conditions.probing):
+            check_choice(f"A design of {run.name!r} that probes", name, probing)
+    return [cell for name in names for cell in _cells_to_draw(run, name, show)]
+
+
+def _cells_to_draw(run: Snapshot, name: str, show: str | None) -> list[str]:
+    """A design with factors has a curve for each cell. A matrix or a map is of its last cell."""
+    cells = run.conditions.cells_of(name)
+    if len(cells) < 2:
+        return cells or [name]
+    panel = show or panels_in(run, name)[:2][-1]
+    cells = [cell for cell in cells if panel in panels_of(run.conditions.design(cell))] or cells
+    return cells[-1:] if panel in ("matrix", "map") else cells
 
 
 def _panels(designs: Sequence[Design], show: str | None) -> list[str]:

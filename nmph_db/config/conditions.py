@@ -63,13 +63,25 @@ class Conditions:
         members = [each + ending for design in designs for each in self.shams.get(design, [design])]
         return members or self.shams.get(name, [name])
 
+    def cells_of(self, name: str) -> list[str]:
+        """Of a design with factors, at any levels that its name gives. Any other has none."""
+        parts = _NAME.fullmatch(name)
+        return self._cells_at(parts["design"], parts["at"] or "") if parts else []
+
     def _cells_at(self, design: str, at: str) -> list[str]:
-        wanted = [part.partition("=") for part in at.split()]
-        return [
-            cell
-            for cell, own in self.cells.get(design, {}).items()
-            if all(str(own.get(factor)) in levels.split("|") for factor, _, levels in wanted)
-        ]
+        cells = self.cells.get(design, {})
+        for factor, _, text in (part.partition("=") for part in at.split()):
+            levels = set(text.split("|"))
+            if not levels <= {str(own.get(factor)) for own in self.cells.get(design, {}).values()}:
+                return []
+            cells = {cell: own for cell, own in cells.items() if str(own.get(factor)) in levels}
+        return list(cells)
+
+    def relations_of(self, design: str) -> list[str]:
+        """As names of conditions. With factors, those that any of its cells has."""
+        designs = map(self.design, self.cells_of(design) or [design])
+        names = (f"{design}:{name}" for each in designs for name in each.relation_names)
+        return list(dict.fromkeys(names))
 
     def levels_of(self, member: str) -> dict[str, Level]:
         """Of a stored condition. It has none unless it is a cell."""

@@ -454,6 +454,8 @@ class Design(BaseModel):
         """The tests on one line."""
         if self.probed:
             wording = "" if self.cue == PROBED else f" (given as {self.cue})"
+            if self.factors and self.probe == "all":  # cells can differ in their items
+                return f"each item of the study{wording}"
             return f"each of {', '.join(self.probed)}{wording}"
         return " | ".join(self.test) + (f" (comparing {self.compare})" if self.compare else "")
 

@@ -13,7 +13,7 @@ from nmph_db.config.registry import MEASURES
 from nmph_db.config.resolved import ResolvedConfig
 from nmph_db.config.result_names import SUPPLIED
 from nmph_db.config.room import Room
-from nmph_db.config.trends import REPETITION, check_trend
+from nmph_db.config.trends import REPETITION, check_shares, check_trend
 from nmph_db.config.values import VALUES
 from nmph_db.errors import InputError, did_you_mean
 from nmph_db.records import ModelInfo
@@ -87,6 +87,8 @@ def _check_conditions(question: Question, conditions: Conditions) -> None:
     if question.baseline:
         conditions.require_distinct(*names)
     check_trend(conditions, names, question.over, question.scale)
+    if question.value == "share":
+        check_shares(conditions, names, question.over, question.scale)
     if question.test in ("regress", "u_shape"):
         conditions.require_pair(names)
     shared = set(conditions.shared_grid(names))

@@ -20,7 +20,7 @@ _OF_TRIALS = (
     *("similarity_group", "initial_similarity", "context_pair_id", "condition", "repetition"),
     *("phase", "layer", "compared", "compared_x", "compared_y", "target", "predicted"),
     *("predicted_id", "measure", "value", "said", "parameters", "study", "test", "lesion"),
-    *("ablation", "repetitions", "left_out"),
+    *("ablation", "repetitions", "left_out", "partial"),
 )
 _OF_PROBES = ("cue", "response", "cue_text", "response_text", "lag", "distance")
 

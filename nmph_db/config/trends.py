@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import log2
 
@@ -20,7 +20,7 @@ def positions(name: str, levels: Sequence[Level | float], scale: str) -> list[fl
     """Where each level lies. Two labels count as 0 and 1, in their order."""
     distinct = list(dict.fromkeys(levels))
     if len(distinct) < 2:
-        raise InputError(f"A trend needs two levels of {name}, and there is only {distinct[0]}.")
+        raise InputError(f"A trend needs two different levels of {name}, and there is only one.")
     numbers = [level for level in levels if not isinstance(level, str)]
     if not numbers and len(distinct) > 2:
         raise InputError(
@@ -85,9 +85,52 @@ def check_trend(
     for name in names:
         require_factors(conditions, name, factors)
         cell_weights(conditions, conditions.members(name), over, scale)
+        _require_balance(conditions, name, factors)
     for factor in factors:
         levels = [conditions.factors(name)[factor] for name in names]
         if levels[0] != levels[-1] and any(isinstance(own[0], str) for own in levels):
             raise InputError(
                 f"{' and '.join(names)} need the same labels of {factor}, in one order."
             )
+
+
+def _require_balance(conditions: Conditions, name: str, over: Sequence[str]) -> None:
+    """Another factor is averaged, so it must have the same levels wherever the trend looks.
+
+    One that goes hand in hand with a factor of the trend is only another name for it.
+    """
+    factors = conditions.factors(name)
+    cells = [conditions.levels_of(member) for member in conditions.members(name)]
+
+    def goes_with(one: str, other: str) -> bool:
+        met = {(cell[one], cell[other]) for cell in cells}
+        return len(met) == len(factors[one]) == len(factors[other])
+
+    for other in (each for each in factors if each not in over):
+        found: dict[tuple[Level, ...], set[Level]] = defaultdict(set)
+        for cell in cells:
+            found[tuple(cell[factor] for factor in over)].add(cell[other])
+        is_crossed = all(len(levels) == len(factors[other]) for levels in found.values())
+        if not (is_crossed or any(goes_with(factor, other) for factor in over)):
+            raise InputError(
+                f"In {name}, the levels of {other} differ between those of {' and '.join(over)}, "
+                "so a trend would mix them. Use at to keep only cells that are crossed."
+            )
+
+
+def check_shares(
+    conditions: Conditions, names: Sequence[str], over: Sequence[str], scale: str
+) -> None:
+    """Refuse a difference or a slope of shares that chance alone would give."""
+    if REPETITION in over or (len(names) == 1 and not over):
+        return
+    by_chance = 0.0
+    for name, sign in zip(names, (1, -1), strict=False):
+        weights = cell_weights(conditions, conditions.members(name), over, scale)
+        for member, weight in weights.items():
+            by_chance += sign * weight / (len(conditions.design(member).probed) - 1)
+    if abs(by_chance) > 1e-12:
+        raise InputError(
+            f"The cues of {' and '.join(names)} differ in their number of responses, so their "
+            'shares would differ by chance alone. Use value = "logprob".'
+        )

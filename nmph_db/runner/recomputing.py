@@ -57,7 +57,7 @@ def vectors(
     if standardized not in (True, False):
         raise InputError(f"standardized must be True or False, not {standardized!r}.")
     tested = [name for name, each in run.conditions.items() if not each.design.probed]
-    names = tested if condition is None else dict.fromkeys(listed(condition))
+    names = tested if condition is None else dict.fromkeys(listed(run.as_cells(condition)))
     requests = [_request(run, name, pair_id, repetition) for name in names]
     if probing := [name for name in names if name not in tested]:
         raise InputError(

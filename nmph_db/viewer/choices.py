@@ -99,6 +99,7 @@ def measure_controls(run: Snapshot, of_probes: bool) -> list[Control]:
 def condition_control(run: Snapshot, *, with_probing: bool = False) -> Control:
     offered = _conditions(run, "condition", with_probing)
     usual = next((name for name in offered if name != PAIRED or not run.only_probes), PAIRED)
+    usual = next((name for name in offered if run.conditions.factors(name)), usual)
     return Control("condition", "Condition", offered, usual)
 
 
@@ -106,8 +107,7 @@ def _conditions(run: Snapshot, argument: str, with_probing: bool = False) -> dic
     conditions = run.conditions
     listed = conditions.listed
     names = [name for name in listed if with_probing or conditions.has(name)]
-    for name in listed:
-        names += [f"{name}:{relation}" for relation in conditions.design(name).relation_names]
+    names += [relation for name in listed for relation in conditions.relations_of(name)]
     # A question can name one sham of several, and a point one cell.
     if conditions.has(given := request.args.get(argument, "")):
         names.append(given)

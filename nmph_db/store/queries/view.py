@@ -284,7 +284,7 @@ class RunView:
         """
         chosen, own = PairFilter(self.id, pair_id, group, token, source), self.conditions
         with self.reading() as connection:
-            conditions = trial_frames.choose_conditions(connection, own, condition)
+            conditions = trial_frames.choose_conditions(connection, own, self.as_cells(condition))
             return trial_frames.trials(connection, chosen, conditions, repetition)
 
     def similarities(
@@ -306,7 +306,7 @@ class RunView:
         chosen = PairFilter(self.id, pair_id, group, token, source)
         own, layers = self.conditions, self.layer_indexes(layer)
         with self.reading() as connection:
-            conditions = trial_frames.choose_conditions(connection, own, condition)
+            conditions = trial_frames.choose_conditions(connection, own, self.as_cells(condition))
             return trial_frames.similarities(connection, chosen, conditions, repetition, layers)
 
     def measures(
@@ -329,7 +329,7 @@ class RunView:
         chosen = PairFilter(self.id, pair_id, group, token, source)
         own, layers, values = self.conditions, self.layer_indexes(layer), self._values(measure)
         with self.reading() as connection:
-            conditions = trial_frames.choose_conditions(connection, own, condition)
+            conditions = trial_frames.choose_conditions(connection, own, self.as_cells(condition))
             return trial_frames.measures(connection, chosen, conditions, repetition, layers, values)
 
     def probes(
@@ -361,7 +361,9 @@ class RunView:
             )
         repetitions = None if repetition is None else listed(repetition)  # read for each design
         with self.reading() as connection:
-            wanted = trial_frames.known_conditions(connection, condition, list(designs))
+            wanted = trial_frames.known_conditions(
+                connection, self.as_cells(condition), list(designs)
+            )
             return trial_frames.probes(connection, chosen, designs, wanted, repetitions, layers)
 
     def designs(self) -> pd.DataFrame:
@@ -562,6 +564,13 @@ class RunView:
         (first,) = planning.wave_results(self.store, self.id, 0) or [None]
         sink = (first or {}).get("sink")
         return sink if sink and sink["ratio"] > coverage.SINK_RATIO else None
+
+    def as_cells(self, condition: Names) -> Names:
+        """The same conditions, with its cells in the place of each design that has factors."""
+        cells = self.config.cells
+        if condition is None or not cells:
+            return condition
+        return [cell for name in listed(condition) for cell in cells.get(name, [name])]
 
     def probed_trials(self, condition: str, pair_id: Numbers = None) -> pd.DataFrame:
         """The `pair_id` and `repetition` of each stored set of a probing design's cells."""

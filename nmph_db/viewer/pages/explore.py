@@ -11,7 +11,7 @@ from nmph_db.analysis.plots import REGISTERED
 from nmph_db.analysis.reporting.items import Item
 from nmph_db.analysis.reporting.sections import crossed_factors
 from nmph_db.analysis.snapshot import Snapshot
-from nmph_db.analysis.tables.probes import panels_of
+from nmph_db.analysis.tables.probes import panels_in
 from nmph_db.config.trends import REPETITION
 from nmph_db.viewer import choices
 from nmph_db.viewer.addresses import one_of
@@ -121,13 +121,13 @@ def _of_accuracy(run: Snapshot) -> list[Control]:
 
 def _with_panel(run: Snapshot, panel: str) -> list[str]:
     """The designs that probe and have such a panel."""
-    designs = {name: run.conditions.design(name) for name in run.conditions.listed}
-    return [name for name, each in designs.items() if each.probed and panel in panels_of(each)]
+    probing = [name for name in run.conditions.listed if run.conditions.design(name).probed]
+    return [name for name in probing if panel in panels_in(run, name)]
 
 
 def _of_probes(run: Snapshot) -> list[Control]:
     design, *others = _design_and_point(run, "matrix")
-    panels = [each for each in panels_of(run.conditions.design(design.chosen)) if each != "map"]
+    panels = [each for each in panels_in(run, condition_of(design)) if each != "map"]
     show = Control("show", "Show", options("show", {None: "as usual"} | {p: p for p in panels}))
     return [design, *others, show, *choices.measure_controls(run, of_probes=True)]
 

@@ -12,6 +12,7 @@ import pandas as pd
 from flask import abort, request
 
 from nmph_db import analysis
+from nmph_db.analysis.observe import is_fixed
 from nmph_db.analysis.questions.sentences import design_line
 from nmph_db.analysis.reporting.items import Item
 from nmph_db.analysis.reporting.readable import ReadableTable, as_typed, literal, readable
@@ -197,7 +198,10 @@ def _roles(run: Snapshot, design: Design, pair_id: int, point: int) -> list[list
 
 
 def _of_trials(run: Snapshot, pair_id: int, name: str, value: str) -> dict[str, Panel]:
-    keys = {"pair_id": pair_id, "condition": name, "value": value if has_layer(value) else "delta"}
+    if not has_layer(value):
+        changes = len(run.grid) > 1 and not is_fixed(run.conditions.design(name))
+        value = "delta" if changes else "similarity"
+    keys = {"pair_id": pair_id, "condition": name, "value": value}
     panels = with_numbers(Item("pair", "At every layer", analysis.plot_pair, [run], keys), "layers")
     keys = {"condition": name, "phases": False}
     trials = panel_of(Item("tidy", "Predictions", analysis.tidy, [run], keys))
