@@ -8,7 +8,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from nmph_db.config import Design
-from nmph_db.store.models import Condition, Probe, ProbeSimilarity
+from nmph_db.store.models import Condition, Pair, Probe, ProbeSimilarity
 
 
 def probe_cells(
@@ -22,6 +22,8 @@ def probe_cells(
     condition = sa.select(Condition.id).filter_by(name=design.name).scalar_subquery()
     query = sa.select(Probe.pair_id, Probe.repetition, Probe.cue, Probe.response, lag)
     query = query.where(Probe.run_id == run_id, Probe.condition_id == condition)
+    # The key has the pair before the design, so without this every design's rows would be read.
+    query = query.where(Probe.pair_id.in_(sa.select(Pair.pair_id).filter_by(run_id=run_id)))
     if layer is None:
         query = query.add_columns(Probe.share, Probe.logprob)
     else:
