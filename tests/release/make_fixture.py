@@ -27,6 +27,11 @@ PROBED = {"participants": 3, "as_words": True, "multi_token": "mean", "prefix": 
 PROBED |= {"designs": [{"name": "three", "study": [{"items": ["w1", "w2", "w3"]}], "probe": "all"}]}
 PROBED |= {"repetitions": "1,2", "probe_layers": "0,-1"}
 
+CELLS = {"name": "cells", "factors": {"n": [0, 2], "cue": {"same": "x", "other": "?"}}}
+CELLS |= {"study": [{"items": ["$cue ?"], "times": "$n"}, "x y"]}
+DOSE = {"name": "dose", "test": "trend", "condition": "cells", "over": ["n", "cue"]}
+FACTORIAL = {"participants": 3, "repetitions": "1,2", "designs": CELLS, "questions": DOSE}
+
 
 def fill(url, model):
     commit = Queue.commit
@@ -45,6 +50,7 @@ def fill(url, model):
         listed = Path(model).with_name("pool.txt")
         listed.write_text("cat\ndog\nmoon\nzork\nblick\nwug\n")
         db.run(model, "probed", vocabulary=listed, **PROBED)
+        db.run(model, "factorial", **FACTORIAL)
         db["complete"].ask(name="heads", condition="lesioned", baseline="shams", value="correct")
         with (
             patch.object(stages, "CHECKPOINT_SECONDS", 0),

@@ -63,6 +63,9 @@ def test_open_upgrade_and_resume(revision, kind, request, tmp_path, monkeypatch)
     else:  # what a release stored can take the new kinds of design
         design = {"name": "three", "study": ["x 'zork' y w1"], "probe": "all"}
         assert set(db["supplied"].extend(designs=[design]).probes().cue) == {"x", "y", "w1"}
+    if revision >= "0004":
+        assert db["factorial"].extend(participants=4).trials("cells").condition.nunique() == 4
+        assert nmph_db.analysis.trend(db["factorial"], ["n", "cue"]).n[0] == 4
     assert db["complete"].verify(samples=3).passed  # last, since it also unloads the model
     assert db.check().problems == []
 
