@@ -117,11 +117,15 @@ def said(run: RunView, conditions: Names = None) -> pd.DataFrame:
     errors = trials.loc[~trials["correct"], [*keys, "predicted_id"]]
     for row, condition, pair_id, repetition, predicted in errors.itertuples():
         wrong[pair_id][condition].append(_Error(row, repetition, predicted))
-    roles, blank = ["target"] * len(trials), replace(blank_binding(run), words=run.filler_ids)
+    roles: list[str | None] = ["target" if each else None for each in trials["correct"]]
+    blank = replace(blank_binding(run), words=run.filler_ids)
     for pair_id, (tokens, reserved) in _stored(run, list(wrong)).items():
         binding = replace(blank, pair_id=pair_id, tokens=tokens, reserved=reserved)
         for condition, own in wrong[pair_id].items():
-            prompt = _Prompt(designs[condition].design, binding, max(e.repetition for e in own))
+            design = designs[condition].design
+            if not design.symbols - {FILLER} <= tokens.keys():
+                continue  # without its prompt, the role is unknown
+            prompt = _Prompt(design, binding, max(error.repetition for error in own))
             for row, repetition, predicted in own:
                 roles[row] = prompt.role_of(predicted, repetition)
     return trials[keys].assign(said=pd.Categorical(roles, ROLES))

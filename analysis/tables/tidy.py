@@ -76,17 +76,20 @@ def _of_run(result: Result, run: Snapshot, names: list[str]) -> pd.DataFrame:
     pairs = run.pairs.assign(x_word=word_of(run.pairs["x"]), y_word=word_of(run.pairs["y"]))
     own = {name: USERS + name for name in run.view.extra_columns if name not in LENGTHS}
     table = table.join(pairs[_OF_PAIR].join(run.columns.rename(columns=own)), on="pair_id")
-    roles = said(run.view, conditions).astype({"condition": str, "said": str})
+    roles = said(run.view, conditions).astype({"condition": str, "said": object})
     levels = pd.DataFrame(map(run.conditions.levels_of, conditions), conditions).convert_dtypes()
     table = table.merge(roles, how="left").join(levels, on="condition")
-    table = table.join(_drawn_words(run), on="pair_id")
+    table = table.assign(**_drawn_words(run, table))
     phase = table["repetition"].map(timeline.phases)
     return table.assign(run=run.name, model=run.model.name, phase=phase)
 
 
-def _drawn_words(run: Snapshot) -> pd.DataFrame:
-    """By `pair_id`, what each symbol stood for. The pair's own words and columns are left out."""
-    texts = run.symbol_texts.astype("string")
-    drawn = [name for name in texts.columns if name not in ("x", "y") and not is_column(name)]
-    words = {f"{name}_word": word_of(texts[name]) for name in drawn}
-    return pd.DataFrame(words, run.all_pairs.index)
+def _drawn_words(run: Snapshot, table: pd.DataFrame) -> dict[str, pd.Series[str]]:
+    """What each symbol stood for, in the rows whose design uses it. The pair's own are left out."""
+    texts, words = run.symbol_texts.astype("string"), {}
+    symbols = {name: run.conditions.design(name).symbols for name in table["condition"].unique()}
+    for symbol in texts.columns:
+        if symbol not in ("x", "y") and not is_column(symbol):
+            is_used = table["condition"].isin([name for name in symbols if symbol in symbols[name]])
+            words[f"{symbol}_word"] = table["pair_id"].map(word_of(texts[symbol])).where(is_used)
+    return words

@@ -132,8 +132,9 @@ class Question(BaseModel):
     @field_validator("over", mode="before")
     @classmethod
     def _over(cls, value: object) -> object:
-        names = [value] if isinstance(value, str) else value
-        if not isinstance(names, list | tuple) or len(names) > min(2, len(set(map(str, names)))):
+        names: Any = [value] if isinstance(value, str) else value
+        are_names = isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)
+        if not are_names or len(names) > min(2, len(set(names))):
             raise ValueError(
                 f"{shown(value)} is not a factor, repetition, or a list of two of these"
             )

@@ -28,6 +28,7 @@ EXAMPLES = {
     **{"adjust": False, "by_group": False, "per_group": 2},
 }
 REQUIRED = {"predictors": "initial_similarity", "pair_id": 0, "search_id": 0, "effect": 0.1}
+REQUIRED |= {"over": "repetition"}
 # What a function needs besides, for the runs below or to be quick.
 ALWAYS = {"power": {"draws": 2, "groups": 2}, "plot_forgetting": {"at": (2, 3)}}
 ALWAYS |= {name: {"baseline": "unpaired"} for name in ("contrasts", "plot_contrasts")}

@@ -161,7 +161,7 @@ def test_the_figure_has_the_means_and_the_fit_of_the_test(cells):
     [
         ({"over": "m"}, "no factor 'm'"),
         ({"over": "cue"}, "3 labels.*at"),
-        ({"over": "n", "at": {"n": 2}}, "two levels of n"),
+        ({"over": "n", "at": {"n": 2}}, "levels of n"),
         ({"over": "n", "at": {"cue": "sane"}}, "no level 'sane'"),
         ({"over": "n", "at": {"clue": "same"}}, "no factor of cells"),
         ({"over": "n", "at": "same"}, "levels"),

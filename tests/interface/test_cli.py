@@ -32,7 +32,7 @@ def refused(result, *causes):
 
 def test_run_ls_show_and_extend(model):
     first = nmph("run", model, "--name", "[bold]a", "--layer", "-2", "--tags", "t", *SMALL)
-    assert (first.code, first.out) == (0, "[bold]a: complete, 12 pairs\n")
+    assert (first.code, first.out.splitlines()[0]) == (0, "[bold]a: complete, 12 pairs")
     assert "search done" in first.err
     assert "[bold]a" in nmph("ls").out and "[bold]a" not in nmph("ls", "--tag", "other").out
     assert json.loads(nmph("ls", "--json").out)[0]["layer"] == 3

@@ -22,6 +22,7 @@ OPTIONS = {
     "designs": "list,list_apart,blocked,spaced,ring",
     "measures": "drift",
     "lesion": "induction:2",
+    "shams": 1,
     "design_repetitions": "3",
     "repetitions": "1-3",
 }

@@ -24,7 +24,7 @@ RUNS = {
         COMMON
         | {"strategy": "screen", "screen_batch": 8, "per_group": 4, "distinct": True}
         | {"designs": ["random", "list", "list_apart", AB_AC], "design_repetitions": "2,4,9"}
-        | {"measures": ["drift", "prediction"], "lesion": "induction:1"},
+        | {"measures": ["drift", "prediction"], "lesion": "induction:1", "shams": 1},
         {"designs": "shared,separate", "measures": "norm"},
     ),
     "unique": (COMMON | {"pairs": UNIQUE, "interference_sample": 8, "designs": "spaced"}, {}),
