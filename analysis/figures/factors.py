@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmph_db.analysis import lacks
 from nmph_db.analysis.checks import names_in
 from nmph_db.analysis.figures import styles
 from nmph_db.analysis.figures.kinds import curve
@@ -167,8 +166,6 @@ def plot_said(
 
 def _roles(result: Result, run: Snapshot) -> pd.DataFrame:
     name = result.selection.condition
-    if not result.rows["counted"].any():
-        raise lacks.lack(run, "pair of two different tokens with trials")
     over = [factor for factor, levels in run.conditions.factors(name).items() if len(levels) > 1]
     over = over[:2] if len(run.conditions.members(name)) <= _MOST_BARS else over[:1]
     shares = {role: level_means(result, run, over, f"said_{role}") for role in SAID}

@@ -15,6 +15,7 @@ from nmph_db.analysis.pooling import unlike_framings
 from nmph_db.analysis.questions.answers import Answer, answer_table
 from nmph_db.analysis.questions.finding import Finding, in_one_phase, observed, selection_of, tested
 from nmph_db.analysis.result import Result
+from nmph_db.analysis.selection import check_keywords
 from nmph_db.analysis.snapshot import PAIRED, Runs, Snapshot, read
 from nmph_db.analysis.stats.estimate import corrected
 from nmph_db.analysis.tables import compare
@@ -24,6 +25,17 @@ from nmph_db.config.trends import ACROSS_RUNS, NUMBERS, PARAMETERS, positions, s
 from nmph_db.errors import InputError
 
 Over = str | Mapping[str, float] | Iterable[str | Mapping[str, float]]
+_KEYS: tuple[str, ...] = (
+    "condition",
+    "baseline",
+    "value",
+    "layer",
+    "repetitions",
+    "phase",
+    "at",
+    "scale",
+)
+_KEYS += ("expect", "smallest")
 
 
 def trend(runs: Runs, over: Over, *, alpha: float = 0.05, **keys: Any) -> pd.DataFrame:
@@ -58,6 +70,7 @@ def trend_question(
     runs: Sequence[Snapshot], over: Over, keys: Mapping[str, Any]
 ) -> tuple[Question, list[float] | None]:
     """The question, and if it goes across the runs, each one's number."""
+    check_keywords(keys, _KEYS)
     is_one = isinstance(over, str | Mapping) or not isinstance(over, Iterable)
     given: list[Any] = [over] if is_one else list(over)
     names, numbers = [], []

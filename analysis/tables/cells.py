@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from nmph_db.analysis import lacks
 from nmph_db.analysis.layers import one_layer, usual_layer
 from nmph_db.analysis.observe import averaged
 from nmph_db.analysis.result import Result
@@ -37,6 +38,8 @@ def level_means(result: Result, run: Snapshot, over: Sequence[str], value: str) 
     layers = one_layer(run, selection.layer, usual_layer(run, value, selection.conditions)).layers
     rows = trial_rows(run, list(cells.values()), value, layers)
     own = result.rows[result.rows["counted"] & (result.rows["of_run"] == run.name)]
+    if own.empty:
+        raise lacks.lack(run, "pair of two different tokens with trials")
     points = result.trials.loc[result.trials["of_run"] == run.name, "repetition"]
     rows = rows[rows["pair_id"].isin(own["pair_id"]) & rows["repetition"].isin(points)]
     keys = ["condition", REPETITION] if REPETITION in over else ["condition"]

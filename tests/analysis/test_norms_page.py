@@ -40,5 +40,5 @@ def test_the_recipe_leads_from_a_file_to_an_answer(tiny_models, tmp_path, monkey
         assert result.code == 0, result.err
     answers = pd.read_csv("report/tables/answers.csv")
     assert answers.run.tolist() == ["distilgpt2", "SmolLM2-135M"]
-    assert set(answers.n) == {len({tuple(pair) for pair in pairs[:60]})}
+    assert set(answers.n) == {len({tuple(pair) for pair in pairs if pair[0] != pair[1]})}
     assert answers.q.notna().all() and answers.difference.notna().tolist() == [False, True]

@@ -74,7 +74,8 @@ def test_shares_of_other_numbers_of_responses_are_not_compared(run):
 
 def test_the_suggested_question_about_a_design_that_probes_is_a_trend(run):
     example = unasked(read_one(run)).example
-    assert example["value"] == "logprob" and analysis.trend(run, **example).n[0] == 12
+    assert (example.pop("test"), example["value"]) == ("trend", "logprob")
+    assert analysis.trend(run, **example).n[0] == 12
 
 
 def test_a_cell_without_the_relation_is_named(run):

@@ -65,6 +65,7 @@ def test_everything_is_rebuilt_from_a_copy_without_torch(study, run, other, tmp_
         "plot_regress",
         "plot_trajectory",
     }
+    elsewhere |= {"plot_said", "plot_trend"}
     assert {name for name in analysis.__all__ if name.startswith("plot_")} - drawn == elsewhere
     assert page.count("<img") == len(list(out.glob("figures/*.png"))) > 25
     assert not re.search(r'(src|href)="(?!data:|#)', page)

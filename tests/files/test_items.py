@@ -209,7 +209,10 @@ def test_fillers_come_from_the_list_and_are_the_same_in_every_model(db, model, o
         db.run(folder, str(number), designs=[FILLED, "list"], **options)
         for number, folder in enumerate([model, other])
     )
-    assert run.trials(["filled", "list"]).groupby("condition").size().tolist() == [60, 60]
+    assert run.trials(["filled", "list"]).groupby("condition", observed=True).size().tolist() == [
+        60,
+        60,
+    ]
     fillers = set()
     for pair_id in range(30):
         words = studied_words(run, pair_id, 6)
