@@ -112,6 +112,7 @@ def draw_trend(
     if selection.scale == "log2" and not is_labelled:
         positions(over[0], levels, "log2")
         ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:g}")
         across += " (log scale)"
     ax.minorticks_off()
     if is_labelled:

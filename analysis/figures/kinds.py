@@ -88,7 +88,8 @@ def heat_map(sheet: Sheet, ax: Axes, cells: pd.DataFrame, label: str, **look: An
         axis.set_ticks(range(0, len(names), every), texts, size=7)
     if max(len(text.get_text()) for text in ax.get_xticklabels()) > 2:
         ax.tick_params(axis="x", labelrotation=90)
-    sheet.figure.colorbar(mesh, ax=ax, label=sheet.fitted(label, upright=True), format="%g")
+    bar = sheet.figure.colorbar(mesh, ax=ax, label=sheet.fitted(label, upright=True), format="%g")
+    bar.minorticks_off()  # on a log scale their labels are formulas, which are not typeset here
 
 
 def colours_for(value: str, cells: pd.DataFrame) -> Style:
