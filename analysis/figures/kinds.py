@@ -80,8 +80,8 @@ def scatter(
 
 def heat_map(sheet: Sheet, ax: Axes, cells: pd.DataFrame, label: str, **look: Any) -> None:
     """The index runs up and the columns across, each at an equal step, with the scale beside."""
-    across, up = np.arange(cells.shape[1]), np.arange(cells.shape[0])
-    mesh = ax.pcolormesh(across, up, cells.to_numpy(float), shading="nearest", **look)
+    up, across = (np.arange(count + 1) - 0.5 for count in cells.shape)  # the cells' edges
+    mesh = ax.pcolormesh(across, up, cells.to_numpy(float), **look)
     for axis, names in ((ax.xaxis, cells.columns), (ax.yaxis, cells.index)):
         every = math.ceil(len(names) / _MOST_LABELS)
         texts = [f"{name:g}" if isinstance(name, float) else str(name) for name in names[::every]]

@@ -178,7 +178,8 @@ class Sheet:
     def note_shams(self, names: Iterable[str]) -> None:
         """For those of these conditions that stand for several shams."""
         for run, name in product(self.result.runs, dict.fromkeys(names)):
-            if (count := len(members(run, name))) > 1:
+            stored = run.conditions.stored_designs(members(run, name)) & set(run.conditions.designs)
+            if (count := len({run.conditions.design(each).lesion for each in stored})) > 1:
                 where = f" in {run.name}" if len(self.result.runs) > 1 else ""
                 self.notes.append(f"“{name}” is the mean of {count} shams{where}.")
 

@@ -123,3 +123,14 @@ def test_levels_that_were_added_later_are_told_of(lab, model):
     run = run.extend(designs=design | {"factors": {"n": [1, 2, 5]}}, progress=False)
     assert any("d[n=5]" in text for text in analysis.answers(run).attrs["warnings"])
     assert "We added d[n=5]" in " ".join(design_sentences(read_one(run)))
+
+
+def test_a_figure_does_not_call_cells_shams(run):
+    figure = analysis.plot_trend(run, "before")
+    assert figure.note and "sham" not in figure.note
+
+
+def test_a_heat_map_of_one_repetition_has_a_width(lab, model):
+    run = lab.run(model, "one point", **OPTIONS | {"repetitions": 1})
+    (mesh,) = run.plot.pair(0, value="similarity").axes[0].collections
+    assert mesh.get_coordinates()[0, :, 0].tolist() == [-0.5, 0.5]
