@@ -82,6 +82,8 @@ def check_trend(
 ) -> None:
     """Each of a condition and its baseline must have the trend, and they must agree on labels."""
     factors = [name for name in over if name != REPETITION]
+    if not factors:
+        return
     for name in names:
         require_factors(conditions, name, factors)
         cell_weights(conditions, conditions.members(name), over, scale)
